@@ -1,0 +1,22 @@
+"""Try PFC, ECN and buffer changes on a RoCE fabric without hardware.
+
+The names in `__all__` are the public API. Every module beneath this one is private.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from testbed.model.errors import BadInput, CannotRun, Error
+
+if TYPE_CHECKING:
+    from testbed.api import Results, run
+
+__all__ = ["BadInput", "CannotRun", "Error", "Results", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    # On demand, so that the worker and --help need not import pydantic.
+    if name in __all__:
+        from testbed import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'testbed' has no attribute '{name}'")

@@ -1,0 +1,3 @@
+from testbed.cli.app import main
+
+main()

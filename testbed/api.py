@@ -1,0 +1,155 @@
+"""One run, from a scenario to its results."""
+
+import contextlib
+import logging
+import os
+import shutil
+import tempfile
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, get_args
+
+from testbed.backends import dispatch
+from testbed.backends.dispatch import VmPolicy
+from testbed.backends.job import Job, Progress
+from testbed.fabric.build import build_fabric
+from testbed.fabric.graph import Fabric
+from testbed.model.caller import Caller
+from testbed.model.errors import BadInput, Location, suggest
+from testbed.model.flows import Flow
+from testbed.model.machine import Machine
+from testbed.model.measurement import Measurement
+from testbed.results.assemble import Circumstances, assemble, check_judgeable
+from testbed.results.folder import OutputFolder
+from testbed.results.observed import Observed
+from testbed.scenario.load import Loaded, Source, load
+from testbed.traffic.expand import expand
+from testbed.vm.guest import Guest
+
+_log = logging.getLogger(__name__)
+
+_ATTEMPTS = 3
+
+
+class Results(dict[str, Any]):
+    """What results.json holds."""
+
+    directory: Path
+
+    @property
+    def exit_status(self) -> int:
+        return int(self["run"]["exit_status"])
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_status == 0
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A scenario that has passed every check that needs no machine."""
+
+    loaded: Loaded
+    fabric: Fabric
+    flows: list[Flow]
+
+
+def run(
+    scenario: Source,
+    set: Mapping[str, Any] | None = None,
+    backend: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    vm: VmPolicy = "auto",
+    pcap: Sequence[str] = (),
+    overwrite: bool = False,
+) -> Results:
+    """Runs a scenario: a file, a shipped scenario's name, saved results, or a dict.
+
+    A failed expectation or an untrusted run shows in `Results.exit_status`. What gives no results
+    raises `testbed.Error`. Without `out`, the run's files last as long as the results do.
+    """
+    with Guest() as guest:
+        return perform(prepare(scenario, set, backend), guest, out, vm, pcap, overwrite)
+
+
+def prepare(
+    source: Source, changes: Mapping[str, Any] | None = None, backend: str | None = None
+) -> Experiment:
+    loaded = load(source, {**(changes or {}), **({"backend": backend} if backend else {})})
+    with loaded.locating_errors():
+        fabric = build_fabric(loaded.scenario)
+        flows = expand(loaded.scenario, fabric)
+        check_judgeable(loaded.scenario, fabric, flows)
+        dispatch.check_time_scale(loaded.scenario.time_scale, fabric)
+    return Experiment(loaded, fabric, flows)
+
+
+def perform(
+    experiment: Experiment,
+    guest: Machine,
+    out: str | os.PathLike[str] | None,
+    vm: VmPolicy,
+    pcap: Sequence[str],
+    overwrite: bool,
+    tell: Callable[[Progress], None] = lambda _: None,
+) -> Results:
+    began, scenario, caller = time.monotonic(), experiment.loaded.scenario, Caller.current()
+    captures = _capture_files(pcap, experiment.fabric)
+    if vm not in get_args(VmPolicy):
+        raise BadInput(f"'{vm}' is not allowed: {suggest(vm, get_args(VmPolicy))}", Location("vm"))
+    in_vm = dispatch.needs_vm(experiment.flows, vm)
+    results = Results()
+    if out is None:
+        out = tempfile.mkdtemp(prefix="testbed-")
+        weakref.finalize(results, shutil.rmtree, out, ignore_errors=True)
+    folder = OutputFolder(Path(out), caller, overwrite=overwrite)
+    with contextlib.ExitStack() as on_failure:
+        on_failure.callback(folder.abandon)
+        folder.check_free(["tc.txt", *captures.values()])
+        job = Job(
+            experiment.fabric,
+            experiment.flows,
+            scenario.seed,
+            scenario.duration,
+            None if scenario.time_scale == "auto" else scenario.time_scale,
+            {port: folder.path / name for port, name in captures.items()},
+            experiment.loaded.folder,
+            folder.path,
+            caller,
+        )
+        measurement = _measure(job, guest if in_vm else None, folder, tell)
+        how = Circumstances(in_vm, time.monotonic() - began, str(job.folder), folder.made_by_run())
+        results |= assemble(scenario, Observed(job.fabric, job.flows, measurement), how)
+        results.directory = folder.path
+        folder.save(results)
+        on_failure.pop_all()
+    return results
+
+
+def _measure(
+    job: Job, guest: Machine | None, folder: OutputFolder, tell: Callable[[Progress], None]
+) -> Measurement:
+    """An automatic scale that proves too small is raised, unless the user's commands would rerun."""
+    may_repeat = job.time_scale is None and not any(flow.program for flow in job.flows)
+    measurement = dispatch.execute(job, guest, tell)
+    for _ in range(_ATTEMPTS - 1):
+        if may_repeat and (scale := measurement.suggested_time_scale):
+            _log.info("%s: running again at time_scale %d", measurement.doubts[0], scale)
+            folder.discard_run()
+            measurement = dispatch.execute(replace(job, time_scale=scale), guest, tell)
+    return measurement
+
+
+def _capture_files(ports: Sequence[str], fabric: Fabric) -> dict[str, str]:
+    files = {}
+    for name in [ports] if isinstance(ports, str) else ports:
+        port = fabric.hosts[name].port.name if name in fabric.hosts else name
+        if port not in fabric.ports:
+            hint = suggest(name, fabric.ports)
+            raise BadInput(f"there is no such port: {hint}", Location(f"--pcap {name}"))
+        files[port] = f"{port.replace(':', '-')}.pcap"
+    return files

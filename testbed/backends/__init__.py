@@ -1,0 +1,1 @@
+"""Assembles the parts into a run, and chooses where it happens."""

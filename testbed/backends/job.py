@@ -1,0 +1,29 @@
+"""What the worker is asked to do. It holds plain data, so the worker needs no heavy imports."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from testbed.fabric.graph import Fabric
+from testbed.linux.processes import Identity
+from testbed.model.caller import Caller
+from testbed.model.flows import Flow
+
+
+@dataclass(frozen=True)
+class Job:
+    fabric: Fabric
+    flows: list[Flow]
+    seed: int
+    duration_ps: int
+    time_scale: int | None  # None: choose one
+    captures: dict[str, Path]  # by port
+    folder: Path
+    out: Path
+    caller: Caller
+    owner: Identity | None = None  # the asking process, if it is on the worker's machine
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    fraction: float | None = None

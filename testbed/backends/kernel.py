@@ -1,0 +1,126 @@
+"""The kernel backend: builds a lab, runs its traffic, reads its counters and removes it."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+
+from testbed.backends.job import Job, Progress
+from testbed.backends.kernel_traffic import Traffic
+from testbed.linux import probes, routing, rxe, wiring
+from testbed.linux.agent.service import Agent
+from testbed.linux.capture import Captures
+from testbed.linux.counters import read_counters, wires_are_empty
+from testbed.linux.helper import Helper
+from testbed.linux.journal import Journal
+from testbed.linux.lab import Lab
+from testbed.linux.loop import Clock, Loop, now_ns
+from testbed.linux.tc import install
+from testbed.linux.teardown import tear_down
+from testbed.live import pace
+from testbed.model.files import create_file
+from testbed.model.measurement import Measurement
+
+_AGENT_URGENCY = 50
+_LEAD_NS = 100_000_000
+_PROGRESS_NS = 250_000_000
+_SETTLE_NS = 60 * 10**9
+_NO_PEEKING = (
+    "switch.ecn: this kernel loses a packet when a qdisc peeks through RED, so a queue does not "
+    "mark while it is paused. Linux 6.1.195 and 6.12.122 do."
+)
+
+
+def run(
+    job: Job, loop: Loop, tell: Callable[[Progress], None], guard: Callable[[], None]
+) -> Measurement:
+    """`guard` is called before the teardown, which must then not be interrupted."""
+    automatic = pace.automatic_scale(job.fabric, job.flows)
+    rdma_hosts = frozenset(host for flow in job.flows if flow.uses_rxe for host in flow.hosts)
+    journal = Journal.begin(job.owner, wiring.slots_in_use())
+    lab = Lab(job.fabric, journal, job.time_scale or automatic, rdma_hosts)
+    measurement = Measurement(time_scale=lab.time_scale, kernel=os.uname().release)
+    try:
+        tell(Progress("building the fabric"))
+        tc = _build(job, lab, measurement)
+        _measure(job, lab, tc, loop, tell, measurement)
+        tell(Progress("removing the fabric"))
+    finally:
+        guard()
+        tear_down(journal)
+    if measurement.doubts:
+        measurement.suggested_time_scale = pace.better_scale(job.fabric, measurement, automatic)
+    return measurement
+
+
+def _build(job: Job, lab: Lab, measurement: Measurement) -> install.TcPlan:
+    marks_while_paused = any(p.qos.marking and p.qos.lossless for p in lab.fabric.ports.values())
+    peek = marks_while_paused and probes.red_survives_peeking()
+    measurement.approximations += [_NO_PEEKING] * (marks_while_paused and not peek)
+    measurement.approximations += [rxe.PLACEMENT] * bool(lab.rdma_hosts)
+    wiring.make_namespaces(lab)
+    wiring.make_links(lab)
+    routing.route(lab, job.flows, job.seed)
+    tc = install.plan(lab, job.flows, peek)
+    with create_file(job.out / "tc.txt", job.caller) as file:
+        for namespace, ports in lab.ports_by_namespace.items():
+            legend = "".join(f"# {port.name} is {lab.veth(port)}\n" for port in ports)
+            file.write(f"{legend}{tc.script(namespace)}\n".encode())
+    install.install(tc)
+    rxe.add_devices(lab)
+    return tc
+
+
+def _measure(
+    job: Job,
+    lab: Lab,
+    tc: install.TcPlan,
+    loop: Loop,
+    tell: Callable[[Progress], None],
+    measurement: Measurement,
+) -> None:
+    agent = Helper("the pause agent", lab.journal, partial(Agent, lab, tc), _AGENT_URGENCY)
+    captures = None
+    if job.captures:
+        captures = Helper(
+            "the capture", lab.journal, partial(Captures, lab, job.captures, job.caller)
+        )
+    tell(Progress("starting programs"))
+    traffic = Traffic(job, lab, loop)
+    traffic.prepare(lambda: tell(Progress("starting programs")))
+
+    clock = Clock(now_ns() + _LEAD_NS, lab.time_scale, job.duration_ps)
+    agent.call(Agent.start, clock)
+    if captures:
+        captures.call(Captures.start, clock)
+    traffic.start(clock)
+    deadline_ns = clock.wall_ns(job.duration_ps)
+    longest_s = (deadline_ns - clock.epoch_ns) / 1e9
+    stage = f"running {lab.time_scale}x slower, for at most {_rough(longest_s)}"
+    size = sum(flow.size or 0 for flow in job.flows) if all(f.size for f in job.flows) else None
+    while not loop.run_until(traffic.finished, min(now_ns() + _PROGRESS_NS, deadline_ns)):
+        elapsed = clock.scenario_ps(now_ns()) / job.duration_ps
+        if now_ns() >= deadline_ns:
+            break
+        done = agent.call(Agent.bytes_to_hosts) / size if size else 0
+        tell(Progress(stage, min(max(elapsed, done), 0.99)))
+    measurement.end_ps = min(clock.scenario_ps(now_ns()), job.duration_ps)
+
+    tell(Progress("reading counters"))
+    traffic.end()
+    agent.call(Agent.freeze)
+    loop.run_until(lambda: wires_are_empty(lab), now_ns() + _SETTLE_NS)
+    report = agent.call(Agent.report, clock)
+    measurement.ports, measurement.crossings = report.ports, report.crossings
+    measurement.peak_buffer_bytes = report.peak_buffer_bytes
+    read_counters(lab, measurement, report.control_frames)
+    traffic.collect(clock, report, measurement)
+    if captures:
+        measurement.capture_gaps = captures.call(Captures.finish)
+    measurement.worst_lag_ps = report.timeliness.worst_lag_ns * 1000 // lab.time_scale
+    measurement.doubts += pace.doubts(lab.fabric, lab.time_scale, report.timeliness)
+
+
+def _rough(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} hours"

@@ -1,0 +1,117 @@
+"""The commands and their options. Each imports what it needs only when it runs."""
+
+import enum
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from testbed.model.errors import Error
+
+app = typer.Typer(
+    help="Try PFC, ECN and buffer changes on a RoCE fabric without hardware.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+class Vm(enum.StrEnum):
+    auto = "auto"
+    always = "always"
+    never = "never"
+
+
+@app.command()
+def run(
+    scenario: Annotated[
+        str, typer.Argument(help="A file, a shipped scenario's name, or a saved results.json.")
+    ],
+    backend: Annotated[str | None, typer.Option(help="auto or kernel.")] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. VALUE is YAML."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default, a new folder in results/.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run in DIR.")] = False,
+    vm: Annotated[Vm, typer.Option(help="When to run in a throwaway QEMU guest.")] = Vm.auto,
+    pcap: Annotated[
+        list[str] | None, typer.Option(metavar="PORT", help="Capture a port, such as leaf1:h1.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+) -> None:
+    """Run a scenario and report whether the fabric stayed lossless.
+
+    Exit status: 0 passed, 1 failed, 2 bad input, 3 cannot run here, 4 untrusted.
+    """
+    from testbed.cli.run import run_scenario
+
+    status = run_scenario(
+        scenario, backend, changes or [], out, overwrite, vm.value, pcap or [], as_json
+    )
+    raise typer.Exit(status)
+
+
+@app.command()
+def doctor(
+    prepare_vm: Annotated[
+        bool, typer.Option("--prepare-vm", help="Fetch the VM's kernel now, not at its first run.")
+    ] = False,
+) -> None:
+    """Say what this machine can run, and how to get the rest."""
+    from testbed.cli.doctor import examine
+
+    raise typer.Exit(examine(prepare_vm))
+
+
+@app.command()
+def clean() -> None:
+    """Remove what dead runs left, and nothing else."""
+    from testbed.cli.housekeeping import clean_up
+
+    clean_up()
+
+
+@app.command("list")
+def list_scenarios() -> None:
+    """List the shipped scenarios."""
+    from testbed.cli.housekeeping import show_shipped
+
+    show_shipped()
+
+
+@app.command()
+def new(
+    name: Annotated[str, typer.Argument(help="A shipped scenario, or a name for your own.")],
+    template: Annotated[
+        str | None,
+        typer.Option("--from", metavar="SHIPPED", help="By default NAME, or else incast."),
+    ] = None,
+) -> None:
+    """Copy a shipped scenario to NAME.yaml, to edit."""
+    from testbed.cli.housekeeping import copy_shipped
+
+    copy_shipped(name, template)
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of a scenario."""
+    import json
+
+    from testbed.scenario.schema import json_schema
+
+    print(json.dumps(json_schema(), indent=1))
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="testbed")
+    except Error as error:
+        print(f"error: {error}".replace("\n", "\n       "), file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,52 @@
+"""`testbed clean`, `list` and `new`."""
+
+import os
+import re
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from testbed.linux.journal import Journal
+from testbed.linux.teardown import clean
+from testbed.model.caller import Caller
+from testbed.model.errors import BadInput, CannotRun, Location, suggest
+from testbed.model.files import create_file
+from testbed.scenario.shipped import shipped_scenarios
+from testbed.scenario.yaml_reader import read_yaml
+
+_DEFAULT_TEMPLATE = "incast"
+
+
+def clean_up() -> None:
+    if os.geteuid() != 0 and Journal.any_exists():
+        raise CannotRun("only root can remove a lab: run 'sudo testbed clean'")
+    removed = clean()
+    print("\n".join(f"removed lab {lab}" for lab in removed) or "nothing to remove")
+
+
+def show_shipped() -> None:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    for name, path in shipped_scenarios().items():
+        data = read_yaml(path.read_bytes(), str(path)).data
+        cases = f" Cases: {', '.join(data['cases'])}." if "cases" in data else ""
+        table.add_row(name, Text.assemble(data["description"], (cases, "dim")))
+    Console().print(table)
+
+
+def copy_shipped(name: str, template: str | None) -> None:
+    shipped = shipped_scenarios()
+    target = Path(name if name.endswith((".yaml", ".yml")) else f"{name}.yaml")
+    template = template or (target.stem if target.stem in shipped else _DEFAULT_TEMPLATE)
+    if template not in shipped:
+        raise BadInput(f"is not shipped: {suggest(template, shipped)}", Location(template))
+    # Without a name, a scenario takes its file's.
+    text = re.sub(r"^name: .*\n", "", shipped[template].read_text(), flags=re.M)
+    try:
+        with create_file(target, Caller.current()) as file:
+            file.write(text.encode())
+    except OSError as error:
+        raise BadInput(f"{error.strerror}: choose another name", Location(str(target))) from None
+    print(f"{target} is a copy of {template}. Run it with: testbed run {target}")

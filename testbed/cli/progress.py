@@ -1,0 +1,51 @@
+"""Logs and the progress bar, on standard error."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator
+
+from rich import progress as bars
+from rich.console import Console
+
+from testbed.backends.job import Progress
+
+
+class _ToConsole(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self._console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._console.print(record.getMessage(), style="dim", markup=False, soft_wrap=True)
+
+
+def show_logs() -> Console:
+    console = Console(stderr=True, highlight=False)
+    logger = logging.getLogger("testbed")
+    logger.handlers = [_ToConsole(console)]
+    logger.setLevel(logging.INFO)
+    return console
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Callable[[Progress], None]]:
+    """Without a terminal, a line for each stage."""
+    console = show_logs()
+    columns = (bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TaskProgressColumn())
+    hidden = not console.is_terminal
+    bar = bars.Progress(
+        *columns, console=console, transient=True, disable=hidden, refresh_per_second=4
+    )
+    task = bar.add_task("", total=None)
+
+    def tell(progress: Progress) -> None:
+        nonlocal task
+        if progress.stage != bar.tasks[0].description:
+            bar.remove_task(task)
+            task = bar.add_task(progress.stage, total=None if progress.fraction is None else 1)
+            if hidden:
+                console.print(progress.stage, markup=False)
+        bar.update(task, completed=progress.fraction)
+
+    with bar:
+        yield tell

@@ -1,0 +1,1 @@
+"""Transports, each a set of endpoints."""

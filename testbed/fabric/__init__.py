@@ -1,0 +1,1 @@
+"""The fabric as pure data: nodes, ports, routes and the QoS of each port."""

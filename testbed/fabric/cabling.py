@@ -1,0 +1,88 @@
+"""Which nodes are joined, and the shortest paths among the switches."""
+
+import re
+from collections import deque
+from dataclasses import dataclass
+
+from testbed.model.errors import SettingError
+from testbed.scenario.topology import LeafSpine, LinkChange, Topology
+
+# A lab has 4,096 addresses, and every node costs a namespace.
+MAX_NODES = 1024
+MAX_LINKS = 4096
+
+
+def is_host(node: str) -> bool:
+    return re.fullmatch(r"h[0-9]+", node) is not None
+
+
+@dataclass(frozen=True)
+class Cabling:
+    links: list[tuple[str, str, LinkChange | None]]
+    neighbours: dict[str, list[str]]  # hosts first
+
+    def distances_from(self, origin: str) -> dict[str, int]:
+        distances, frontier = {origin: 0}, deque([origin])
+        while frontier:
+            node = frontier.popleft()
+            for peer in self.neighbours[node]:
+                if peer not in distances:
+                    distances[peer] = distances[node] + 1
+                    frontier.append(peer)
+        return distances
+
+
+def cable(topology: Topology) -> Cabling:
+    key = "leaf_spine" if topology.leaf_spine else "links"
+    links = _leaf_spine(topology.leaf_spine) if topology.leaf_spine else list(topology.links or ())
+    neighbours: dict[str, list[str]] = {}
+    for index, (one, other, _) in enumerate(links):
+        if problem := _problem_with(one, other, neighbours):
+            raise SettingError(("topology", key, index), problem)
+        neighbours.setdefault(one, []).append(other)
+        neighbours.setdefault(other, []).append(one)
+    _check_size(len(neighbours), len(links), key)
+    if not any(map(is_host, neighbours)):
+        raise SettingError(("topology", key), "there are no hosts: name them h1, h2 and so on")
+    for peers in neighbours.values():
+        peers.sort(key=lambda peer: not is_host(peer))
+    cabling = Cabling(list(links), neighbours)
+    first = next(iter(neighbours))
+    reached = cabling.distances_from(first)
+    if cut_off := next((node for node in neighbours if node not in reached), None):
+        remedy = "give it at least one spine" if topology.leaf_spine else "add a link"
+        raise SettingError(("topology", key), f"no path joins {first} and {cut_off}: {remedy}")
+    return cabling
+
+
+def _leaf_spine(shape: LeafSpine) -> list[tuple[str, str, LinkChange | None]]:
+    hosts = shape.leaves * shape.hosts_per_leaf
+    nodes, links = hosts + shape.leaves + shape.spines, hosts + shape.leaves * shape.spines
+    _check_size(nodes, links, "leaf_spine")
+    leaves = [f"leaf{n + 1}" for n in range(shape.leaves)]
+    return [
+        *((f"h{n + 1}", leaves[n // shape.hosts_per_leaf], None) for n in range(hosts)),
+        *((leaf, f"spine{n + 1}", None) for leaf in leaves for n in range(shape.spines)),
+    ]
+
+
+def _check_size(nodes: int, links: int, key: str) -> None:
+    if nodes > MAX_NODES or links > MAX_LINKS:
+        limit = f"{MAX_NODES:,} nodes and {MAX_LINKS:,} links"
+        message = f"{nodes:,} nodes and {links:,} links are beyond the limit of {limit}: use fewer"
+        raise SettingError(("topology", key), message)
+
+
+def _problem_with(one: str, other: str, neighbours: dict[str, list[str]]) -> str | None:
+    if one == other:
+        return f"{one} is joined to itself: name two nodes"
+    if other in neighbours.get(one, ()):
+        return f"{one} and {other} are already joined: keep one link, with their combined rate"
+    if is_host(one) and is_host(other):
+        return "two hosts cannot be joined directly: put a switch between them"
+    for node in (one, other):
+        if is_host(node) and node in neighbours:
+            return f"{node} already has a link, and a host has one port: remove one"
+        if re.fullmatch(r"H[0-9]+", node):
+            return f"{node} would be a switch: write {node.lower()} for a host"
+    return None

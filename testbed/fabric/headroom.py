@@ -1,0 +1,21 @@
+"""How much can still arrive after a port decides to pause its peer."""
+
+from testbed.model.wire import FRAME_OVERHEAD, PAUSE_QUANTUM_BYTES, bytes_in, transmission_ps
+
+# IEEE 802.3 Annex 31B's bound on the response, in pause quanta, by Gbit/s.
+_RESPONSE_QUANTA = {1: 2, 10: 67, 25: 80, 40: 118, 50: 147, 100: 394, 200: 453, 400: 905}
+
+
+def standard_response_ps(rate_bps: int) -> int:
+    """That of the next standard rate up; above the table, the time of its last row."""
+    gigabits = next((g for g in _RESPONSE_QUANTA if rate_bps <= g * 10**9), max(_RESPONSE_QUANTA))
+    size = _RESPONSE_QUANTA[gigabits] * PAUSE_QUANTUM_BYTES
+    return transmission_ps(size, min(rate_bps, gigabits * 10**9))
+
+
+def required_headroom(rate_bps: int, delay_ps: int, response_ps: int, frame: int) -> int:
+    """The round trip, the peer's response, and three frames.
+
+    One frame crosses XOFF, one holds up the pause frame, and the peer has just begun the third.
+    """
+    return bytes_in(2 * delay_ps + response_ps, rate_bps) + 3 * (frame + FRAME_OVERHEAD)

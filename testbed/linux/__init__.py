@@ -1,0 +1,1 @@
+"""A fabric made of namespaces, veth links and tc."""

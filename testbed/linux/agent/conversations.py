@@ -1,0 +1,115 @@
+"""Follows real programs' RoCE and TCP connections at the fabric's edge.
+
+The wire gives exact times and byte counts, where a program's own report includes its set-up
+and has too few digits for a slowed link.
+"""
+
+import struct
+from typing import NamedTuple
+
+from testbed.model import opcodes
+from testbed.model.wire import ETHERNET_HEADER, ROCE_HEADERS
+
+_BTH = struct.Struct("!16xH24xBB6xI")  # IP length, opcode, flags, PSN
+_TCP = struct.Struct("!16xH20xIIBB")  # IP length, sequence, ACK, header length, flags
+_SYNDROME = 54
+_TCP_ACK = 0x10
+_LAST_RELIABLE_OPCODE = 0x1F
+_READ_RESPONSES = frozenset(opcodes.READ_RESPONSE)
+_ACKNOWLEDGEMENTS = frozenset({opcodes.ACKNOWLEDGE, 0x12})
+
+
+class Key(NamedTuple):
+    src: str
+    dst: str
+    source_port: int  # 0 for RoCE
+    connection: int  # the destination's port, or its queue pair
+
+
+class Conversation:
+    """One direction of a connection. Times are wall-clock nanoseconds."""
+
+    def __init__(self) -> None:
+        self.first_sent_ns: int | None = None
+        self.retransmitted = 0
+        self.bytes = 0  # RoCE: delivered in order. TCP: acknowledged by this direction.
+        self.last_progress_ns: int | None = None
+
+    def sent(self, frame: bytes, at_ns: int) -> None:
+        raise NotImplementedError
+
+    def delivered(self, frame: bytes, at_ns: int) -> None:
+        raise NotImplementedError
+
+
+Conversations = dict[Key, Conversation]
+
+
+class RoceConversation(Conversation):
+    def __init__(self) -> None:
+        super().__init__()
+        # Requests, and responses to the peer's READs, are numbered apart.
+        self._highest_sent: dict[bool, int] = {}
+        self._expected: dict[bool, int] = {}
+        self._highest_acknowledged: int | None = None
+
+    def sent(self, frame: bytes, at_ns: int) -> None:
+        _, opcode, _, word = _BTH.unpack_from(frame)
+        if opcode > _LAST_RELIABLE_OPCODE or opcode in _ACKNOWLEDGEMENTS:
+            return
+        psn, response = word & opcodes.PSN_MASK, opcode in _READ_RESPONSES
+        self.first_sent_ns = self.first_sent_ns or at_ns
+        self._expected.setdefault(response, psn)
+        highest = self._highest_sent.get(response)
+        if highest is not None and opcodes.psn_distance(psn, highest) <= 0:
+            self.retransmitted += 1
+        else:
+            self._highest_sent[response] = psn
+
+    def delivered(self, frame: bytes, at_ns: int) -> None:
+        length, opcode, flags, word = _BTH.unpack_from(frame)
+        psn, response = word & opcodes.PSN_MASK, opcode in _READ_RESPONSES
+        if opcode in _ACKNOWLEDGEMENTS:
+            highest = self._highest_acknowledged
+            is_news = highest is None or opcodes.psn_distance(psn, highest) > 0
+            if is_news and frame[_SYNDROME] <= opcodes.ACK_SYNDROME:
+                self._highest_acknowledged, self.last_progress_ns = psn, at_ns
+        elif opcode <= _LAST_RELIABLE_OPCODE and self._expected.get(response) == psn:
+            self._expected[response] = (psn + 1) & opcodes.PSN_MASK
+            headers = ROCE_HEADERS - ETHERNET_HEADER + opcodes.EXTENSION_BYTES[opcode]
+            self.bytes += length - headers - (flags >> 4 & 3)
+            self.last_progress_ns = at_ns
+
+
+class TcpConversation(Conversation):
+    def __init__(self) -> None:
+        super().__init__()
+        self._sent_up_to: int | None = None
+        self._acknowledged: int | None = None
+
+    def sent(self, frame: bytes, at_ns: int) -> None:
+        length, sequence, _, offset, _ = _TCP.unpack_from(frame)
+        payload = length - 20 - (offset >> 4) * 4
+        if payload <= 0:
+            return
+        self.first_sent_ns = self.first_sent_ns or at_ns
+        if self._sent_up_to is not None and _ahead(sequence + payload, self._sent_up_to) <= 0:
+            self.retransmitted += 1
+        else:
+            self._sent_up_to = sequence + payload
+
+    def delivered(self, frame: bytes, at_ns: int) -> None:
+        _, _, acknowledged, _, flags = _TCP.unpack_from(frame)
+        if not flags & _TCP_ACK:
+            return
+        if self._acknowledged is None:
+            self._acknowledged = acknowledged
+        # A step of one is the FIN's.
+        if (more := _ahead(acknowledged, self._acknowledged)) > 1:
+            self._acknowledged = acknowledged
+            self.bytes += more
+            self.last_progress_ns = at_ns
+
+
+def _ahead(sequence: int, reference: int) -> int:
+    return (sequence - reference + 2**31) % 2**32 - 2**31

@@ -1,0 +1,71 @@
+"""The agent's copy of a switch port's egress queues, which tells whose packet has just left."""
+
+from collections import deque
+from typing import NamedTuple
+
+from testbed.linux.agent.conversations import Conversation
+from testbed.linux.agent.gate import Gate
+from testbed.linux.agent.ingress import Occupancy
+from testbed.linux.lab import Lab
+from testbed.linux.tc.queues import frame_overhead
+from testbed.model.measurement import Crossing, QueueCounts
+
+_FRAMES_TO_JUDGE_BY = 50
+
+
+class Passage(NamedTuple):
+    """What is common to the packets of one conversation through one switch."""
+
+    crossing: Crossing
+    ingress: Occupancy
+    egress: "Egress | None"
+    sent: Conversation | None  # where it enters the fabric
+    delivered: Conversation | None  # where it leaves
+    at_host: QueueCounts | None  # the receiver's counts, at the last switch
+
+
+class Queued(NamedTuple):
+    identity: bytes
+    charged: int  # 0 for a packet that the qdisc should have dropped
+    arrived_ns: int
+    passage: Passage
+
+
+class Queue:
+    def __init__(self, priority: int) -> None:
+        self.priority = priority
+        self.packets: deque[Queued] = deque()
+        self.occupancy = Occupancy()
+
+
+class Egress:
+    def __init__(self, lab: Lab, gate: Gate) -> None:
+        self.gate, self.port = gate, gate.port
+        self.queues = {priority: Queue(priority) for priority in gate.counts.priorities}
+        self.occupancy = Occupancy()
+        self._overhead = frame_overhead(self.port)
+        self._ns_per_byte = 8e9 / lab.wall_bps(self.port.rate_bps)
+        self.free_ns = self._busy_ns = self._idle_ns = 0
+
+    def find(self, identity: bytes) -> Queue | None:
+        for queue in self.queues.values():
+            if queue.packets and queue.packets[0].identity == identity:
+                return queue
+        for queue in self.queues.values():
+            if any(packet.identity == identity for packet in queue.packets):
+                return queue
+        return None
+
+    def transmit(self, size: int, ready_ns: int, left_ns: int) -> int | None:
+        """Books the link. If it was idle, gives the time that Linux took to forward."""
+        sending_ns = int((size + self._overhead) * self._ns_per_byte)
+        was_idle = ready_ns >= self.free_ns
+        if not was_idle and left_ns > self.free_ns:
+            self._idle_ns += left_ns - self.free_ns
+        self.free_ns = max(self.free_ns, left_ns) + sending_ns
+        self._busy_ns += sending_ns
+        return left_ns - ready_ns if was_idle else None
+
+    def idle_share(self) -> float:
+        floor_ns = _FRAMES_TO_JUDGE_BY * self.port.largest_frame * self._ns_per_byte
+        return self._idle_ns / max(self._busy_ns, floor_ns)

@@ -1,0 +1,106 @@
+"""Obeys the pause frames that reach a port, by blocking and releasing its plugs."""
+
+import socket
+from functools import partial
+
+from testbed.linux.agent.timeliness import Timeliness
+from testbed.linux.lab import Lab
+from testbed.linux.loop import Loop, now_ns
+from testbed.linux.netlink import Netlink, plug_request
+from testbed.linux.tc.elements import plug_number
+from testbed.linux.tc.queues import PortQueues, shaper_burst
+from testbed.model.measurement import PortCounts, QueueCounts
+from testbed.model.pause import Pause
+from testbed.model.wire import PAUSE_QUANTUM_BYTES, transmission_ps
+
+
+class Gate:
+    """Make it inside the port's namespace."""
+
+    def __init__(
+        self, lab: Lab, queues: PortQueues, netlink: Netlink, loop: Loop, timeliness: Timeliness
+    ) -> None:
+        self.port = port = queues.port
+        self.ifindex = socket.if_nametoindex(lab.veth(port))
+        self.counts = PortCounts(priorities={p: QueueCounts() for p in queues.priorities})
+        self.control_frames = 0
+        self.firsts_ns: dict[str, int] = {}
+        self.resumed_ns = dict.fromkeys(queues.priorities, 0)
+        # How late the agent was in sending the frame now on its way here. A real switch is not
+        # late, so that time comes out of the response.
+        self.sent_late_ns = 0
+        self._lab, self._netlink, self._loop, self._timeliness = lab, netlink, loop, timeliness
+        self._requests = {
+            (priority, block): plug_request(self.ifindex, plug_number(priority), block=block)
+            for priority in queues.priorities
+            for block in (True, False)
+        }
+        lead_ps = transmission_ps(shaper_burst(port), port.rate_bps)
+        self._response_ns = lab.wall_ns(port.qos.pause_response_ps - lead_ps)
+        self._last_effect_ns = 0
+        self._expiry_ns: dict[int, int] = {}  # of the priorities that are paused
+        self._paused_since_ns: dict[int | None, int] = {}  # None stands for the whole port
+        self._frozen = False
+
+    def on_frame(self, frame: bytes, arrived_ns: int) -> None:
+        self.control_frames += 1
+        pause = Pause.decode(frame)
+        if pause is None:
+            return
+        self.counts.pause_rx += 1
+        for priority in pause.quanta.keys() & self.counts.priorities.keys():
+            self.counts.priorities[priority].pause_rx += 1
+        if self.port.qos.flow_control == ("pfc" if pause.per_priority else "pause"):
+            effect_ns = arrived_ns + self._response_ns - self.sent_late_ns
+            self._last_effect_ns = effect_ns = max(effect_ns, self._last_effect_ns)
+            self._loop.at(effect_ns, partial(self._obey, pause, effect_ns, arrived_ns))
+
+    def freeze(self) -> None:
+        """Holds every queue for good, so that counters can be read at rest."""
+        for key in list(self._paused_since_ns):
+            self._stop_timing(key)
+        self._frozen = True
+        self._set_all(block=True)
+
+    def release(self) -> None:
+        self._set_all(block=False)
+
+    def _set_all(self, *, block: bool) -> None:
+        for priority in self.counts.priorities:
+            self._netlink.ask(self._requests[priority, block])
+
+    def _obey(self, pause: Pause, effect_ns: int, arrived_ns: int) -> None:
+        if self._frozen:
+            return
+        for priority, quanta in pause.quanta.items():
+            if priority not in self.port.qos.lossless or priority not in self.counts.priorities:
+                continue
+            if not quanta:
+                self._resume(priority)
+                continue
+            if priority not in self._expiry_ns:
+                self._netlink.ask(self._requests[priority, True])
+                self._paused_since_ns[priority] = now_ns()
+                self._paused_since_ns.setdefault(None, now_ns())
+            length_ps = transmission_ps(quanta * PAUSE_QUANTUM_BYTES, self.port.rate_bps)
+            self._expiry_ns[priority] = expiry_ns = effect_ns + self._lab.wall_ns(length_ps)
+            self._loop.at(expiry_ns, partial(self._expire, priority, expiry_ns))
+        self._timeliness.lagged(now_ns() - max(effect_ns, arrived_ns))
+
+    def _expire(self, priority: int, expiry_ns: int) -> None:
+        if not self._frozen and self._expiry_ns.get(priority) == expiry_ns:
+            self._resume(priority)
+            self._timeliness.lagged(now_ns() - expiry_ns)
+
+    def _resume(self, priority: int) -> None:
+        if self._expiry_ns.pop(priority, None) is not None:
+            self.resumed_ns[priority] = now_ns()
+            self._stop_timing(priority)
+            if not self._expiry_ns:
+                self._stop_timing(None)
+            self._netlink.ask(self._requests[priority, False])
+
+    def _stop_timing(self, priority: int | None) -> None:
+        counts = self.counts if priority is None else self.counts.priorities[priority]
+        paused_ns = now_ns() - self._paused_since_ns.pop(priority)
+        counts.paused_ps += paused_ns * 1000 // self._lab.time_scale

@@ -1,0 +1,63 @@
+"""Writes both directions of a port to a pcap file, in scenario time."""
+
+import struct
+from pathlib import Path
+
+from testbed.fabric.graph import Port
+from testbed.linux import namespaces
+from testbed.linux.lab import Lab
+from testbed.linux.loop import Clock, Loop
+from testbed.linux.tap import Sighting, Tap
+from testbed.model.caller import Caller
+from testbed.model.files import create_file
+from testbed.model.wire import VLAN_TAG
+
+_NANOSECOND_PCAP = struct.pack("=IHHiIII", 0xA1B23C4D, 2, 4, 0, 0, 65535, 1)
+_SLOTS = 1024
+
+
+class Captures:
+    def __init__(self, lab: Lab, files: dict[str, Path], owner: Caller, loop: Loop) -> None:
+        ports = lab.fabric.ports
+        self._captures = {
+            name: _Capture(lab, ports[name], path, owner, loop) for name, path in files.items()
+        }
+
+    def start(self, clock: Clock) -> None:
+        for capture in self._captures.values():
+            capture.clock = clock
+
+    def finish(self) -> dict[str, int]:
+        """The number of frames that each file lacks."""
+        return {name: capture.finish() for name, capture in self._captures.items()}
+
+
+class _Capture:
+    def __init__(self, lab: Lab, port: Port, path: Path, owner: Caller, loop: Loop) -> None:
+        self.clock: Clock | None = None
+        self._file = create_file(path, owner)
+        self._file.write(_NANOSECOND_PCAP)
+        keep = max(port.largest_frame, lab.fabric.opposite(port).largest_frame) + VLAN_TAG
+        with namespaces.inside(lab.namespace(port.node)):
+            self._taps = [Tap(device, keep, _SLOTS) for device in (lab.veth(port), lab.wire(port))]
+        for tap in self._taps:
+            loop.watch(tap.fileno(), self._save)
+
+    def finish(self) -> int:
+        self._save()
+        self._file.flush()
+        return sum(tap.missed() for tap in self._taps)
+
+    def _save(self) -> None:
+        seen = [sighting for tap in self._taps for sighting in tap.read_all()]
+        for sighting in sorted(seen, key=lambda sighting: sighting[0]):
+            self._write(sighting)
+
+    def _write(self, sighting: Sighting) -> None:
+        wall_ns, _, length, pcp, frame = sighting
+        if pcp is not None:  # Linux carries the tag beside the frame.
+            frame = frame[:12] + struct.pack("!HH", 0x8100, pcp << 13) + frame[12:]
+            length += VLAN_TAG
+        nanoseconds = max(self.clock.scenario_ps(wall_ns) // 1000, 0) if self.clock else 0
+        self._file.write(struct.pack("=4I", *divmod(nanoseconds, 10**9), len(frame), length))
+        self._file.write(frame)

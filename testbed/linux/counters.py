@@ -1,0 +1,103 @@
+"""Reads the counters of tc and the links into a measurement, with the fabric at rest."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from testbed.fabric.graph import Port
+from testbed.linux import namespaces
+from testbed.linux.lab import Lab
+from testbed.linux.tc.elements import plug_handle, red_handle
+from testbed.linux.tc.readback import qdiscs
+from testbed.model.measurement import Measurement, PortCounts, QueueCounts
+
+_Qdiscs = dict[tuple[str, str], dict[str, Any]]
+
+
+class _Link(NamedTuple):
+    rx_bytes: int
+    tx_bytes: int
+    tx_packets: int
+    tx_dropped: int
+
+
+def read_counters(lab: Lab, measurement: Measurement, control_frames: dict[str, int]) -> None:
+    """Adds to the counts that the agent gave. `control_frames` are those received, by port."""
+    fabric = lab.fabric
+    for namespace, ports in lab.ports_by_namespace.items():
+        with namespaces.inside(namespace):
+            queues, links = qdiscs(), _links()
+        for port in ports:
+            counts, peer = measurement.ports[port.name], fabric.opposite(port)
+            veth, wire = links[lab.veth(port)], links[lab.wire(port)]
+            counts.tx_bytes, counts.rx_bytes = veth.tx_bytes, veth.rx_bytes
+            held = _read_queues(lab.veth(port), counts, queues)
+            measurement.packets_in_flight += queues[lab.wire(port), "1:"]["qlen"]
+            if peer.mtu < port.mtu:  # A veth refuses what its peer cannot take.
+                _add_drops(measurement.ports[peer.name], "mtu", veth.tx_dropped)
+            if port.node in fabric.switches:
+                measurement.packets_in_flight += held
+                continue
+            measurement.packets_sent += (
+                veth.tx_packets + veth.tx_dropped - control_frames[peer.name]
+            )
+            measurement.packets_delivered += wire.tx_packets - control_frames[port.name]
+            _copy_pauses_sent(counts, measurement.ports[peer.name])
+    _check_conservation(measurement)
+
+
+def wires_are_empty(lab: Lab) -> bool:
+    def is_empty(port: Port, links: dict[str, _Link]) -> bool:
+        return links[lab.veth(port)].rx_bytes == links[lab.wire(port)].tx_bytes
+
+    for namespace, ports in lab.ports_by_namespace.items():
+        with namespaces.inside(namespace):
+            links = _links()
+        if not all(is_empty(port, links) for port in ports):
+            return False
+    return True
+
+
+def _links() -> dict[str, _Link]:
+    links = {}
+    for line in Path("/proc/thread-self/net/dev").read_text().splitlines()[2:]:
+        name, _, numbers = line.rpartition(":")
+        row = numbers.split()
+        links[name.strip()] = _Link(*(int(row[column]) for column in (0, 8, 9, 11)))
+    return links
+
+
+def _read_queues(device: str, port: PortCounts, queues: _Qdiscs) -> int:
+    """Gives the number of packets that are still queued."""
+    held = 0
+    for priority, counts in port.priorities.items():
+        plug = queues[device, plug_handle(priority)]
+        # RED's drops include those of the plug beneath it.
+        outer = queues.get((device, red_handle(priority)), plug)
+        counts.tx_bytes, counts.ecn_marks = plug["bytes"], outer.get("marked", 0)
+        port.ecn_marks += counts.ecn_marks
+        _add_drops(counts, "buffer", outer["drops"])
+        _add_drops(port, "buffer", outer["drops"])
+        held += plug["qlen"]
+    return held
+
+
+def _add_drops(counts: QueueCounts, cause: str, number: int) -> None:
+    if number:
+        counts.drops[cause] = counts.drops.get(cause, 0) + number
+
+
+def _copy_pauses_sent(host: PortCounts, switch: PortCounts) -> None:
+    """A host's pause frames come from its programs, and are counted where they arrive."""
+    host.pause_tx = switch.pause_rx
+    for priority in host.priorities.keys() & switch.priorities.keys():
+        host.priorities[priority].pause_tx = switch.priorities[priority].pause_rx
+
+
+def _check_conservation(measurement: Measurement) -> None:
+    dropped = sum(sum(port.drops.values()) for port in measurement.ports.values())
+    accounted = measurement.packets_delivered + measurement.packets_in_flight + dropped
+    if accounted != measurement.packets_sent:
+        measurement.doubts.append(
+            f"{measurement.packets_sent} packets were sent, "
+            f"but {accounted} were delivered, dropped or still in flight"
+        )

@@ -1,0 +1,108 @@
+"""A forked process that keeps up with packets, and answers calls from the worker."""
+
+import contextlib
+import gc
+import os
+import pickle
+import signal
+import socket
+import traceback
+from collections.abc import Callable
+from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
+
+from testbed.linux.journal import Journal
+from testbed.linux.loop import Loop
+from testbed.linux.processes import Identity
+from testbed.model.errors import LabFailure
+
+Service = TypeVar("Service")
+Answer = TypeVar("Answer")
+Arguments = ParamSpec("Arguments")
+
+_ANSWER_S = 120
+
+
+class Helper(Generic[Service]):
+    def __init__(
+        self, name: str, journal: Journal, make: Callable[[Loop], Service], urgency: int = 0
+    ) -> None:
+        """An `urgency` above 0 is a real-time priority. `make` runs in the new process."""
+        self._name = name
+        ours, theirs = socket.socketpair()
+        worker = os.pidfd_open(os.getpid())
+        self._pid = os.fork()
+        if self._pid == 0:
+            ours.close()
+            _serve(theirs, worker, make, urgency)
+        os.close(worker)
+        theirs.close()
+        journal.record("helper", Identity.of(self._pid))
+        ours.settimeout(_ANSWER_S)
+        self._line = ours.makefile("rwb")
+        ours.close()
+        self._answer()
+
+    def call(
+        self,
+        method: Callable[Concatenate[Service, Arguments], Answer],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Answer:
+        with contextlib.suppress(OSError):  # Its last words may still be there to read.
+            pickle.dump((method, arguments, keywords), self._line)
+            self._line.flush()
+        answer: Answer = self._answer()
+        return answer
+
+    def _answer(self) -> Any:
+        try:
+            succeeded, answer = pickle.load(self._line)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            raise LabFailure(f"{self._name} (process {self._pid}) died or hung") from None
+        if not succeeded:
+            raise LabFailure(f"{self._name} failed:\n{answer}")
+        return answer
+
+
+def _serve(
+    channel: socket.socket, worker: int, make: Callable[[Loop], object], urgency: int
+) -> NoReturn:
+    line = channel.makefile("rwb")
+    service = None
+
+    def reply(succeeded: bool, answer: object) -> None:
+        pickle.dump((succeeded, answer), line)
+        line.flush()
+
+    def answer_call() -> None:
+        method, arguments, keywords = pickle.load(line)
+        reply(True, method(service, *arguments, **keywords))
+
+    def leave() -> NoReturn:
+        raise EOFError
+
+    try:
+        signal.signal(signal.SIGTERM, lambda *_: leave())
+        # Holding the worker's output open would keep its reader waiting after a crash.
+        for fd in (0, 1, 2):
+            os.dup2(os.open(os.devnull, os.O_RDWR), fd)
+        gc.disable()
+        loop = Loop()
+        service = make(loop)
+        if urgency:
+            # Where a container forbids it, the lag that is measured decides.
+            with contextlib.suppress(PermissionError):
+                os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(urgency))
+        loop.watch(channel.fileno(), answer_call)
+        loop.watch(worker, leave)
+        reply(True, None)
+        while True:
+            loop.step()
+    except EOFError:
+        pass
+    except BaseException:
+        reply(False, traceback.format_exc())
+    finally:
+        with contextlib.suppress(Exception):
+            getattr(service, "abandon", lambda: None)()
+        os._exit(0)

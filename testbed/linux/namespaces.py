@@ -1,0 +1,64 @@
+"""Entering network namespaces. Sockets opened and programs started inside stay there."""
+
+import contextlib
+import ctypes
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+FOLDER = Path("/run/netns")
+
+_CLONE_NEWNET = 0x40000000
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+@contextlib.contextmanager
+def inside(name: str | None) -> Iterator[None]:
+    """None is the machine's own namespace."""
+    if name is None:
+        yield
+        return
+    with _returning(), (FOLDER / name).open("rb") as target:
+        _check(_libc.setns(target.fileno(), _CLONE_NEWNET))
+        yield
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[None]:
+    """A new namespace, which vanishes afterwards unless it is given a name."""
+    with _returning():
+        _check(_libc.unshare(_CLONE_NEWNET))
+        yield
+
+
+def remove(name: str) -> None:
+    _libc.umount2(os.fsencode(FOLDER / name), 2)  # MNT_DETACH
+    (FOLDER / name).unlink(missing_ok=True)
+
+
+def is_usable(name: str) -> bool:
+    """A crash can leave the name without a namespace behind it."""
+    try:
+        with inside(name):
+            return True
+    except OSError:
+        return False
+
+
+def sysctl(name: str) -> Path:
+    """In the current namespace."""
+    return Path("/proc/sys", name)
+
+
+@contextlib.contextmanager
+def _returning() -> Iterator[None]:
+    with Path("/proc/thread-self/ns/net").open("rb") as home:
+        try:
+            yield
+        finally:
+            _check(_libc.setns(home.fileno(), _CLONE_NEWNET))
+
+
+def _check(result: int) -> None:
+    if result:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

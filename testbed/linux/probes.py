@@ -1,0 +1,117 @@
+"""Finds out what the running kernel can do, by trying it in a scratch namespace."""
+
+import contextlib
+import os
+import socket
+from pathlib import Path
+
+from testbed.linux import namespaces, rxe
+from testbed.linux.tc import queues
+from testbed.linux.tc.elements import Qdisc, peeker_handle, plug_handle, red_handle
+from testbed.model.commands import find, output_of
+from testbed.model.errors import LabFailure
+from testbed.model.qos import Marking
+
+_FILTER = "filter add dev a ingress"
+_TRIALS = {
+    "mqprio": "qdisc replace dev a root mqprio num_tc 2 map 0 1 queues 1@0 1@1 hw 0",
+    "htb": "qdisc replace dev a root htb",
+    "tbf": "qdisc replace dev a root tbf rate 1mbit burst 9999 limit 9999",
+    "red": "qdisc replace dev a root red limit 99999 avpkt 1000 bandwidth 1mbit ecn nodrop",
+    "plug": "qdisc replace dev a root plug",
+    "netem": "qdisc replace dev a root netem",
+    "clsact": "qdisc add dev a clsact",
+    "flower": f"{_FILTER} protocol 802.1q flower vlan_prio 3",
+    "u32": f"{_FILTER} u32 match mark 1 7",
+    "mirred": f"{_FILTER} u32 match u32 0 0 action mirred egress redirect dev b",
+    "skbedit": f"{_FILTER} u32 match u32 0 0 action skbedit priority 1:1",
+    "vlan": f"{_FILTER} u32 match u32 0 0 action vlan push id 0",
+    "pedit": f"{_FILTER} u32 match u32 0 0 action pedit munge offset 1 u8 set 1",
+    "csum": f"{_FILTER} u32 match u32 0 0 action csum ip4h",
+}
+
+
+def missing_for_fabric() -> list[str]:
+    """What stands in the way of building a lab here, for people to read."""
+    if os.geteuid() != 0:
+        return ["root"]
+    if tools := [tool for tool in ("ip", "tc", "setpriv") if not find(tool)]:
+        return tools
+    try:
+        with namespaces.scratch():
+            return _missing_in_kernel()
+    except OSError:
+        return ["the right to make network namespaces"]
+
+
+def missing_for_rxe() -> list[str]:
+    if os.geteuid() != 0:
+        return ["root"]
+    if not all(map(_load, ("rdma_rxe", "rdma_ucm"))):
+        return ["rxe"]
+    # Later kernels open the listener with the first device, in any namespace.
+    return [] if rxe.is_listening() or _listens_on_demand() else ["rxe in this namespace"]
+
+
+def red_survives_peeking() -> bool:
+    """Some kernels, 6.1.170 among them, lose the packet that a tbf has peeked at through RED."""
+    marking = Marking(100_000, 200_000, 0.1, frozenset())
+    tree = (
+        queues.peeker("lo", "root", 0),
+        queues.red("lo", peeker_handle(0) + "1", 0, marking, lossless=True),
+        Qdisc("lo", red_handle(0) + "1", plug_handle(0), "plug", "limit 100000"),
+    )
+    with namespaces.scratch(), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as echo:
+        output_of(["ip", "link", "set", "lo", "up"])
+        output_of(
+            ["tc", "-batch", "-"], stdin="".join(f"{c}\n" for q in tree for c in q.commands())
+        )
+        echo.bind(("127.0.0.1", 0))
+        echo.settimeout(0.5)
+        echo.sendto(b"?", echo.getsockname())
+        try:
+            return echo.recv(1) == b"?"
+        except TimeoutError:
+            return False
+
+
+def _missing_in_kernel() -> list[str]:
+    # Left to load itself, ifb would add two links to the machine.
+    _load("ifb", "numifbs=0")
+    links = {"veth": "link add name a numtxqueues 2 type veth peer name b", "ifb": "link add name c type ifb"}
+    missing = _failures("ip", links) or _failures("tc", _TRIALS)
+    if not namespaces.sysctl("net/ipv4/fib_multipath_hash_fields").exists():
+        missing.append("ECMP hash fields (Linux 5.14)")
+    return missing
+
+
+def _listens_on_demand() -> bool:
+    name = f"rxe_probe{os.getpid()}"
+    with namespaces.scratch():
+        try:
+            output_of(["ip", "link", "add", "name", "a", "type", "veth", "peer", "name", "b"])
+            output_of(["rdma", "link", "add", name, "type", "rxe", "netdev", "a"])
+        except LabFailure:
+            return False
+        listening = rxe.is_listening()
+        output_of(["rdma", "link", "delete", name])
+    return listening
+
+
+def _failures(tool: str, trials: dict[str, str]) -> list[str]:
+    try:
+        output_of([tool, "-force", "-batch", "-"], stdin="".join(f"{t}\n" for t in trials.values()))
+    except LabFailure as error:
+        said = f"{error}\n"
+        return [name for line, name in enumerate(trials, 1) if f"failed -:{line}\n" in said] or [
+            tool
+        ]
+    return []
+
+
+def _load(module: str, *options: str) -> bool:
+    """A module that we load stays loaded, since others may have come to use it."""
+    if not Path("/sys/module", module).exists() and find("modprobe"):
+        with contextlib.suppress(LabFailure):
+            output_of(["modprobe", module, *options])
+    return Path("/sys/module", module).exists()

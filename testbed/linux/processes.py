@@ -1,0 +1,74 @@
+"""Knowing processes again later, when their ids may have been reused."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import NamedTuple
+
+LAB_VARIABLE = "TESTBED_LAB"
+
+
+class Identity(NamedTuple):
+    pid: int
+    started: int  # in clock ticks since boot
+
+    @classmethod
+    def of(cls, pid: int) -> "Identity":
+        status = status_of(pid)
+        return cls(pid, status.started if status else 0)
+
+    def alive(self) -> bool:
+        status = status_of(self.pid)
+        return bool(status and status.started == self.started and status.state != "Z")
+
+    def signal(self, number: int) -> None:
+        # The descriptor pins the process, so the id cannot change hands after the check.
+        with contextlib.suppress(ProcessLookupError), os.fdopen(os.pidfd_open(self.pid)) as pinned:
+            if self.alive():
+                signal.pidfd_send_signal(pinned.fileno(), number)
+
+
+class Status(NamedTuple):
+    state: str
+    session: int
+    started: int
+
+
+def status_of(pid: int) -> Status | None:
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return None
+    return Status(fields[0].decode(), int(fields[3]), int(fields[19]))
+
+
+def programs_of(lab_id: str, leaders: Collection[Identity]) -> list[Identity]:
+    """The programs that a lab started, with all their descendants.
+
+    Those that left the session, or outlived its leader, still carry the lab's id in their
+    environment.
+    """
+    sessions = {leader.pid for leader in leaders if Identity.of(leader.pid) == leader}
+    mark = f"{LAB_VARIABLE}={lab_id}".encode()
+    found = []
+    for pid in (int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()):
+        status = status_of(pid)
+        if status is None or status.session == 0 or status.state == "Z" or pid == os.getpid():
+            continue
+        with contextlib.suppress(OSError):
+            environment = Path(f"/proc/{pid}/environ")
+            if status.session in sessions or mark in environment.read_bytes().split(b"\0"):
+                found.append(Identity(pid, status.started))
+    return found
+
+
+def wait_until(condition: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True

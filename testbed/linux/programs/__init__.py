@@ -1,0 +1,1 @@
+"""Real programs on a lab's hosts."""

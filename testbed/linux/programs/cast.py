@@ -1,0 +1,25 @@
+"""Chooses the driver for each flow that a real program carries."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from testbed.linux.programs.driver import Driver
+from testbed.linux.programs.iperf3 import Iperf3
+from testbed.linux.programs.perftest import Perftest
+from testbed.linux.programs.ping import Ping
+from testbed.linux.programs.process import Stage
+from testbed.linux.programs.user import UserCommand
+from testbed.model.flows import Flow
+
+# The program whose presence shows that a kind can run.
+NEEDS = {"rxe": "ib_write_bw", "iperf3": "iperf3", "ping": "ping"}
+
+
+def drivers_for(stage: Stage, flows: Sequence[Flow]) -> list[Driver]:
+    makers: dict[str, Callable[[Stage, Flow], Driver]] = {
+        "rxe": Perftest,
+        "iperf3": Iperf3,
+        "ping": Ping,
+        "exec": partial(UserCommand, servers={}),
+    }
+    return [makers[flow.kind](stage, flow) for flow in flows if flow.kind in makers]

@@ -1,0 +1,86 @@
+"""One TCP connection, by iperf3.
+
+The client runs at the receiver, in reverse mode. A sending client would end the test when it had
+written the last byte, and the server would discard what had yet to arrive.
+"""
+
+from testbed.linux.agent.conversations import Conversations, Key
+from testbed.linux.loop import Clock, now_ns
+from testbed.linux.programs.driver import Driver, split_evenly
+from testbed.linux.programs.process import Program, Stage
+from testbed.linux.programs.sockets import free_port, is_listening
+from testbed.model.commands import require
+from testbed.model.flows import Flow
+from testbed.model.measurement import FlowOutcome
+
+_BLOCK = 32768
+_LONGEST_S = 86400
+
+
+class Iperf3(Driver):
+    def __init__(self, stage: Stage, flow: Flow) -> None:
+        super().__init__(stage, flow)
+        self._src, self._dst = flow.hosts
+        self._port, self._data_port = (free_port(stage.lab.namespace(h)) for h in flow.hosts)
+        self._server = self._launch(self._src, "server", ["--server", "--one-off"])
+        self._client: Program | None = None
+        self._whole: int | None = None
+
+    def ready(self) -> bool:
+        return is_listening(self.stage.lab.namespace(self._src), self._port) or self.finished()
+
+    def start(self, clock: Clock) -> None:
+        flow, lab = self.flow, self.stage.lab
+        options = ["--client", str(lab.addresses[self._src]), "--reverse"]
+        options += ["--cport", str(self._data_port), "--tos", str(flow.dscp << 2)]
+        block = flow.payload if flow.rate_bps else _BLOCK
+        if flow.size:
+            count, block = split_evenly(flow.size, block, 1)
+            self._whole = count * block
+            options += ["--bytes", str(self._whole)]
+            if self._whole != flow.size:
+                self.stage.approximations.append(
+                    f"traffic.{flow.group}.size: iperf3 sends equal blocks, "
+                    f"so each flow is {self._whole} B."
+                )
+        else:
+            seconds = (clock.wall_ns(clock.deadline_ps) - now_ns()) // 10**9 + 10
+            options += ["--time", str(min(seconds, _LONGEST_S))]
+        if flow.rate_bps:
+            options += ["--bitrate", str(max(lab.wall_bps(flow.rate_bps), 8))]
+        self._client = self._launch(self._dst, "client", [*options, "--length", str(block)])
+
+    def finished(self) -> bool:
+        return self._server.failed or bool(self._client and not self._client.running)
+
+    def halt(self) -> None:
+        self._server.halt()
+        if self._client:
+            self._client.halt()
+
+    def connections(self) -> list[int]:
+        return [self._port, self._data_port]
+
+    def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
+        outcome = FlowOutcome(
+            bytes_delivered=0, retransmitted_packets=0, server=self._server.exit()
+        )
+        outcome.client = self._client.exit() if self._client else None
+        if failed := next((p for p in (self._client, self._server) if p and p.failed), None):
+            outcome.failure = failed.complaint("iperf3")
+        data = conversations.get(Key(self._src, self._dst, self._port, self._data_port))
+        acks = conversations.get(Key(self._dst, self._src, self._data_port, self._port))
+        if data and acks and data.first_sent_ns and acks.last_progress_ns:
+            outcome.start_ps = clock.scenario_ps(data.first_sent_ns)
+            outcome.bytes_delivered = min(acks.bytes, self._whole or acks.bytes)
+            outcome.retransmitted_packets = data.retransmitted
+            outcome.completed = outcome.bytes_delivered == self._whole
+            if outcome.completed or failed or self.flow.stop_ps:
+                outcome.finish_ps = clock.scenario_ps(acks.last_progress_ns)
+        return outcome
+
+    def _launch(self, host: str, role: str, options: list[str]) -> Program:
+        device = self.stage.lab.veth(self.stage.lab.fabric.hosts[host].port)
+        argv = [require("iperf3"), "-4", "--port", str(self._port), "--bind-dev", device, *options]
+        name = f"{self.flow.group}.{self._src}-{self._dst}.{role}"
+        return Program(self.stage, host, name, [*argv, "--forceflush"])

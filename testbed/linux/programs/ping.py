@@ -1,0 +1,61 @@
+"""Round-trip times, by ping."""
+
+import statistics
+
+from testbed.linux.agent.conversations import Conversations
+from testbed.linux.loop import Clock
+from testbed.linux.programs import outputs
+from testbed.linux.programs.driver import Driver
+from testbed.linux.programs.process import Program, Stage
+from testbed.model.commands import require
+from testbed.model.flows import Flow
+from testbed.model.measurement import FlowOutcome
+
+_SOME_UNANSWERED = 1
+
+
+class Ping(Driver):
+    def __init__(self, stage: Stage, flow: Flow) -> None:
+        super().__init__(stage, flow)
+        self._ping: Program | None = None
+
+    def start(self, clock: Clock) -> None:
+        flow, lab = self.flow, self.stage.lab
+        src, dst = flow.hosts
+        options = {
+            "-c": flow.exchanges,
+            "-i": f"{max(lab.wall_ns(flow.gap_ps) / 1e9, 0.001):.3f}",
+            "-W": f"{max(lab.wall_ns(flow.timeout_ps) / 1e9, 1):.3f}",
+            "-s": flow.message,
+            "-Q": flow.dscp << 2,
+            "-I": lab.veth(lab.fabric.hosts[src].port),
+            "-M": "do",
+        }
+        argv = [require("ping"), "-4", "-n", "-D", *(str(w) for o in options.items() for w in o)]
+        name = f"{flow.group}.{src}-{dst}.client"
+        self._ping = Program(self.stage, src, name, [*argv, str(lab.addresses[dst])])
+
+    def finished(self) -> bool:
+        return bool(self._ping and not self._ping.running)
+
+    def halt(self) -> None:
+        if self._ping:
+            self._ping.halt()
+
+    def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
+        if not self._ping:
+            return FlowOutcome()
+        replies = outputs.ping_replies(self._ping.stdout())
+        outcome = FlowOutcome(
+            client=self._ping.exit(), completed=len(replies) == self.flow.exchanges
+        )
+        outcome.bytes_delivered = len(replies) * self.flow.payload
+        if self._ping.failed and self._ping.exit_status != _SOME_UNANSWERED:
+            outcome.failure = self._ping.complaint("ping")
+        if replies:
+            (first_s, first_us), (last_s, _) = replies[0], replies[-1]
+            outcome.start_ps = clock.scenario_ps(int(first_s * 1e9 - first_us * 1e3))
+            outcome.finish_ps = clock.scenario_ps(int(last_s * 1e9))
+            times = [us / clock.time_scale for _, us in replies]
+            outcome.latencies_us = {"p50": statistics.median(times), "max": max(times)}
+        return outcome

@@ -1,0 +1,48 @@
+"""Finding free ports, and telling when a server listens."""
+
+import contextlib
+import json
+import socket
+from pathlib import Path
+
+from testbed.linux import namespaces
+from testbed.model.commands import output_of
+
+_LISTENING = {"tcp": "0A", "tcp6": "0A", "udp": "07", "udp6": "07"}
+_handed_out: set[int] = set()
+
+
+def free_port(namespace: str | None) -> int:
+    """One that is free now, and that no other program of this run has been given."""
+    for _ in range(1000):
+        with namespaces.inside(namespace), socket.socket() as probe:
+            probe.bind(("", 0))
+            port: int = probe.getsockname()[1]
+        if port not in _handed_out:
+            break
+    _handed_out.add(port)
+    return port
+
+
+def is_listening(namespace: str | None, port: int, address: str | None = None) -> bool:
+    """With `address`, not counting those bound to another."""
+    own = socket.inet_aton(address)[::-1].hex().upper() if address else ""
+    for table, state in _LISTENING.items():
+        with contextlib.suppress(FileNotFoundError), namespaces.inside(namespace):
+            for line in Path(f"/proc/thread-self/net/{table}").read_text().splitlines()[1:]:
+                _, local, _, actual_state, *_ = line.split()
+                bound, _, bound_port = local.partition(":")
+                suits = bound.endswith(own) or not bound.strip("0")
+                if suits and actual_state == state and int(bound_port, 16) == port:
+                    return True
+    return False
+
+
+def rdma_cm_is_listening(device: str, port: int) -> bool:
+    listed = json.loads(output_of(["rdma", "-j", "resource", "show", "cm_id"]) or "[]")
+    return any(
+        entry.get("ifname") == device
+        and entry.get("state") == "LISTEN"
+        and entry.get("src-addr", "").endswith(f":{port}")
+        for entry in listed
+    )

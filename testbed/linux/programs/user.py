@@ -1,0 +1,118 @@
+"""The user's own client and server."""
+
+import contextlib
+import pwd
+import re
+import sys
+from collections.abc import Sequence
+
+from testbed.linux import rxe
+from testbed.linux.agent.conversations import Conversations
+from testbed.linux.loop import Clock, now_ns
+from testbed.linux.processes import status_of
+from testbed.linux.programs.driver import Driver
+from testbed.linux.programs.process import Program, Stage
+from testbed.linux.programs.sockets import is_listening, rdma_cm_is_listening
+from testbed.model.commands import require
+from testbed.model.flows import Flow, UserProgram
+from testbed.model.measurement import FlowOutcome
+from testbed.model.wire import ECT
+
+_POLLS_ASLEEP = 5
+_SERVER_GRACE_NS = 10**9
+
+
+class UserCommand(Driver):
+    def __init__(self, stage: Stage, flow: Flow, servers: dict[tuple[str, str], Program]) -> None:
+        """Flows of one entry to one host share the server that `servers` holds for them."""
+        super().__init__(stage, flow)
+        assert flow.program
+        self._spec: UserProgram = flow.program
+        self._client: Program | None = None
+        self._server: Program | None = None
+        self._was_ready = not self._spec.server
+        self._polls_asleep = 0
+        if self._spec.server and flow.dst:
+            if (key := (flow.group, flow.dst)) not in servers:
+                name = f"{flow.group}.{flow.dst}.server"
+                servers[key] = self._launch(self._spec.server, flow.dst, flow.src, name)
+            self._server = servers[key]
+
+    def ready(self) -> bool:
+        self._was_ready = self._was_ready or bool(self._server and self._shows_ready(self._server))
+        return self._was_ready or bool(self._server and self._server.failed)
+
+    def start(self, clock: Clock) -> None:
+        if self._was_ready:
+            name = f"{self.flow.group}.{'-'.join(self.flow.hosts)}.client"
+            self._client = self._launch(self._spec.command, self.flow.src, self.flow.dst, name)
+            self.stage.loop.at(now_ns() + int(self._spec.timeout_s * 1e9), self.halt)
+
+    def finished(self) -> bool:
+        if not self._client or not self._client.ended_ns:
+            return not self._was_ready
+        # A server may be about to end by itself, with a status worth keeping.
+        lingering = self._server and self._server.running
+        return not lingering or now_ns() > self._client.ended_ns + _SERVER_GRACE_NS
+
+    def halt(self) -> None:
+        if self._client:
+            self._client.halt(timed_out=True)
+
+    def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
+        client, server = self._client, self._server
+        outcome = FlowOutcome(server=server.exit() if server else None)
+        if client and client.ended_ns:
+            outcome.client, outcome.completed = client.exit(), client.exit_status == 0
+            outcome.start_ps = clock.scenario_ps(client.started_ns)
+            outcome.finish_ps = min(clock.scenario_ps(client.ended_ns), clock.deadline_ps)
+        if client and client.failed:
+            outcome.failure = client.complaint(self._spec.command[0])
+        elif server and server.failed:
+            outcome.failure = server.complaint("the server")
+        elif not self._was_ready:
+            outcome.failure = f"the server on {self.flow.dst} never became ready: check 'ready'"
+        elif not outcome.completed:
+            remedy = "raise duration, or the entry's timeout"
+            outcome.failure = f"{self._spec.command[0]} on {self.flow.src} timed out: {remedy}"
+        return outcome
+
+    def _shows_ready(self, server: Program) -> bool:
+        spec, lab = self._spec, self.stage.lab
+        if spec.ready_output:
+            return spec.ready_output in server.stdout() or spec.ready_output in server.stderr()
+        if spec.ready_port:
+            return is_listening(
+                lab.namespace(server.host), spec.ready_port, str(lab.addresses[server.host])
+            ) or (spec.rdma and rdma_cm_is_listening(lab.rdma_device(server.host), spec.ready_port))
+        status = status_of(server.pid)
+        self._polls_asleep = self._polls_asleep + 1 if status and status.state == "S" else 0
+        return self._polls_asleep >= _POLLS_ASLEEP or server.exit_status == 0
+
+    def _launch(self, words: Sequence[str], host: str, peer: str | None, name: str) -> Program:
+        lab, caller = self.stage.lab, self.stage.caller
+        port = lab.fabric.hosts[host].port
+        values: dict[str, object] = {
+            "address": lab.addresses[host],
+            "peer": lab.addresses[peer or host],
+            "interface": lab.veth(port),
+            "gateway_mac": lab.fabric.opposite(port).mac.hex(":"),
+            "tos": self.flow.dscp << 2 | (ECT if self._spec.rdma else 0),
+            "python": sys.executable,
+        }
+        if self._spec.rdma:
+            values |= {"device": lab.rdma_device(host), "gid_index": rxe.gid_index(lab, host)}
+        # Other braces are the program's own business.
+        argv = [re.sub(r"{(\w+)}", lambda m: str(values.get(m[1], m[0])), word) for word in words]
+        as_caller = [require("setpriv"), f"--reuid={caller.uid}", f"--regid={caller.gid}"]
+        if self._spec.raw_sockets:
+            as_caller += ["--inh-caps=+net_raw", "--ambient-caps=+net_raw"]
+        environment, groups = {"PYTHONUNBUFFERED": "1"}, "--clear-groups"
+        with contextlib.suppress(KeyError):
+            user = pwd.getpwuid(caller.uid)
+            environment |= {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+            groups = "--init-groups"
+        # C programs would otherwise keep their 'ready' line in a buffer.
+        line_buffered = [require("stdbuf"), "-oL", "--"]
+        argv = [*as_caller, groups, "--", *line_buffered, *argv]
+        return Program(self.stage, host, name, argv, environment)

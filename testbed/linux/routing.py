@@ -1,0 +1,140 @@
+"""Brings a lab's links up, and gives it addresses and routes."""
+
+import socket
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+from pyroute2 import IPRoute
+
+from testbed.fabric.graph import Port, Switch
+from testbed.linux import namespaces
+from testbed.linux.lab import GATEWAY, Lab
+from testbed.model.commands import output_of
+from testbed.model.flows import Flow
+
+_ONLINK = 4
+_PERMANENT = 0x80
+_LOCAL_TABLE, _MAIN_TABLE = 255, 254
+_FIRST_TABLE = 0x7B000000
+_RULE_PRIORITY = 90  # ahead of the rules that VPNs and container engines add
+_LOCK_RTO_MIN = 1 << 13
+_RTO_MIN_MS = (200, 30_000)
+# One key hashes for all namespaces, so each tier hashes other fields lest its choice repeat the
+# last tier's. All have both addresses and the source port.
+_HASH_FIELDS = (0x37, 0x33, 0x17, 0x13)
+
+
+def route(lab: Lab, flows: Sequence[Flow], seed: int) -> None:
+    rto_ms = lab.wall_ns(max(flow.timeout_ps for flow in flows)) // 10**6
+    metrics = {"lock": _LOCK_RTO_MIN, "rto_min": min(max(rto_ms, _RTO_MIN_MS[0]), _RTO_MIN_MS[1])}
+    for name, ports in lab.ports_by_namespace.items():
+        with namespaces.inside(name), IPRoute() as netlink:
+            if name:
+                netlink.link("set", index=socket.if_nametoindex("lo"), state="up")
+            for port in ports:
+                _bring_up(lab, netlink, port)
+            if switch := lab.fabric.switches.get(ports[0].node):
+                _route_switch(lab, netlink, switch, seed)
+            else:
+                for port in ports:
+                    _route_host(lab, netlink, port, metrics)
+    if lab.rdma_hosts:
+        _steer_rdma_hosts(lab, flows)
+
+
+def _index(lab: Lab, port: Port) -> int:
+    return socket.if_nametoindex(lab.veth(port))
+
+
+def _bring_up(lab: Lab, netlink: Any, port: Port) -> None:
+    netlink.link("set", index=socket.if_nametoindex(lab.wire(port)), state="up")
+    netlink.link("set", index=_index(lab, port), state="up")
+
+
+def _meet_neighbour(lab: Lab, netlink: Any, port: Port) -> None:
+    mac = lab.fabric.opposite(port).mac.hex(":")
+    netlink.neigh("add", ifindex=_index(lab, port), dst=GATEWAY, lladdr=mac, state=_PERMANENT)
+
+
+def _route_switch(lab: Lab, netlink: Any, switch: Switch, seed: int) -> None:
+    namespaces.sysctl("net/ipv4/fib_multipath_hash_policy").write_text("3")
+    fields = _HASH_FIELDS[_tier(lab, switch) % len(_HASH_FIELDS)]
+    namespaces.sysctl("net/ipv4/fib_multipath_hash_fields").write_text(str(fields))
+    if (key := namespaces.sysctl("net/ipv4/fib_multipath_hash_seed")).exists():
+        key.write_text(str(zlib.crc32(f"{seed} {switch.name}".encode()) >> 1 | 1))
+    for port in switch.ports:
+        _meet_neighbour(lab, netlink, port)
+    for host, address in lab.addresses.items():
+        hops = [
+            {"gateway": GATEWAY, "oif": _index(lab, port), "flags": _ONLINK}
+            for port in lab.fabric.next_hops(switch.name, host)
+        ]
+        netlink.route("add", dst=f"{address}/32", multipath=hops)
+    # A switch forwards and is otherwise silent: ICMP errors would be packets that nobody sent.
+    netlink.rule("add", priority=_RULE_PRIORITY, iifname="lo", action="blackhole")
+
+
+def _tier(lab: Lab, switch: Switch) -> int:
+    edges = {host.port.peer for host in lab.fabric.hosts.values()}
+    nodes, tier = {switch.name}, 0
+    while not nodes & edges:
+        nodes = {port.peer for node in nodes for port in lab.fabric.switches[node].ports}
+        tier += 1
+    return tier
+
+
+def _route_host(lab: Lab, netlink: Any, port: Port, metrics: dict[str, int]) -> None:
+    index, address = _index(lab, port), str(lab.addresses[port.node])
+    netlink.addr("add", index=index, address=address, prefixlen=32)
+    _meet_neighbour(lab, netlink, port)
+    table = _MAIN_TABLE
+    if port.node in lab.rdma_hosts:
+        # While the address is in the local table, its neighbours here reach it through loopback.
+        local = {"dst": f"{address}/32", "oif": index, "type": "local", "scope": "host"}
+        netlink.route("del", table=_LOCAL_TABLE, proto="kernel", **local)
+        netlink.route("add", table=_arrival_table(lab), **local)
+        table = _departure_table(lab, port.node)
+    hop = {"gateway": GATEWAY, "oif": index, "flags": _ONLINK}
+    netlink.route("add", dst=str(lab.block), table=table, metrics=metrics, **hop)
+
+
+def _arrival_table(lab: Lab) -> int:
+    return _FIRST_TABLE + lab.journal.slot * lab.block.num_addresses
+
+
+def _departure_table(lab: Lab, host: str) -> int:
+    return _arrival_table(lab) + 1 + lab.fabric.hosts[host].index
+
+
+def _steer_rdma_hosts(lab: Lab, flows: Sequence[Flow]) -> None:
+    """Rules that force these hosts' packets through the fabric, though they share a namespace."""
+
+    def leave_by(host: str) -> list[str]:
+        return ["table", str(_departure_table(lab, host))]
+
+    bound, unbound = [], {}
+    for host in sorted(lab.rdma_hosts):
+        veth = lab.veth(lab.fabric.hosts[host].port)
+        bound += [
+            ["iif", veth, "table", str(_arrival_table(lab))],
+            ["from", str(lab.addresses[host]), "iif", "lo", *leave_by(host)],
+            ["oif", veth, *leave_by(host)],
+        ]
+    # A program that binds no address is taken for the first host that talks to its destination.
+    for flow in (flow for flow in flows if flow.program and flow.dst):
+        for near, far in (flow.hosts, flow.hosts[::-1]):
+            if near in lab.rdma_hosts and far not in unbound:
+                unbound[far] = ["to", str(lab.addresses[far]), "iif", "lo", *leave_by(near)]
+    no_way_out = [["to", str(lab.block), "unreachable"]]
+    rules = [
+        ["priority", str(priority), *rule]
+        for priority, group in enumerate((bound, [*unbound.values()], no_way_out), _RULE_PRIORITY)
+        for rule in group
+    ]
+    for rule in rules:
+        lab.journal.record("rule", rule)
+    output_of(["ip", "-batch", "-"], stdin="".join(f"rule add {' '.join(r)}\n" for r in rules))
+    if any(flow.program and lab.rdma_hosts.intersection(flow.hosts) for flow in flows):
+        # Outside the local table, bind() no longer knows the addresses.
+        lab.journal.set_sysctl("net/ipv4/ip_nonlocal_bind", "1")

@@ -1,0 +1,1 @@
+"""Queueing: the tc tree of each port, its read-back and its counters."""

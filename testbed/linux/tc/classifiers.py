@@ -1,0 +1,70 @@
+"""The filters that give each packet its priority, and its VLAN tag where PCP is used."""
+
+from collections.abc import Iterator, Mapping
+
+from testbed.linux.lab import Lab
+from testbed.linux.tc.elements import Filter, scheduler_handle
+from testbed.linux.tc.queues import PortQueues
+from testbed.model import pause
+from testbed.model.wire import ECT, ROCE_PORT
+
+_ANY = "u32 match u32 0 0"
+
+
+def switch_filters(lab: Lab, queues: PortQueues) -> Iterator[Filter]:
+    device, trusts_pcp = lab.veth(queues.port), queues.port.qos.trust == "pcp"
+
+    def enter(priority: int) -> tuple[str, ...]:
+        # The mark carries the priority to the egress port's tagging filter.
+        choose = f"skbedit priority {queues.class_of(priority)} mark {priority}"
+        return choose, _onto_the_wire(lab, queues)
+
+    if trusts_pcp:
+        for priority in queues.priorities:
+            match = f"flower vlan_prio {priority}"
+            yield Filter(device, "ingress", 1, match, enter(priority), "802.1q")
+            match = f"u32 match mark {priority} 7"
+            yield Filter(device, "egress", 1, match, (_tag(priority),), "ip")
+    else:
+        for match, priority in _dscp_matches(queues):
+            yield Filter(device, "ingress", 1, match, enter(priority))
+    yield Filter(device, "ingress", 2, _ANY, enter(0))
+
+
+def host_filters(lab: Lab, queues: PortQueues, stamps: Mapping[str, int]) -> Iterator[Filter]:
+    """`stamps` gives, by destination prefix, the DSCP for packets that have none."""
+    device, tags = lab.veth(queues.port), queues.port.qos.trust == "pcp"
+
+    def leave(priority: int) -> tuple[str, ...]:
+        return f"skbedit priority {queues.class_of(priority)}", *[_tag(priority)] * tags
+
+    yield Filter(device, "ingress", 1, _ANY, (_onto_the_wire(lab, queues),))
+    bypass = (f"skbedit priority {scheduler_handle(0)}",)
+    yield Filter(device, "egress", 1, f"u32 match u16 {pause.ETHERTYPE:#x} 0xffff at -2", bypass)
+    for prefix, dscp in stamps.items():
+        unmarked = f"u32 match ip dsfield 0 0xfc match ip dst {prefix}"
+        roce = f"{unmarked} match ip protocol 17 0xff match ip dport {ROCE_PORT} 0xffff"
+        for match, tos, bits in ((roce, dscp << 2 | ECT, 0xFF), (unmarked, dscp << 2, 0xFC)):
+            stamp = f"pedit munge offset 1 u8 set {tos:#x} retain {bits:#x}", "csum ip4h"
+            actions = (*stamp, *leave(queues.port.qos.dscp_priorities[dscp]))
+            yield Filter(device, "egress", 2, match, actions, "ip")
+    for match, priority in _dscp_matches(queues):
+        yield Filter(device, "egress", 3, match, leave(priority))
+    yield Filter(device, "egress", 4, _ANY, leave(0))
+
+
+def _dscp_matches(queues: PortQueues) -> Iterator[tuple[str, int]]:
+    """The exceptions, then the rule that a DSCP's top three bits are its priority."""
+    for dscp, priority in enumerate(queues.port.qos.dscp_priorities):
+        if priority != dscp // 8 and priority in queues.priorities:
+            yield f"u32 match ip dsfield {dscp << 2:#x} 0xfc", priority
+    for priority in filter(None, queues.priorities):
+        yield f"u32 match ip dsfield {priority << 5:#x} 0xe0", priority
+
+
+def _onto_the_wire(lab: Lab, queues: PortQueues) -> str:
+    return f"mirred egress redirect dev {lab.wire(queues.port)}"
+
+
+def _tag(priority: int) -> str:
+    return f"vlan push id 0 priority {priority}"

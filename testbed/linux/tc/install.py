@@ -1,0 +1,76 @@
+"""Plans every port's tc tree, installs it, and checks that the kernel has what was asked."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from testbed.linux import namespaces
+from testbed.linux.lab import Lab
+from testbed.linux.tc import classifiers, queues
+from testbed.linux.tc.elements import Element, Qdisc
+from testbed.linux.tc.queues import PortQueues
+from testbed.linux.tc.readback import verify
+from testbed.model.commands import output_of
+from testbed.model.flows import Flow
+from testbed.model.pause import PRIORITIES
+
+
+@dataclass(frozen=True)
+class TcPlan:
+    queues: dict[str, PortQueues]  # by port
+    elements: dict[str | None, list[Element]]  # by namespace
+
+    def script(self, namespace: str | None) -> str:
+        return "".join(f"{line}\n" for e in self.elements[namespace] for line in e.commands())
+
+
+def plan(lab: Lab, flows: Sequence[Flow], peek: bool) -> TcPlan:
+    """Only priorities that the traffic can reach get queues, since each costs time to build."""
+    fabric = lab.fabric
+    dscps = {host: {0} for host in fabric.hosts}
+    busy: dict[str, set[int]] = {host: set() for host in fabric.hosts}
+    for flow in flows:
+        for host in flow.hosts:
+            own = set(range(64)) if flow.program else {flow.dscp}
+            busy[host] |= {fabric.hosts[host].port.qos.dscp_priorities[dscp] for dscp in own}
+            nic = fabric.hosts[host].nic
+            dscps[host] |= own | ({nic.cnp_dscp} if nic.congestion_control else set())
+    anywhere = set().union(*dscps.values())
+    maps = {port.qos.dscp_priorities for port in fabric.ports.values()}
+    in_switches = {0} | {priorities[dscp] for priorities in maps for dscp in anywhere}
+    if any(flow.program for flow in flows):
+        in_switches = set(PRIORITIES)
+    planned = {}
+    for name, port in fabric.ports.items():
+        if port.node in fabric.hosts:
+            reached = {0} | {port.qos.dscp_priorities[dscp] for dscp in dscps[port.node]}
+            planned[name] = PortQueues.of_host(port, reached, busy[port.node])
+        else:
+            planned[name] = PortQueues.of_switch(port, in_switches)
+    elements = {
+        namespace: [e for port in ports for e in _tree(lab, planned[port.name], flows, peek)]
+        for namespace, ports in lab.ports_by_namespace.items()
+    }
+    return TcPlan(planned, elements)
+
+
+def install(tc: TcPlan) -> None:
+    for namespace, elements in tc.elements.items():
+        with namespaces.inside(namespace):
+            output_of(["tc", "-batch", "-"], stdin=tc.script(namespace))
+            verify(elements)
+
+
+def _tree(lab: Lab, own: PortQueues, flows: Sequence[Flow], peek: bool) -> Iterator[Element]:
+    port = own.port
+    yield from queues.egress(lab, own, peek)
+    yield queues.wire(lab, port)
+    yield Qdisc(lab.veth(port), "ffff:fff1", "ffff:", "clsact")
+    if port.node in lab.fabric.switches:
+        yield from classifiers.switch_filters(lab, own)
+        return
+    stamps = {}
+    for flow in flows:
+        if flow.program and flow.dscp and port.node in flow.hosts:
+            peers = [lab.addresses[host] for host in flow.hosts if host != port.node]
+            stamps[str(peers[0] if peers else lab.block)] = flow.dscp
+    yield from classifiers.host_filters(lab, own, stamps)

@@ -1,0 +1,101 @@
+"""Reads the current namespace's tc state, and compares it with what was asked for."""
+
+import json
+import math
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from testbed.linux.tc.elements import Element, Filter, HtbClass, Qdisc
+from testbed.model.commands import output_of
+from testbed.model.errors import LabFailure
+
+_RATE_UNITS = {"": 1, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+_ACTION = re.compile(r"action order \d+:\s+(\w+)(.*)")
+
+
+def qdiscs(devices: Collection[str] | None = None) -> dict[tuple[str, str], dict[str, Any]]:
+    """With their options and counters, by device and handle."""
+    shown = output_of(["tc", "-s", "-d", "-j", "qdisc", "show"])
+    listed = json.loads(shown)
+    return {(q["dev"], q["handle"]): q for q in listed if devices is None or q["dev"] in devices}
+
+
+def verify(elements: Sequence[Element]) -> None:
+    differences = [
+        *_qdisc_differences([e for e in elements if isinstance(e, Qdisc)]),
+        *_class_differences([e for e in elements if isinstance(e, HtbClass)]),
+        *_filter_differences([e for e in elements if isinstance(e, Filter)]),
+    ]
+    if differences:
+        raise LabFailure(
+            "the kernel's tc tree is not what was asked: " + "; ".join(differences[:5])
+        )
+
+
+def _qdisc_differences(wanted: list[Qdisc]) -> Iterator[str]:
+    present = qdiscs()
+    for qdisc in wanted:
+        found = present.get((qdisc.device, qdisc.handle), {})
+        actual = {"kind": found.get("kind"), "parent": found.get("parent", "root")}
+        actual |= found.get("options", {})
+        for key, value in {"kind": qdisc.kind, "parent": qdisc.parent, **qdisc.expected}.items():
+            if not _same(value, actual.get(key)):
+                yield f"{qdisc.device} qdisc {qdisc.handle} has {key} {actual.get(key)}, not {value}"
+
+
+def _class_differences(wanted: list[HtbClass]) -> Iterator[str]:
+    devices = list(dict.fromkeys(c.device for c in wanted))
+    shown = _show_each([f"class show dev {device}" for device in devices])
+    lines = {
+        (device, line.split()[2]): line
+        for device, text in zip(devices, shown, strict=True)
+        for line in text.splitlines()
+        if line.startswith("class htb")
+    }
+    for htb in wanted:
+        line = lines.get((htb.device, htb.classid), "")
+        expected = {"rate": htb.rate_bps, "ceil": htb.ceil_bps, "overhead": htb.overhead}
+        if " leaf " in line:
+            expected |= {"prio": htb.rank, "quantum": htb.quantum}
+        for key, value in expected.items():
+            found = re.search(rf" {key} (\d+)([KMGT]?)", line)
+            actual = int(found[1]) * _RATE_UNITS[found[2]] if found else None
+            if not _same(float(value), actual):
+                yield f"{htb.device} class {htb.classid} has {key} {actual}, not {value}"
+
+
+def _filter_differences(wanted: list[Filter]) -> Iterator[str]:
+    chains: dict[str, list[str]] = {}
+    for rule in sorted(wanted, key=lambda rule: rule.preference):
+        chain = chains.setdefault(f"dev {rule.device} {rule.direction}", [])
+        chain += (_essence(*action.split(" ", 1)) for action in rule.actions)
+    shown = _show_each([f"filter show {place}" for place in chains])
+    for (place, expected), text in zip(chains.items(), shown, strict=True):
+        actual = [_essence(kind, rest) for kind, rest in _ACTION.findall(text)]
+        if sorted(actual) != sorted(expected):
+            yield f"the filters of {place} do {actual}, not {expected}"
+
+
+def _essence(kind: str, arguments: str) -> str:
+    """An action's kind, with the priority that it sets or the device that it sends to."""
+    detail = re.search(r"(?:priority|dev|device) ([\w:]+)", arguments)
+    return f"{kind} {detail[1]}" if detail else kind
+
+
+def _show_each(commands: list[str]) -> list[str]:
+    """One tc for all of them. Showing loopback's qdisc marks where each answer ends."""
+    script = "".join(f"{command}\nqdisc show dev lo\n" for command in commands)
+    return re.split(
+        r"^qdisc .*$", output_of(["tc", "-d", "-batch", "-"], stdin=script), flags=re.M
+    )[:-1]
+
+
+def _same(expected: object, actual: object) -> bool:
+    if isinstance(expected, dict):
+        return isinstance(actual, dict) and all(
+            _same(v, actual.get(k)) for k, v in expected.items()
+        )
+    if isinstance(expected, float) and isinstance(actual, int | float):
+        return math.isclose(expected, actual, rel_tol=2e-3)  # tc prints four digits at worst
+    return expected == actual

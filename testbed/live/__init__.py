@@ -1,0 +1,1 @@
+"""Joins the engine to Linux and to the wall clock."""

@@ -1,0 +1,97 @@
+"""The engine's NICs on a lab's veths, which carry all synthetic traffic."""
+
+import contextlib
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from testbed.engine import codec
+from testbed.engine.nic import Nic
+from testbed.engine.workload import Workload
+from testbed.linux import namespaces
+from testbed.linux.lab import Lab
+from testbed.linux.loop import Clock, Loop, now_ns
+from testbed.linux.tap import Tap, attach_filter
+from testbed.live.socket_port import SocketPort
+from testbed.model.flows import Flow
+from testbed.model.measurement import FlowOutcome
+from testbed.model.wire import ROCE_PORT
+
+_IPV4 = 0x0800
+_HEADERS = 96
+_SLOTS = 2048
+_ACCEPT_NOTHING = [(0x06, 0, 0, 0)]
+
+
+@dataclass
+class NicReport:
+    flows: dict[int, FlowOutcome]
+    counters: dict[str, dict[str, int]]
+    worst_lag_ns: int
+    missed_frames: int
+
+
+class LiveNics:
+    def __init__(self, lab: Lab, flows: Sequence[Flow], seed: int, loop: Loop) -> None:
+        addresses = {host: int(address) for host, address in lab.addresses.items()}
+        self._workload = Workload(lab.fabric, flows, addresses, seed)
+        self._clock: Clock | None = None
+        self._worst_lag_ns = 0
+        self._ports: list[SocketPort] = []
+        self._taps: list[Tap] = []
+        self._sinks: list[socket.socket] = []
+        for name, nic in self._workload.nics.items():
+            port = nic.host.port
+            with namespaces.inside(lab.namespace(name)):
+                ports = [SocketPort(lab, port, q, loop, self._lagged) for q in nic.queues.values()]
+                tap = Tap(lab.wire(port), _HEADERS, _SLOTS, _IPV4)
+                if name not in lab.rdma_hosts:
+                    self._sinks.append(_sink())
+            loop.watch(tap.fileno(), partial(self._receive, nic, tap, ports))
+            self._ports += ports
+            self._taps.append(tap)
+
+    def start(self, clock: Clock) -> None:
+        self._clock = clock
+        for port in self._ports:
+            port.start(clock)
+
+    def finished(self) -> bool:
+        return self._workload.finished()
+
+    def halt(self) -> None:
+        self._clock = None
+
+    def report(self) -> NicReport:
+        return NicReport(
+            self._workload.outcomes(),
+            {name: dict(nic.counters) for name, nic in self._workload.nics.items()},
+            self._worst_lag_ns,
+            sum(tap.missed() for tap in self._taps),
+        )
+
+    def _receive(self, nic: Nic, tap: Tap, ports: list[SocketPort]) -> None:
+        for at_ns, _, _, _, frame in tap.read():
+            if not self._clock or (now := self._clock.scenario_ps(at_ns)) > self._clock.deadline_ps:
+                continue
+            with contextlib.suppress(codec.MalformedFrame):  # from a user's program
+                if packet := codec.decode(frame):
+                    nic.receive(packet, now)
+            for port in ports:
+                port.pump(now)
+            self._lagged(now_ns() - at_ns)
+
+    def _lagged(self, late_ns: int) -> None:
+        # Freezing the fabric at the deadline holds everything up, and harms nothing.
+        if late_ns > self._worst_lag_ns and self._clock:
+            overtime_ns = max(now_ns() - self._clock.wall_ns(self._clock.deadline_ps), 0)
+            self._worst_lag_ns = max(self._worst_lag_ns, late_ns - overtime_ns)
+
+
+def _sink() -> socket.socket:
+    """Keeps the host's own stack from answering RoCE with 'port unreachable'."""
+    sink = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    attach_filter(sink, _ACCEPT_NOTHING)
+    sink.bind(("", ROCE_PORT))
+    return sink

@@ -1,0 +1,114 @@
+"""Chooses the time scale, and judges afterwards whether the machine kept up with it."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from testbed.fabric.graph import Fabric, Port
+from testbed.fabric.headroom import standard_response_ps
+from testbed.linux.agent.timeliness import Timeliness
+from testbed.model.flows import Flow
+from testbed.model.measurement import Measurement
+from testbed.model.units import MAX_TIME_SCALE, MICROSECOND, SECOND
+from testbed.model.wire import FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
+
+SLOWEST_WALL_BPS = 8000  # tc keeps whole bytes a second, which is then good to 0.05%
+
+# Carrying one packet over one link costs about as much as this many turns of the loop below.
+_TURNS_PER_HOP = 900
+_TURNS = 20_000
+_CPU_SHARE = 0.6
+_WORST_WAKE_UP_PS = 8 * 10**9  # what a busy machine may add to a real-time process
+_MOST_IDLE_SHARE = 0.02
+_MOST_FORWARDING_SHARE = 0.1
+_STEPS = (10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100)
+
+
+def tolerance_ps(fabric: Fabric) -> int:
+    """How late anything may be: the time that IEEE allows the fastest port to obey a pause."""
+    return min(
+        max(standard_response_ps(port.rate_bps), 2 * _frame_ps(port))
+        for port in fabric.ports.values()
+    )
+
+
+def largest_scale(fabric: Fabric) -> int:
+    slowest = min(port.rate_bps for port in fabric.ports.values())
+    return min(slowest // SLOWEST_WALL_BPS, MAX_TIME_SCALE)
+
+
+def automatic_scale(fabric: Fabric, flows: Sequence[Flow]) -> int:
+    by_load = _peak_hops_per_second(fabric, flows) * _seconds_per_hop() / _CPU_SHARE
+    by_jitter = _WORST_WAKE_UP_PS / tolerance_ps(fabric)
+    return min(_round_up(max(by_load, by_jitter)), largest_scale(fabric))
+
+
+def better_scale(fabric: Fabric, untrusted: Measurement, automatic: int) -> int:
+    scale = untrusted.time_scale
+    if 2 * scale <= automatic:
+        return automatic  # The lag of a swamped machine is only its backlog, and says no more.
+    needed = 1.5 * untrusted.worst_lag_ps / tolerance_ps(fabric)
+    return min(_round_up(scale * min(max(needed, 2), 8)), largest_scale(fabric))
+
+
+def _round_up(scale: float) -> int:
+    """Up to a number that is easy to type."""
+    unit = 10 ** math.floor(math.log10(max(scale, 1))) / 10
+    rounded = next(step * unit for step in _STEPS if step * unit >= scale)
+    return math.ceil(rounded)
+
+
+def doubts(fabric: Fabric, time_scale: int, timeliness: Timeliness) -> list[str]:
+    def microseconds(wall_ns: float) -> float:
+        return wall_ns / 1000 / time_scale
+
+    found = []
+    lag, tolerance = microseconds(timeliness.worst_lag_ns), tolerance_ps(fabric) / MICROSECOND
+    if lag > tolerance:
+        found.append(f"the machine fell {lag:.3g} us behind, where {tolerance:.3g} us is tolerable")
+    if timeliness.missed_sightings:
+        found.append(f"packet sockets overflowed, and missed {timeliness.missed_sightings} frames")
+    if timeliness.worst_idle_share > _MOST_IDLE_SHARE:
+        found.append(
+            f"a link with packets waiting lost {timeliness.worst_idle_share:.0%} of its time"
+        )
+    forwarding = microseconds(timeliness.forwarding_ns / max(timeliness.forwarded, 1))
+    hop = min(port.delay_ps + _frame_ps(port) for port in fabric.ports.values()) / MICROSECOND
+    if forwarding > hop * _MOST_FORWARDING_SHARE:
+        found.append(f"Linux added {forwarding:.3g} us to each hop of {hop:.3g} us")
+    return found
+
+
+def _frame_ps(port: Port) -> int:
+    return transmission_ps(port.largest_frame + FRAME_OVERHEAD, port.rate_bps)
+
+
+def _seconds_per_hop() -> float:
+    def once() -> float:
+        table: dict[int, int] = {}
+        began = time.perf_counter()
+        for turn in range(_TURNS):
+            table[turn & 255] = turn * 3
+        return time.perf_counter() - began
+
+    return min(once() for _ in range(3)) / _TURNS * _TURNS_PER_HOP
+
+
+def _peak_hops_per_second(fabric: Fabric, flows: Sequence[Flow]) -> float:
+    """With every flow as fast as the links allow, and no flow control to hold any back."""
+    offered: Counter[str] = Counter()
+    smallest: dict[str, int] = {}
+    for flow in flows:
+        if flow.dst is None or flow.exchanges:
+            continue
+        size = min(flow.payload, flow.message or flow.payload) + ROCE_HEADERS + FRAME_OVERHEAD
+        rate = min(flow.rate_bps or math.inf, fabric.hosts[flow.src].port.rate_bps)
+        for step in fabric.hops(flow.src, flow.dst):
+            for port in step:
+                offered[port.name] += int(rate / len(step))
+                smallest[port.name] = min(smallest.get(port.name, size), size)
+    return sum(
+        SECOND / transmission_ps(smallest[name], min(max(rate, 1), fabric.ports[name].rate_bps))
+        for name, rate in offered.items()
+    )

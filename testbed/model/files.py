@@ -1,0 +1,26 @@
+"""Making output files and folders that belong to the caller."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import BinaryIO
+
+from testbed.model.caller import Caller
+
+
+def create_file(path: Path, owner: Caller) -> BinaryIO:
+    """Fails if anything has that name, so root never follows a planted link."""
+    file = path.open("xb")
+    with contextlib.suppress(PermissionError):  # Some mounts, such as NFS, refuse.
+        os.fchown(file.fileno(), owner.uid, owner.gid)
+    return file
+
+
+def create_folders(path: Path, owner: Caller) -> list[Path]:
+    """Gives the folders that had to be made, innermost first."""
+    missing = [folder for folder in (path, *path.parents) if not folder.exists()]
+    for folder in reversed(missing):
+        folder.mkdir(exist_ok=True)
+        with contextlib.suppress(PermissionError):
+            os.chown(folder, owner.uid, owner.gid, follow_symlinks=False)
+    return missing

@@ -1,0 +1,48 @@
+"""What one host sends to another."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["roce", "rxe", "iperf3", "ping", "exec"]
+Verb = Literal["write", "read", "send"]
+
+
+@dataclass(frozen=True)
+class UserProgram:
+    command: tuple[str, ...]
+    server: tuple[str, ...] | None
+    ready_port: int | None
+    ready_output: str | None
+    rdma: bool
+    raw_sockets: bool
+    timeout_s: float
+
+
+@dataclass(frozen=True)
+class Flow:
+    index: int
+    group: str
+    kind: Kind
+    src: str
+    dst: str | None
+    dscp: int
+    start_ps: int = 0
+    stop_ps: int | None = None
+    size: int | None = None
+    verb: Verb = "write"
+    qps: int = 1
+    rate_bps: int | None = None
+    message: int | None = None
+    gap_ps: int = 0
+    exchanges: int | None = None  # of a latency test: ping, or perftest's
+    payload: int = 0  # of a full packet
+    timeout_ps: int = 0
+    program: UserProgram | None = None
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        return (self.src,) if self.dst is None else (self.src, self.dst)
+
+    @property
+    def uses_rxe(self) -> bool:
+        return self.kind == "rxe" or bool(self.program and self.program.rdma)

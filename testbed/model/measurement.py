@@ -1,0 +1,112 @@
+"""What a backend measured, in scenario units, before anything is concluded from it."""
+
+from dataclasses import dataclass, field
+
+DROP_CAUSES = ("buffer", "headroom", "loss", "link_down", "watchdog", "mtu", "no_route")
+
+NIC_COUNTERS = (
+    "np_ecn_marked_roce_packets",
+    "np_cnp_sent",
+    "rp_cnp_handled",
+    "rp_cnp_ignored",
+    "out_of_sequence",
+    "packet_seq_err",
+    "local_ack_timeout_err",
+    "duplicate_request",
+)
+RXE_COUNTERS = (
+    "sent_pkts",
+    "rcvd_pkts",
+    "duplicate_request",
+    "out_of_seq_request",
+    "rcvd_seq_err",
+    "rcvd_rnr_err",
+    "send_rnr_err",
+    "completer_retry_err",
+    "retry_exceeded_err",
+    "send_err",
+)
+
+
+@dataclass
+class QueueCounts:
+    """One priority of one port."""
+
+    tx_bytes: int = 0
+    rx_bytes: int = 0
+    drops: dict[str, int] = field(default_factory=dict)
+    ecn_marks: int = 0
+    pause_tx: int = 0
+    pause_rx: int = 0
+    paused_ps: int = 0
+    peak_queue_bytes: int | None = None
+    peak_ingress_bytes: int | None = None
+
+
+@dataclass
+class PortCounts(QueueCounts):
+    priorities: dict[int, QueueCounts] = field(default_factory=dict)
+    firsts_ps: dict[str, int] = field(default_factory=dict)  # when each kind of event began
+
+
+@dataclass
+class Crossing:
+    """The packets of one conversation that entered one switch by one port."""
+
+    src: str | None
+    dst: str | None
+    ingress: str
+    egress: str | None
+    priority: int
+    dscp: int
+    tagged: bool
+    roce: bool
+    connection: int  # the destination's queue pair for RoCE, else its port
+    flow: int | None = None
+    packets: int = 0
+    dropped: int = 0
+
+
+@dataclass
+class ProgramExit:
+    host: str
+    exit_status: int | None  # None: we stopped it
+    timed_out: bool
+    stdout: str
+    stderr: str
+
+
+@dataclass
+class FlowOutcome:
+    start_ps: int | None = None
+    finish_ps: int | None = None
+    completed: bool = False
+    bytes_delivered: int | None = None
+    retransmitted_packets: int | None = None
+    failure: str | None = None
+    latencies_us: dict[str, float] = field(default_factory=dict)
+    client: ProgramExit | None = None
+    server: ProgramExit | None = None
+
+
+@dataclass
+class Measurement:
+    end_ps: int = 0
+    packets_sent: int = 0
+    packets_delivered: int = 0
+    packets_in_flight: int = 0
+    retransmitted_packets: int = 0
+    ports: dict[str, PortCounts] = field(default_factory=dict)
+    peak_buffer_bytes: dict[str, int] = field(default_factory=dict)
+    crossings: list[Crossing] = field(default_factory=list)
+    flows: dict[int, FlowOutcome] = field(default_factory=dict)
+    hosts: dict[str, dict[str, int]] = field(default_factory=dict)
+    capture_gaps: dict[str, int] = field(default_factory=dict)
+
+    time_scale: int = 1
+    worst_lag_ps: int = 0
+    doubts: list[str] = field(default_factory=list)  # why the run is untrusted
+    suggested_time_scale: int | None = None
+    approximations: list[str] = field(default_factory=list)
+    kernel: str = ""
+    versions: dict[str, str] = field(default_factory=dict)

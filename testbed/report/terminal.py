@@ -1,0 +1,167 @@
+"""The report in a terminal: the verdict, then why, then the figures."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from testbed.model.units import about_size
+
+Results = Mapping[str, Any]
+
+_MOST_PORTS = 12
+_MOST_FINDINGS = 12
+_SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
+_STATUSES = {0: ("PASSED", "green"), 1: ("FAILED", "red"), 4: ("UNTRUSTED", "yellow")}
+
+
+def render(results: Results) -> RenderableType:
+    """An untrusted run shows none of its figures."""
+    parts = [_verdict(results), _findings(results)]
+    if results["run"]["trusted"]:
+        parts += [_expectations(results), _traffic(results), _ports(results), _totals(results)]
+    spaced = (piece for part in (*parts, _footer(results)) if part for piece in (part, ""))
+    return Group(*list(spaced)[:-1])
+
+
+def _verdict(results: Results) -> RenderableType:
+    word, colour = _STATUSES[results["run"]["exit_status"]]
+    totals, case = results["totals"], results["scenario"]["case"]
+    if not results["run"]["trusted"]:
+        summary = "the machine did not keep up, so there are no figures to show"
+    elif totals["drops"]:
+        worst = max(results["ports"], key=lambda name: results["ports"][name]["drops"])
+        share = "all" if results["ports"][worst]["drops"] == totals["drops"] else "most"
+        summary = f"NOT LOSSLESS: {totals['drops']:,} packets dropped, {share} at {worst}"
+    elif not totals["lossless"]:
+        summary = "NOT LOSSLESS: tc dropped nothing, but hardware would have"
+    else:
+        summary = f"LOSSLESS: 0 drops in {totals['packets_sent']:,} packets"
+    name = results["scenario"]["name"] + (f" ({case})" if case else "")
+    return Text.assemble((f" {word} ", f"bold reverse {colour}"), f" {name}: ", (summary, "bold"))
+
+
+def _findings(results: Results) -> RenderableType | None:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    for finding in results["findings"][:_MOST_FINDINGS]:
+        allowed = " (allowed)" * (finding["code"] in results["scenario"]["allow"])
+        severity = Text(finding["severity"], _SEVERITY_STYLES[finding["severity"]])
+        title = (f"{finding['code']}{allowed}: ", "bold")
+        table.add_row(severity, Text.assemble(title, finding["message"]))
+    if (more := len(results["findings"]) - _MOST_FINDINGS) > 0:
+        table.add_row("", f"and {more} more in results.json")
+    return table if table.row_count else None
+
+
+def _expectations(results: Results) -> RenderableType | None:
+    table = Table.grid(padding=(0, 2))
+    for judged in results["expectations"]:
+        mark = Text("ok", "green") if judged["passed"] else Text("FAIL", "bold red")
+        values = (judged[key] for key in ("value", "other_value") if key in judged)
+        seen = " against ".join("null" if value is None else _number(value) for value in values)
+        table.add_row(mark, Text(judged["expression"], overflow="fold"), Text(seen, "dim"))
+    return table if table.row_count else None
+
+
+def _traffic(results: Results) -> RenderableType:
+    rows = [
+        {
+            "Traffic": name,
+            "Kind": group["kind"],
+            "Done": f"{group['completed']}/{group['flows']}",
+            "Delivered": _size(group["bytes_delivered"]),
+            "Goodput Gb/s": _number(group["goodput_gbps"]),
+            "FCT p50 us": _number(group["fct_us_p50"]),
+            "FCT max us": _number(group["fct_us_max"]),
+            "Fairness": _number(group["fairness"] if group["flows"] > 1 else None),
+            "RTT p50 us": _number(group.get("rtt_us_p50")),
+            "Latency p50 us": _number(group.get("latency_us_p50")),
+        }
+        for name, group in results["groups"].items()
+    ]
+    return _table(rows)
+
+
+def _ports(results: Results) -> RenderableType | None:
+    queues = sorted(_switch_queues(results), key=_trouble, reverse=True)
+    rows = [
+        {
+            "Port": name,
+            "Pri": priority,
+            "Sent": _size(queue["tx_bytes"]),
+            "Drops": _number(queue["drops"]),
+            "ECN marks": _number(
+                queue["ecn_marks"] if queue["ecn_min_bytes"] is not None else None
+            ),
+            "Pause tx/rx": f"{queue['pause_tx']}/{queue['pause_rx']}",
+            "Peak queue": _size(queue["peak_queue_bytes"]),
+            "Peak ingress": _size(queue["peak_ingress_bytes"]),
+            "XOFF": _size(queue["xoff_bytes"]),
+        }
+        for name, priority, queue in queues[:_MOST_PORTS]
+    ]
+    return _table(rows) if rows else None
+
+
+def _switch_queues(results: Results) -> Iterator[tuple[str, str, Any]]:
+    for name, port in results["ports"].items():
+        if name.partition(":")[0] in results["switches"]:
+            yield from ((name, priority, queue) for priority, queue in port["priorities"].items())
+
+
+def _trouble(row: tuple[str, str, Any]) -> tuple[int, ...]:
+    queue = row[2]
+    deepest = max(queue["peak_queue_bytes"] or 0, queue["peak_ingress_bytes"] or 0)
+    return queue["drops"], queue["ecn_marks"], deepest, queue["tx_bytes"]
+
+
+def _totals(results: Results) -> RenderableType:
+    totals = results["totals"]
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in totals["drops_by_cause"].items())
+    return Text(
+        f"Packets: {totals['packets_sent']:,} sent, {totals['packets_delivered']:,} delivered, "
+        f"{totals['drops']:,} dropped{f' ({causes})' if causes else ''}, "
+        f"{totals['packets_in_flight']:,} in flight, "
+        f"{totals['retransmitted_packets']:,} retransmitted.\n"
+        f"Signals: {totals['pause_frames']:,} pause frames, {totals['ecn_marks']:,} ECN marks, "
+        f"{totals['cnps']:,} CNPs."
+    )
+
+
+def _footer(results: Results) -> RenderableType:
+    run = results["run"]
+    approximated = dict.fromkeys(note.partition(": ")[0] for note in run["approximations"])
+    return Text(
+        f"Backend {run['backend']}, Linux {run['kernel']}{' in a VM' * run['in_vm']}, "
+        f"time_scale {run['time_scale']}, {run['wall_seconds']:.0f} s.\n"
+        f"Approximated (see run.approximations): {', '.join(approximated)}.",
+        "dim",
+    )
+
+
+def _table(rows: Sequence[Mapping[str, str]]) -> Table:
+    """Leaves out the columns in which nothing was measured."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    first, *others = (key for key in rows[0] if any(row[key] != "-" for row in rows))
+    table.add_column(first, overflow="fold")
+    for heading in others:
+        table.add_column("\n".join(heading.rsplit(" ", 1)), justify="right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(row[key]) for key in (first, *others)))
+    return table
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:,.0f}" if isinstance(value, int) or value >= 1000 else f"{value:.4g}"
+
+
+def _size(size: int | None) -> str:
+    return "-" if size is None else about_size(size)

@@ -1,0 +1,125 @@
+"""Puts results.json together, and gives the verdict."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from platform import python_version
+from typing import Any
+
+from testbed.fabric.graph import Fabric
+from testbed.model.errors import SettingError, suggest
+from testbed.model.flows import Flow
+from testbed.model.measurement import DROP_CAUSES, Measurement
+from testbed.results import expectations, flow_figures, port_figures
+from testbed.results.expectations import Expectation
+from testbed.results.findings import diagnose
+from testbed.results.findings.finding import CODES
+from testbed.results.findings.losses import WOULD_DROP
+from testbed.results.observed import Observed
+from testbed.scenario.load import RESULTS_FORMAT
+from testbed.scenario.schema import Scenario
+from testbed.scenario.support import approximations
+
+_PASSED, _FAILED, _UNTRUSTED = 0, 1, 4
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    in_vm: bool = False
+    wall_seconds: float = 0.0
+    scenario_folder: str = ""
+    files: tuple[str, ...] = ()
+
+
+def check_judgeable(scenario: Scenario, fabric: Fabric, flows: list[Flow]) -> None:
+    """Tries `expect` and `allow` on the results of an empty run, before anything is built."""
+    for index, code in enumerate(scenario.allow):
+        if code not in CODES:
+            raise SettingError(("allow", index), f"'{code}' is no finding: {suggest(code, CODES)}")
+    assemble(scenario, Observed(fabric, flows, Measurement()), Circumstances())
+
+
+def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict[str, Any]:
+    flows = [flow_figures.flow_record(observed, flow) for flow in observed.flows]
+    ports = observed.fabric.ports
+    results: dict[str, Any] = {
+        "format_version": RESULTS_FORMAT,
+        "scenario": scenario.resolved(),
+        "run": _run(scenario, observed.measurement, how),
+        "totals": _totals(observed.measurement),
+        "groups": {
+            name: flow_figures.group_record(observed, members, [flows[f.index] for f in members])
+            for name, members in observed.groups.items()
+        },
+        "flows": flows,
+        "ports": {name: port_figures.port_record(observed, port) for name, port in ports.items()},
+        "switches": port_figures.switch_records(observed),
+        "hosts": port_figures.host_records(observed),
+        "findings": [asdict(finding) for finding in diagnose(observed)],
+        "events": _events(observed),
+    }
+    errors = {finding["code"] for finding in results["findings"] if finding["severity"] == "error"}
+    lossless = not results["totals"]["drops"] and errors.isdisjoint(WOULD_DROP)
+    results["totals"]["lossless"] = lossless if results["run"]["trusted"] else None
+    results["expectations"] = _judge(scenario, expectations.readable(results, observed.fabric))
+    met = all(expectation["passed"] for expectation in results["expectations"])
+    status = _PASSED if met and errors <= set(scenario.allow) else _FAILED
+    results["run"]["exit_status"] = status if results["run"]["trusted"] else _UNTRUSTED
+    return results
+
+
+def _run(scenario: Scenario, measurement: Measurement, how: Circumstances) -> dict[str, Any]:
+    versions = {"testbed": metadata.version("rdma-testbed"), "python": python_version()}
+    return {
+        "backend": "kernel",
+        "in_vm": how.in_vm,
+        "time_scale": measurement.time_scale,
+        "trusted": not measurement.doubts,
+        "suggested_time_scale": measurement.suggested_time_scale,
+        "worst_lag_us": flow_figures.microseconds(measurement.worst_lag_ps),
+        "approximations": approximations(scenario) + measurement.approximations,
+        "end_us": flow_figures.microseconds(measurement.end_ps),
+        "wall_seconds": round(how.wall_seconds, 2),
+        "versions": versions | measurement.versions,
+        "kernel": measurement.kernel,
+        "scenario_folder": how.scenario_folder,
+        "files": list(how.files),
+    }
+
+
+def _totals(measurement: Measurement) -> dict[str, Any]:
+    ports = measurement.ports.values()
+    drops: Counter[str] = sum((Counter(port.drops) for port in ports), Counter())
+    return {
+        "packets_sent": measurement.packets_sent,
+        "packets_delivered": measurement.packets_delivered,
+        "packets_in_flight": measurement.packets_in_flight,
+        "drops": drops.total(),
+        "drops_by_cause": {cause: drops[cause] for cause in DROP_CAUSES if drops[cause]},
+        "pause_frames": sum(port.pause_tx for port in ports),
+        "ecn_marks": sum(port.ecn_marks for port in ports),
+        "cnps": sum(host.get("np_cnp_sent", 0) for host in measurement.hosts.values()),
+        "retransmitted_packets": measurement.retransmitted_packets,
+    }
+
+
+def _events(observed: Observed) -> list[dict[str, Any]]:
+    events = [
+        (time_ps, kind, name)
+        for name, counts in observed.measurement.ports.items()
+        for kind, time_ps in counts.firsts_ps.items()
+    ]
+    return [
+        {"time_us": flow_figures.microseconds(time_ps), "kind": kind, "where": [name]}
+        for time_ps, kind, name in sorted(events)
+    ]
+
+
+def _judge(scenario: Scenario, readable: dict[str, Any]) -> list[dict[str, Any]]:
+    judged = []
+    for index, expression in enumerate(scenario.expect):
+        try:
+            judged.append(Expectation.parse(expression).evaluate(readable))
+        except ValueError as error:
+            raise SettingError(("expect", index), str(error)) from None
+    return judged

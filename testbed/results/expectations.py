@@ -1,0 +1,108 @@
+"""Comparisons over the results. They are parsed, and never evaluated as Python."""
+
+import operator
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from testbed.fabric.graph import Fabric
+from testbed.model.errors import suggest
+from testbed.model.measurement import DROP_CAUSES
+from testbed.results.findings.finding import CODES
+from testbed.results.port_figures import unused_priorities
+from testbed.scenario.changes import split_path
+
+Value = int | float | bool | None
+Term = Value | tuple[str, ...]
+
+_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+_NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Expectation:
+    expression: str
+    left: Term
+    comparison: str
+    right: Term
+
+    @classmethod
+    def parse(cls, expression: str) -> "Expectation":
+        parts = re.split(r"([=!<>]+)", expression)
+        if len(parts) != 3 or parts[1] not in _OPERATORS:
+            raise ValueError(f"write one comparison, TERM OP TERM, with {' '.join(_OPERATORS)}")
+        return cls(expression, _term(parts[0].strip()), parts[1], _term(parts[2].strip()))
+
+    def evaluate(self, readable: dict[str, Any]) -> dict[str, Any]:
+        """`value` is that of the first path. A null on either side fails."""
+        left, right = (_value(term, readable) for term in (self.left, self.right))
+        known = left is not None and right is not None
+        record = {
+            "expression": self.expression,
+            "value": left if isinstance(self.left, tuple) else right,
+            "passed": known and _OPERATORS[self.comparison](left, right),
+        }
+        if isinstance(self.left, tuple) and isinstance(self.right, tuple):
+            record["other_value"] = right
+        return record
+
+
+def readable(results: dict[str, Any], fabric: Fabric) -> dict[str, Any]:
+    """The results as expectations see them, where what went unused reads 0."""
+
+    def with_causes(record: dict[str, Any]) -> dict[str, Any]:
+        return record | {"drops_by_cause": dict.fromkeys(DROP_CAUSES, 0) | record["drops_by_cause"]}
+
+    ports = {}
+    for name, port in results["ports"].items():
+        priorities = unused_priorities(fabric.ports[name]) | port["priorities"]
+        ports[name] = with_causes(port) | {
+            "priorities": {p: with_causes(r) for p, r in priorities.items()}
+        }
+    found = Counter(finding["code"] for finding in results["findings"])
+    findings = {code: found[code] for code in CODES}
+    return results | {
+        "totals": with_causes(results["totals"]),
+        "ports": ports,
+        "findings": findings,
+    }
+
+
+def _term(text: str) -> Term:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if _NUMBER.fullmatch(text):
+        return float(text.replace("_", ""))
+    if not re.match(r"[a-z]", text) or re.search(r"\s", text):
+        hint = "units are in the results' names, and there is no arithmetic"
+        raise ValueError(f"'{text}' is not a number, true, false or a result path: {hint}")
+    return split_path(text)
+
+
+def _value(term: Term, results: dict[str, Any]) -> Value:
+    if not isinstance(term, tuple):
+        return term
+    found: Any = results
+    for depth, step in enumerate(term):
+        holder = ".".join(term[:depth]) or "the results"
+        if isinstance(found, list):
+            found = {str(index): item for index, item in enumerate(found)}
+        if not isinstance(found, dict):
+            raise ValueError(f"{holder} is a single value, with no '{step}' in it")
+        if step not in found:
+            raise ValueError(f"there is no '{step}' in {holder}: {suggest(step, found)}")
+        found = found[step]
+    if isinstance(found, dict):
+        raise ValueError(f"{'.'.join(term)} is not a number: {suggest('', found)}")
+    if found is not None and not isinstance(found, int | float):
+        raise ValueError(f"{'.'.join(term)} is not a number or a boolean")
+    return found

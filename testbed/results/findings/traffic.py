@@ -1,0 +1,64 @@
+"""Flows and programs that did not end as they should."""
+
+from collections.abc import Iterator
+
+from testbed.model.units import MICROSECOND, about_size
+from testbed.results.findings.finding import Finding, listed
+from testbed.results.observed import Observed
+
+
+def failed_programs(observed: Observed) -> Iterator[Finding]:
+    for group, flows in observed.groups.items():
+        failures = {
+            f: why for f in flows if f.kind != "roce" and (why := observed.outcome(f).failure)
+        }
+        if failures:
+            first, *others = dict.fromkeys(failures.values())
+            more = f" {len(others)} more failed." if others else ""
+            where = list(dict.fromkeys(flow.src for flow in failures))
+            message = f"'{group}': {first.rstrip('.')}.{more} The output is in the programs folder."
+            yield Finding("program_failed", "error", where, message)
+
+
+def incomplete_flows(observed: Observed) -> Iterator[Finding]:
+    for group, flows in observed.groups.items():
+        outcomes = {flow: observed.outcome(flow) for flow in flows if not flow.program}
+        short = [
+            flow
+            for flow, outcome in outcomes.items()
+            if not outcome.completed and (flow.size or flow.exchanges or outcome.failure)
+        ]
+        if not short:
+            continue
+        flow, outcome = short[0], outcomes[short[0]]
+        got = f"{flow.src} delivered {about_size(outcome.bytes_delivered or 0)}"
+        if flow.size:
+            got += f" of {about_size(flow.size)}"
+        why = f"the run ended at {observed.measurement.end_ps / MICROSECOND:.0f} us: raise duration"
+        ran_out = bool(outcome.client and outcome.client.exit_status is None)
+        if outcome.failure:
+            why = outcome.failure if flow.kind == "roce" else "its program failed"
+        elif flow.stop_ps and flow.stop_ps <= observed.measurement.end_ps:
+            why = "it reached its stop time: raise it, or leave out size"
+        elif flow.kind == "ping" and not ran_out:
+            why = "some requests went unanswered"
+        yield Finding(
+            "incomplete",
+            "warning" if flow.kind == "ping" else "error",
+            list(dict.fromkeys(flow.src for flow in short)),
+            f"{len(short)} of the {len(flows)} flows of '{group}' did not finish. {got}, and {why}.",
+        )
+
+
+def unused_fabric(observed: Observed) -> Iterator[Finding]:
+    senders = {crossing.src for crossing in observed.measurement.crossings}
+    for group, flows in observed.groups.items():
+        done = [
+            f for f in flows if f.program and f.program.server and observed.outcome(f).completed
+        ]
+        if silent := list(dict.fromkeys(flow.src for flow in done if flow.src not in senders)):
+            message = (
+                f"The command of '{group}' succeeded on {listed(silent)}, which sent nothing into "
+                "the fabric. Have it connect to {peer} and, with 'rdma: true', bind to {address}."
+            )
+            yield Finding("fabric_unused", "warning", silent, message)

@@ -1,0 +1,88 @@
+"""The `ports`, `switches` and `hosts` of the results."""
+
+from typing import Any
+
+from testbed.fabric.graph import Port
+from testbed.model.measurement import NIC_COUNTERS, RXE_COUNTERS, QueueCounts
+from testbed.model.pause import PRIORITIES
+from testbed.results.flow_figures import microseconds
+from testbed.results.observed import Observed
+
+Record = dict[str, Any]
+
+
+def port_record(observed: Observed, port: Port) -> Record:
+    counts = observed.counts(port.name)
+    priorities = {
+        str(priority): priority_record(port, priority, queue)
+        for priority, queue in sorted(counts.priorities.items())
+        if queue.tx_bytes
+        or queue.rx_bytes
+        or queue.drops
+        or queue.peak_queue_bytes
+        or (port.qos.flow_control == "pfc" and (queue.pause_rx or queue.pause_tx))
+    }
+    return {"rate_gbps": port.rate_bps / 1e9, **_counters(counts), "priorities": priorities}
+
+
+def priority_record(port: Port, priority: int, counts: QueueCounts) -> Record:
+    lossless = priority in port.qos.lossless
+    limits = port.qos.thresholds if lossless else None
+    marking = port.qos.marking
+    marks = marking if marking and priority in marking.priorities else None
+    return {
+        **_counters(counts),
+        "lossless": lossless,
+        "peak_ingress_bytes": counts.peak_ingress_bytes,
+        "xoff_bytes": limits.xoff if limits else None,
+        "ecn_min_bytes": marks.min_bytes if marks else None,
+        "headroom_required_bytes": limits.headroom_required if limits else None,
+        "headroom_configured_bytes": limits.headroom if limits else None,
+        "headroom_peak_bytes": headroom_peak(port, counts) if limits else None,
+    }
+
+
+def unused_priorities(port: Port) -> dict[str, Record]:
+    """What an expectation reads for a priority that carried nothing."""
+    idle = QueueCounts(peak_queue_bytes=0, peak_ingress_bytes=0)
+    return {str(priority): priority_record(port, priority, idle) for priority in PRIORITIES}
+
+
+def headroom_peak(port: Port, counts: QueueCounts) -> int:
+    assert port.qos.thresholds
+    return max((counts.peak_ingress_bytes or 0) - port.qos.thresholds.xoff, 0)
+
+
+def switch_records(observed: Observed) -> dict[str, Record]:
+    peaks = observed.measurement.peak_buffer_bytes
+    return {
+        name: {"buffer_bytes": switch.buffer, "peak_buffer_bytes": peaks.get(name)}
+        for name, switch in observed.fabric.switches.items()
+    }
+
+
+def host_records(observed: Observed) -> dict[str, Record]:
+    """rxe keeps none of mlx5's counters, so a host with rxe alone has those as null."""
+    with_rxe = {host for flow in observed.flows if flow.uses_rxe for host in flow.hosts}
+    return {
+        host: dict.fromkeys(NIC_COUNTERS, None if host in with_rxe else 0)
+        | dict.fromkeys(RXE_COUNTERS if host in with_rxe else ())
+        | observed.measurement.hosts.get(host, {})
+        for host in observed.fabric.hosts
+    }
+
+
+def _counters(counts: QueueCounts) -> Record:
+    return {
+        "tx_bytes": counts.tx_bytes,
+        "rx_bytes": counts.rx_bytes,
+        "drops": sum(counts.drops.values()),
+        "drops_by_cause": dict(counts.drops),
+        "ecn_marks": counts.ecn_marks,
+        "pause_tx": counts.pause_tx,
+        "pause_rx": counts.pause_rx,
+        "paused_us": microseconds(counts.paused_ps),
+        "peak_queue_bytes": counts.peak_queue_bytes,
+        "watchdog_trips": 0,
+        "watchdog_restores": 0,
+    }

@@ -1,0 +1,116 @@
+"""The kinds of value that scenario keys take."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+)
+
+from testbed.model import units
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+_NUMBER = r"\s*[0-9.][0-9.eE+-]*\s*"
+
+
+class _Quantity:
+    """Reads a value with its unit, and writes it back in a form that reads the same."""
+
+    def __init__(
+        self,
+        parse: Callable[[object], int],
+        write: Callable[[int], str],
+        example: str,
+        *,
+        positive: bool = False,
+        auto: bool = False,
+    ) -> None:
+        self._parse, self._write, self._example = parse, write, example
+        self._positive, self._auto = positive, auto
+
+    def _read(self, value: object) -> int | str:
+        if self._auto and value == "auto":
+            return "auto"
+        amount = self._parse(value)
+        if self._positive and amount == 0:
+            raise ValueError(f"must be above zero, as in {self._example}")
+        return amount
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        bare = (
+            {"type": "integer", "minimum": 0} if self._parse is units.parse_size else {"const": 0}
+        )
+        pattern = f"^({_NUMBER}\\S*{'|auto' * self._auto})$"
+        forms = {
+            "anyOf": [{"type": "string", "pattern": pattern}, bare],
+            "examples": [self._example],
+        }
+        return handler.generate_schema(
+            Annotated[
+                Any,
+                PlainValidator(self._read),
+                PlainSerializer(lambda value: value if value == "auto" else self._write(value)),
+                WithJsonSchema(forms),
+            ]
+        )
+
+
+_TIME = (units.parse_time, units.format_time, "10us")
+_SIZE = (units.parse_size, units.format_size, "100KB")
+
+Time = Annotated[int, _Quantity(*_TIME)]
+Period = Annotated[int, _Quantity(*_TIME, positive=True)]
+AutoTime = Annotated[int | Literal["auto"], _Quantity(*_TIME, auto=True)]
+AutoPeriod = Annotated[int | Literal["auto"], _Quantity(*_TIME, positive=True, auto=True)]
+Bytes = Annotated[int, _Quantity(*_SIZE)]
+Size = Annotated[int, _Quantity(*_SIZE, positive=True)]
+AutoBytes = Annotated[int | Literal["auto"], _Quantity(*_SIZE, auto=True)]
+Rate = Annotated[int, _Quantity(units.parse_rate, units.format_rate, "100Gbit", positive=True)]
+Length = Annotated[int, _Quantity(units.parse_length, units.format_length, "300m")]
+Fraction = Annotated[
+    float,
+    BeforeValidator(units.parse_fraction),
+    WithJsonSchema(
+        {"type": ["number", "string"], "minimum": 0, "maximum": 1, "pattern": f"^{_NUMBER}%?$"}
+    ),
+]
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"{str(value).lower()} is not a number: give a whole number")
+    return value
+
+
+def whole(least: int, most: int) -> Any:
+    """Metadata for an integer with bounds."""
+    return Field(ge=least, le=most)
+
+
+NotBoolean = BeforeValidator(_not_boolean)
+Priority = Annotated[int, whole(0, 7), NotBoolean]
+Dscp = Annotated[int, whole(0, 63), NotBoolean]
+Count = Annotated[int, whole(1, 1_000_000), NotBoolean]
+
+
+def _plain_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w-]{0,63}", name):
+        raise ValueError(f"'{name}' cannot be a name: use up to 64 letters, digits, '_' and '-'")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_plain_name)]

@@ -1,0 +1,81 @@
+"""A whole scenario, and its JSON Schema."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PlainValidator, WithJsonSchema
+
+from testbed.model.units import MAX_TIME_SCALE, SECOND
+from testbed.scenario.devices import Nic, Override, Switch
+from testbed.scenario.fields import Name, NotBoolean, Period, Section, whole
+from testbed.scenario.topology import Topology
+from testbed.scenario.traffic import Entry
+
+
+def _time_scale(value: object) -> object:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if value == "auto" or (type(value) is int and 1 <= value <= MAX_TIME_SCALE):
+        return value
+    raise ValueError(f"give 'auto' or a whole number from 1 to {MAX_TIME_SCALE}")
+
+
+TimeScale = Annotated[
+    int | Literal["auto"],
+    PlainValidator(_time_scale),
+    WithJsonSchema(
+        {"anyOf": [{"const": "auto"}, {"type": "integer", "minimum": 1, "maximum": MAX_TIME_SCALE}]}
+    ),
+]
+
+
+class Scenario(Section):
+    """An rdma-testbed experiment."""
+
+    name: str = Field("scenario", min_length=1, coerce_numbers_to_str=True)
+    """Left out: the file's name."""
+    description: str = ""
+    seed: Annotated[int, whole(0, 2**32 - 1), NotBoolean] = 1
+    backend: Literal["auto", "kernel"] = "auto"
+    time_scale: TimeScale = "auto"
+    """How many times slower than real time the lab runs."""
+    duration: Period = SECOND
+    """The deadline. The run ends sooner when all traffic has finished."""
+    topology: Topology
+    switch: Switch = Switch()
+    nic: Nic = Nic()
+    overrides: dict[str, Override] = {}  # noqa: RUF012
+    """By node (leaf1) or port (leaf1:h1). Globs are allowed, and later entries win."""
+    traffic: dict[Name, Entry] = Field(min_length=1)
+    expect: tuple[str, ...] = ()
+    """Comparisons over the results, such as `totals.drops == 0`."""
+    allow: tuple[str, ...] = ()
+    """Codes of error findings that do not fail the run."""
+    cases: dict[Name, dict[str, Any] | None] = {}  # noqa: RUF012
+    """Named sets of changes, each KEY: VALUE as for --set."""
+    case: str | None = None
+    """The one of `cases` to apply."""
+
+    def resolved(self) -> dict[str, Any]:
+        """With every default written out, and ready to run again."""
+        data = self.model_dump(mode="json", by_alias=True)
+        # The case is already applied, and would otherwise undo a later --set.
+        data["cases"] = {self.case: {}} if self.case else {}
+        return data
+
+
+def json_schema() -> dict[str, Any]:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    schema: dict[str, Any] = _for_editors(Scenario.model_json_schema())
+    return dialect | schema
+
+
+def _for_editors(node: Any) -> Any:
+    """Drops titles, which repeat the keys, and numeric defaults, which are in inner units."""
+    if not isinstance(node, dict):
+        return [_for_editors(item) for item in node] if isinstance(node, list) else node
+    keep_default = type(node.get("default")) in (str, bool) or node.get("type") == "integer"
+    return {
+        "anyOf" if key == "oneOf" else key: _for_editors(value)
+        for key, value in node.items()
+        if key != "title" and (key != "default" or keep_default)
+    }

@@ -1,0 +1,11 @@
+"""The scenarios that come with the package."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+def shipped_scenarios() -> dict[str, Path]:
+    # A wheel holds them inside the package, and a checkout beside it.
+    root = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
+    return {path.stem: path for path in sorted((root / "scenarios").glob("*.yaml"))}

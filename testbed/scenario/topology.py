@@ -1,0 +1,105 @@
+"""The `topology` section."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    SerializerFunctionWrapHandler,
+    WithJsonSchema,
+    model_serializer,
+    model_validator,
+)
+
+from testbed.model.units import MICROSECOND
+from testbed.model.wire import SMALLEST_MTU
+from testbed.scenario.fields import Bytes, Length, Name, NotBoolean, Rate, Section, Time, whole
+
+_LARGEST_MTU = 9216
+
+
+def _usable_mtu(mtu: int) -> int:
+    if not SMALLEST_MTU <= mtu <= _LARGEST_MTU:
+        raise ValueError(f"give an MTU from {SMALLEST_MTU} to {_LARGEST_MTU}")
+    return mtu
+
+
+class Link(Section):
+    rate: Rate = 100 * 10**9
+    delay: Time = MICROSECOND
+    """One way. Give this or `length`."""
+    length: Length | None = None
+    """Of the cable, at 5.05 ns a metre."""
+    mtu: Annotated[Bytes, AfterValidator(_usable_mtu)] = 4200
+    """The largest IP packet."""
+
+    @model_validator(mode="after")
+    def _delay_or_length(self) -> Self:
+        if self.length is not None and "delay" in self.model_fields_set:
+            raise ValueError("give 'delay' or 'length', not both")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _dump(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unused = "length" if self.length is None else "delay"
+        return {key: value for key, value in handler(self).items() if key != unused}
+
+
+def only_what_was_given(section: Section, dumped: dict[str, Any]) -> dict[str, Any]:
+    """A change to other settings must not gain defaults when it is saved."""
+    given = {key: value for key, value in dumped.items() if key in section.model_fields_set}
+    for key, value in given.items():
+        if isinstance(inner := getattr(section, key), Section) and isinstance(value, dict):
+            given[key] = only_what_was_given(inner, value)
+    return given
+
+
+class LinkChange(Link):
+    """What differs from `topology.link`."""
+
+    @model_serializer(mode="wrap")
+    def _dump(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return only_what_was_given(self, handler(self))
+
+
+class LeafSpine(Section):
+    spines: Annotated[int, whole(0, 1024), NotBoolean]
+    leaves: Annotated[int, whole(1, 1024), NotBoolean]
+    hosts_per_leaf: Annotated[int, whole(1, 1024), NotBoolean]
+
+
+def _two_ends(value: object) -> object:
+    if not isinstance(value, list | tuple) or len(value) not in (2, 3):
+        raise ValueError("write a link as [h1, s1] or [s1, s2, {rate: 40Gbit}]")
+    return [*value, {}][:3]
+
+
+Cable = Annotated[
+    tuple[Name, Name, LinkChange],
+    BeforeValidator(_two_ends),
+    WithJsonSchema(
+        {
+            "type": "array",
+            "prefixItems": [{"type": "string"}, {"type": "string"}, {"type": "object"}],
+            "minItems": 2,
+            "maxItems": 3,
+        }
+    ),
+]
+
+
+class Topology(Section):
+    leaf_spine: LeafSpine | None = None
+    """`spines: 0, leaves: 1` is a single switch."""
+    links: tuple[Cable, ...] | None = None
+    """Pairs of nodes. Names of the form hN are hosts."""
+    link: Link = Link()
+    """Every link's settings."""
+    uplink: LinkChange | None = None
+    """What differs between switches."""
+
+    @model_validator(mode="after")
+    def _one_shape(self) -> Self:
+        if (self.leaf_spine is None) == (self.links is None):
+            raise ValueError("give exactly one of 'leaf_spine' and 'links'")
+        return self

@@ -1,0 +1,221 @@
+"""The entries of the `traffic` section, one class for each kind."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    StrictBool,
+    Tag,
+    WithJsonSchema,
+    model_validator,
+)
+
+from testbed.model.flows import Verb
+from testbed.model.units import MICROSECOND, SECOND
+from testbed.scenario.fields import (
+    Count,
+    Dscp,
+    NotBoolean,
+    Period,
+    Rate,
+    Section,
+    Size,
+    Time,
+    whole,
+)
+
+_ROCE_DSCP = 26
+
+
+def _host_set(value: object) -> object:
+    parts = value if isinstance(value, list | tuple) else [value]
+    if not parts or not all(isinstance(part, str) for part in parts):
+        raise ValueError("write hosts as h1, h1-h7, [h1, h3] or all")
+    return [piece.strip() for part in parts for piece in part.split(",")]
+
+
+def _words(value: object) -> object:
+    if not isinstance(value, list | tuple) or not value:
+        raise ValueError('write a command as a list of words, as in [ping, -c, "1", "{peer}"]')
+    return [_word(word) for word in value]
+
+
+def _word(word: object) -> object:
+    # YAML reads an unquoted {peer} as a mapping with one empty key.
+    if isinstance(word, dict) and list(word.values()) == [None]:
+        return f"{{{next(iter(word))}}}"
+    if isinstance(word, str) and "\0" in word:
+        raise ValueError("a command cannot hold a NUL character")
+    return str(word) if type(word) in (int, float) or hasattr(word, "__fspath__") else word
+
+
+Hosts = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_host_set),
+    WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
+]
+Command = Annotated[tuple[str, ...], BeforeValidator(_words), WithJsonSchema({"type": "array"})]
+QueuePairs = Annotated[int, whole(1, 64), NotBoolean]
+
+
+class _Entry(Section):
+    sources: Hosts = Field(alias="from")
+    """h1, h1-h7, a list, or all."""
+    pattern: Literal["pairs"] | None = None
+    """Left out, each `from` sends to each `to`. `pairs` zips them."""
+    start: Time = 0
+
+
+class _Stream(_Entry):
+    to: Hosts
+    size: Size | None = None
+    """For each flow. Without it, a flow runs until `stop` or the deadline."""
+    stop: Period | None = None
+
+    @model_validator(mode="after")
+    def _stops_after_it_starts(self) -> Self:
+        if self.stop is not None and self.stop <= self.start:
+            raise ValueError("'stop' must be later than 'start': both count from the run's start")
+        return self
+
+
+class Roce(_Stream):
+    """Synthetic RoCEv2 reliable connections."""
+
+    kind: Literal["roce"] = "roce"
+    dscp: Dscp = _ROCE_DSCP
+    verb: Literal["write", "send"] = "write"
+    qps: QueuePairs = 1
+    """The flow's size and rate are split evenly among them."""
+    rate: Rate | None = None
+    """A cap, on the wire."""
+    message: Size | None = None
+    """The size of each message. Left out: up to 1 GiB."""
+    gap: Time = 0
+    """Idle time after each message."""
+
+    @model_validator(mode="after")
+    def _fits_messages(self) -> Self:
+        if self.gap and not self.message:
+            raise ValueError("'gap' is the time between messages: give 'message' too")
+        if self.message and self.message > 2**31:
+            raise ValueError("'message' is at most 2GiB in RoCE")
+        if self.size and self.size < self.qps:
+            raise ValueError("'size' is too small to split among 'qps'")
+        return self
+
+
+class Rxe(_Stream):
+    """perftest over soft-RoCE. The data goes from `from` to `to`, so `to` issues READs."""
+
+    kind: Literal["rxe"]
+    dscp: Dscp = _ROCE_DSCP
+    verb: Verb = "write"
+    test: Literal["bandwidth", "latency"] = "bandwidth"
+    qps: QueuePairs = 1
+    message: Size | None = None
+    """Left out: about 64 KiB for bandwidth, and 64 B for latency."""
+    count: Annotated[int, whole(5, 1_000_000), NotBoolean] | None = None
+    """Exchanges in a latency test. Left out: 20."""
+
+    @model_validator(mode="after")
+    def _fits_the_test(self) -> Self:
+        if self.test == "bandwidth" and self.count:
+            raise ValueError("'count' belongs to 'test: latency': a bandwidth test takes 'size'")
+        if self.test == "latency" and (self.size or self.stop or self.qps > 1):
+            raise ValueError("a latency test takes 'count' and 'message', not size, stop or qps")
+        if self.message and self.message > 2**23:
+            raise ValueError("'message' is at most 8MiB in rxe")
+        return self
+
+
+class Iperf3(_Stream):
+    """One TCP connection."""
+
+    kind: Literal["iperf3"]
+    dscp: Dscp = 0
+    rate: Rate | None = None
+    """A cap, on the payload."""
+
+
+class Ping(_Entry):
+    kind: Literal["ping"]
+    to: Hosts
+    dscp: Dscp = 0
+    count: Count = 10
+    gap: Period = 10 * MICROSECOND
+    """From one request to the next."""
+    message: Annotated[Size, whole(16, 9000)] = 56
+    """The payload."""
+
+
+class Ready(Section):
+    port: Annotated[int, whole(1, 65535), NotBoolean] | None = None
+    """The server listens on this TCP, UDP or rdma_cm port."""
+    output: str | None = None
+    """The server has printed this."""
+
+    @model_validator(mode="after")
+    def _one_sign(self) -> Self:
+        if (self.port is None) == (not self.output):
+            raise ValueError("give exactly one of 'port' and 'output'")
+        return self
+
+
+class Exec(_Entry):
+    """Your own programs. {address}, {peer}, {device}, {gid_index}, {interface}, {gateway_mac},
+    {tos} and {python} are filled in."""
+
+    kind: Literal["exec"]
+    to: Hosts | None = None
+    command: Command
+    """Runs on `from`, once for each `to`."""
+    server: Command | None = None
+    """Runs once on each `to`, before the clock starts."""
+    ready: Ready | None = None
+    """How to tell that the server is ready. Left out: when it first goes to sleep."""
+    rdma: StrictBool = False
+    """Gives both hosts a soft-RoCE device."""
+    raw_sockets: StrictBool = False
+    """Lets the programs send frames of their own making (CAP_NET_RAW)."""
+    dscp: Dscp | None = None
+    """For packets that the programs leave at DSCP 0. Left out: 26 with `rdma`, else 0."""
+    timeout: Period = 600 * SECOND
+    """On the wall clock, for each client."""
+
+    @property
+    def effective_dscp(self) -> int:
+        return self.dscp if self.dscp is not None else _ROCE_DSCP * self.rdma
+
+    @model_validator(mode="after")
+    def _has_what_it_names(self) -> Self:
+        used = set(re.findall(r"{(\w+)}", " ".join(self.command + (self.server or ()))))
+        if self.to is None and (self.server or self.pattern or "peer" in used):
+            raise ValueError("'server', 'pattern' and {peer} need 'to'")
+        if self.ready and not self.server:
+            raise ValueError("'ready' describes the server: give 'server' too")
+        if not self.rdma and used & {"device", "gid_index"}:
+            raise ValueError("{device} and {gid_index} need 'rdma: true'")
+        return self
+
+
+KINDS = ("roce", "rxe", "iperf3", "ping", "exec")
+
+
+def _kind(entry: Any) -> str:
+    if isinstance(entry, dict):
+        return str(entry.get("kind", "roce"))
+    return str(getattr(entry, "kind", "roce"))
+
+
+Entry = Annotated[
+    Annotated[Roce, Tag("roce")]
+    | Annotated[Rxe, Tag("rxe")]
+    | Annotated[Iperf3, Tag("iperf3")]
+    | Annotated[Ping, Tag("ping")]
+    | Annotated[Exec, Tag("exec")],
+    Discriminator(_kind),
+]

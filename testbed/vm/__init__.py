@@ -1,0 +1,1 @@
+"""A throwaway QEMU guest that sees this machine's files."""

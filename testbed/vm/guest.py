@@ -1,0 +1,140 @@
+"""The host's handle on a guest, which boots when it is first needed."""
+
+import contextlib
+import json
+import logging
+import os
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from testbed.model.errors import LabFailure
+from testbed.model.machine import Process
+from testbed.vm import qemu
+
+_log = logging.getLogger(__name__)
+
+_BOOT_S = 180
+_SILENCE_S = 600
+
+
+class Guest:
+    """A `Machine` that sees all of this machine's files, and can change only shared folders.
+
+    Shares are fixed at boot. Name them in advance to use one boot for many commands.
+    """
+
+    def __init__(self, shares: Sequence[Path] = ()) -> None:
+        self._shares = [folder.resolve() for folder in shares]
+        self._boot: _Boot | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._boot:
+            self._boot.end()
+            self._boot = None
+
+    def start(self, argv: Sequence[str], stdin: str = "", writable: Sequence[Path] = ()) -> Process:
+        mounts = [self._mount_for(folder) for folder in sorted({f.resolve() for f in writable})]
+        if self._boot and not self._boot.idle:
+            self.close()
+        if not self._boot:
+            self._boot = _Boot(self._shares)
+        self._boot.idle = False
+        self._boot.send(argv=list(argv), stdin=stdin, env=dict(os.environ), writable=mounts)
+        return _GuestProcess(self._boot)
+
+    def _mount_for(self, folder: Path) -> list[str]:
+        if not any(folder.is_relative_to(share) for share in self._shares):
+            self._shares.append(folder)
+            self.close()
+        index, share = next((i, s) for i, s in enumerate(self._shares) if folder.is_relative_to(s))
+        return [f"share{index}", str(folder.relative_to(share)), str(folder)]
+
+
+class _Boot:
+    """One QEMU process and the line to its server."""
+
+    def __init__(self, shares: Sequence[Path]) -> None:
+        self.idle = True
+        self._unread = b""
+        with contextlib.ExitStack() as undo:
+            self._socket, theirs = map(undo.enter_context, socket.socketpair())
+            self._console = undo.enter_context(tempfile.TemporaryFile())
+            argv = qemu.command(theirs.fileno(), shares)
+            _log.info("booting the VM")
+            process = subprocess.Popen(
+                argv,
+                stdin=subprocess.DEVNULL,
+                stdout=self._console,
+                stderr=subprocess.STDOUT,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+            undo.callback(process.wait)
+            undo.callback(process.kill)
+            theirs.close()
+            self._socket.settimeout(_BOOT_S)
+            self.receive()
+            self._socket.settimeout(_SILENCE_S)
+            self.end = undo.pop_all().close
+
+    def send(self, **message: object) -> None:
+        # A dead guest shows in `receive`, with its console.
+        with contextlib.suppress(OSError):
+            self._socket.sendall(json.dumps(message).encode() + b"\n")
+
+    def receive(self) -> dict[str, Any]:
+        while b"\n" not in self._unread:
+            try:
+                data = self._socket.recv(1 << 16)
+            except OSError:
+                data = b""
+            if not data:
+                self._socket.close()
+                self._console.seek(0)
+                console = self._console.read()[-3000:].decode(errors="replace").strip()
+                raise LabFailure(f"the VM stopped answering. Its console:\n{console or '(empty)'}")
+            self._unread += data
+        line, self._unread = self._unread.split(b"\n", 1)
+        message: dict[str, Any] = json.loads(line)
+        return message
+
+
+class _GuestProcess:
+    def __init__(self, boot: _Boot) -> None:
+        self._boot = boot
+        self._stdout = self._stderr = ""
+        self._status: int | None = None
+
+    def lines(self) -> Iterator[str]:
+        while self._stdout or self._status is None:
+            if "\n" in self._stdout or self._status is not None:
+                line, newline, self._stdout = self._stdout.partition("\n")
+                yield line + newline
+            else:
+                self._receive()
+
+    def close_input(self) -> None:
+        self._boot.send(close=True)
+
+    def wait(self) -> tuple[int, str]:
+        self.close_input()
+        while self._status is None:
+            self._receive()
+        return self._status, self._stderr
+
+    def _receive(self) -> None:
+        message = self._boot.receive()
+        self._stdout += message.get("stdout", "")
+        self._stderr += message.get("stderr", "")
+        self._status = message.get("exit")
+        self._boot.idle = self._status is not None

@@ -1,0 +1,143 @@
+"""The guest's kernel and initramfs, made from a Debian kernel package without installing it."""
+
+import hashlib
+import logging
+import lzma
+import os
+import platform
+import re
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from testbed.model.commands import SETUP_REMEDY, find, output_of, require
+from testbed.model.errors import CannotRun, LabFailure
+
+_log = logging.getLogger(__name__)
+
+_SYSTEM_CACHE = Path("/var/cache/rdma-testbed")
+_INIT = Path(__file__).with_name("init.sh")
+_MODULES = (
+    *("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", "configfs", "veth", "ifb"),
+    *("sch_htb", "sch_ingress", "sch_mqprio", "sch_netem", "sch_plug", "sch_red", "sch_tbf"),
+    *("cls_flower", "cls_u32", "act_csum", "act_mirred", "act_pedit", "act_skbedit", "act_vlan"),
+    *("crc32_generic", "rdma_rxe", "rdma_ucm"),
+)
+_MODULE_OPTIONS = {"ifb.ko": "numifbs=0"}
+
+
+@dataclass(frozen=True)
+class Image:
+    folder: Path
+
+    @property
+    def kernel(self) -> Path:
+        return self.folder / "vmlinux"
+
+    @property
+    def initramfs(self) -> Path:
+        return self.folder / "initramfs.cpio"
+
+
+def cache_folder() -> Path:
+    if os.geteuid() == 0:
+        return _SYSTEM_CACHE
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rdma-testbed"
+
+
+def kernel_package() -> str:
+    return os.environ.get("TESTBED_VM_KERNEL", "linux-image-amd64")
+
+
+def cached() -> Image | None:
+    images = (Image(cache / _image_name()) for cache in (cache_folder(), _SYSTEM_CACHE))
+    return next((image for image in images if image.initramfs.exists()), None)
+
+
+def check_obtainable() -> None:
+    if platform.machine() != "x86_64":
+        raise CannotRun(f"the VM needs an x86-64 machine, and this is {platform.machine()}")
+    if cached():
+        return
+    if not find("apt-get"):
+        raise CannotRun("the VM's kernel comes from a Debian package: use Debian, or Vagrant")
+    require("busybox")
+    require("depmod")
+
+
+def obtain() -> Image:
+    """The cached image, made first if there is none."""
+    check_obtainable()
+    if image := cached():
+        return image
+    _log.info("fetching %s for the VM (once)", kernel_package())
+    image = Image(cache_folder() / _image_name())
+    try:
+        image.folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=image.folder.parent) as scratch:
+            made = _make(Path(scratch))
+            made.folder.rename(image.folder)
+    except (LabFailure, OSError) as error:
+        # Another run may have finished the same image first.
+        if not image.initramfs.exists():
+            raise CannotRun(f"cannot make the VM's image ({error}): {SETUP_REMEDY}") from error
+    return image
+
+
+def _image_name() -> str:
+    recipe = hashlib.sha256(_INIT.read_bytes() + " ".join(_MODULES).encode())
+    return f"{kernel_package()}-{recipe.hexdigest()[:8]}"
+
+
+def _make(scratch: Path) -> Image:
+    unpacked, tree, image = scratch / "package", scratch / "tree", Image(scratch / "image")
+    _download(scratch, unpacked)
+    image.folder.mkdir()
+    image.folder.chmod(0o755)
+    [kernel] = (unpacked / "boot").glob("vmlinuz-*")
+    image.kernel.write_bytes(_unpacked_kernel(kernel.read_bytes()))
+    _copy_modules(unpacked, kernel.name.removeprefix("vmlinuz-"), tree / "modules")
+    shutil.copy(require("busybox"), tree / "busybox")
+    shutil.copyfile(_INIT, tree / "init")
+    (tree / "init").chmod(0o755)
+    names = "".join(f"{path.relative_to(tree)}\n" for path in sorted(tree.rglob("*")))
+    with image.initramfs.open("wb") as archive:
+        pack = [require("busybox"), "cpio", "-o", "-H", "newc"]
+        subprocess.run(
+            pack, input=names.encode(), stdout=archive, stderr=subprocess.PIPE, cwd=tree, check=True
+        )
+    for file in (image.kernel, image.initramfs):
+        file.chmod(0o644)
+    return image
+
+
+def _download(scratch: Path, unpacked: Path) -> None:
+    # A name such as linux-image-amd64 holds no kernel, but depends on the current one.
+    depends = output_of(["apt-cache", "depends", kernel_package()])
+    packages = re.findall(r"Depends: (linux-image-\d\S+)", depends) or [kernel_package()]
+    output_of(["apt-get", "download", packages[0]], cwd=scratch, timeout_s=1800)
+    [package] = scratch.glob("*.deb")
+    output_of(["dpkg-deb", "-x", str(package), str(unpacked)], timeout_s=600)
+    if not (unpacked / "lib").exists():
+        (unpacked / "lib").symlink_to("usr/lib")
+
+
+def _unpacked_kernel(packed: bytes) -> bytes:
+    """Saves the emulated CPU seconds of decompression. QEMU boots either form."""
+    start = packed.find(b"\xfd7zXZ\0\0\x01")
+    return packed if start < 0 else lzma.LZMADecompressor().decompress(packed[start:])
+
+
+def _copy_modules(root: Path, version: str, target: Path) -> None:
+    output_of(["depmod", "-b", str(root), version])
+    query = ["modprobe", "-d", str(root), "-S", version, "-C", os.devnull, "--show-depends"]
+    in_load_order = re.findall(r"^insmod (.+\.ko\S*)", output_of([*query, "-a", *_MODULES]), re.M)
+    target.mkdir(parents=True)
+    order = []
+    for module in map(Path, dict.fromkeys(in_load_order)):
+        name, data = module.name.removesuffix(".xz"), module.read_bytes()
+        (target / name).write_bytes(lzma.decompress(data) if module.suffix == ".xz" else data)
+        order.append(f"{name} {_MODULE_OPTIONS.get(name, '')}\n")
+    (target / "order").write_text("".join(order))
