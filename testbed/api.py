@@ -1,6 +1,5 @@
 """One run, from a scenario to its results."""
 
-import contextlib
 import logging
 import os
 import shutil
@@ -23,7 +22,7 @@ from testbed.model.flows import Flow
 from testbed.model.machine import Machine
 from testbed.model.measurement import Measurement
 from testbed.results.assemble import Circumstances, assemble, check_judgeable
-from testbed.results.folder import OutputFolder
+from testbed.results.folder import OutputFolder, claim_folder
 from testbed.results.observed import Observed
 from testbed.scenario.load import Loaded, Source, load
 from testbed.traffic.expand import expand
@@ -106,10 +105,7 @@ def perform(
     if out is None:
         out = tempfile.mkdtemp(prefix="testbed-")
         weakref.finalize(results, shutil.rmtree, out, ignore_errors=True)
-    folder = OutputFolder(Path(out), caller, overwrite=overwrite)
-    with contextlib.ExitStack() as on_failure:
-        on_failure.callback(folder.abandon)
-        folder.check_free(["tc.txt", *captures.values()])
+    with claim_folder(Path(out), caller, captures.values(), overwrite=overwrite) as folder:
         job = Job(
             experiment.fabric,
             experiment.flows,
@@ -122,18 +118,17 @@ def perform(
             caller,
         )
         measurement = _measure(job, guest if in_vm else None, folder, tell)
-        how = Circumstances(in_vm, time.monotonic() - began, str(job.folder), folder.made_by_run())
+        how = Circumstances(in_vm, time.monotonic() - began, str(job.folder), folder.files_of_run())
         results |= assemble(scenario, Observed(job.fabric, job.flows, measurement), how)
         results.directory = folder.path
         folder.save(results)
-        on_failure.pop_all()
     return results
 
 
 def _measure(
     job: Job, guest: Machine | None, folder: OutputFolder, tell: Callable[[Progress], None]
 ) -> Measurement:
-    """An automatic scale that proves too small is raised, unless the user's commands would rerun."""
+    """Raises an automatic scale that proves too small, unless that reruns a user's command."""
     may_repeat = job.time_scale is None and not any(flow.program for flow in job.flows)
     measurement = dispatch.execute(job, guest, tell)
     for _ in range(_ATTEMPTS - 1):

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
@@ -92,7 +92,7 @@ def execute(job: Job, guest: Machine | None, tell: Callable[[Progress], None]) -
         base64.b64encode(pickle.dumps(job)).decode() + "\n",
         writable,
     )
-    last = {}
+    last: dict[str, Any] = {}
     try:
         for line in worker.lines():
             last = json.loads(line) if line.endswith("\n") else {}

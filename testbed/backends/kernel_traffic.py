@@ -83,7 +83,7 @@ class Traffic:
         self._attribute(measurement)
 
     def _at(self, clock: Clock, time_ps: int, action: Callable[[], None]) -> None:
-        self._loop.at(clock.wall_ns(time_ps), lambda: self._ended or action())
+        self._loop.at(clock.wall_ns(time_ps), lambda: None if self._ended else action())
 
     def _attribute(self, measurement: Measurement) -> None:
         """Tells each crossing its flow: by connection where that is known, else by hosts."""
@@ -93,7 +93,7 @@ class Traffic:
         known += [(driver.flow, driver.connections()) for driver in self._drivers]
         owners: dict[tuple[frozenset[str | None], int | None], int] = {}
         for flow, connections in known:
-            for connection in connections or [0 if flow.kind == "ping" else None]:
+            for connection in connections or (None,):
                 owners.setdefault((frozenset(flow.hosts), connection), flow.index)
         for crossing in measurement.crossings:
             hosts = frozenset((crossing.src, crossing.dst))

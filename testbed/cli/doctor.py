@@ -71,10 +71,10 @@ def _missing(programs: list[str]) -> str | None:
 def _vm_problem(prepare: bool) -> str | None:
     try:
         qemu.check_available()
+        if prepare:
+            image.obtain()
     except CannotRun as error:
         return str(error)
-    if prepare:
-        qemu.kvm_works(image.obtain())
     return None
 
 

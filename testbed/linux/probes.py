@@ -78,7 +78,10 @@ def red_survives_peeking() -> bool:
 def _missing_in_kernel() -> list[str]:
     # Left to load itself, ifb would add two links to the machine.
     _load("ifb", "numifbs=0")
-    links = {"veth": "link add name a numtxqueues 2 type veth peer name b", "ifb": "link add name c type ifb"}
+    links = {
+        "veth": "link add name a numtxqueues 2 type veth peer name b",
+        "ifb": "link add name c type ifb",
+    }
     missing = _failures("ip", links) or _failures("tc", _TRIALS)
     if not namespaces.sysctl("net/ipv4/fib_multipath_hash_fields").exists():
         missing.append("ECMP hash fields (Linux 5.14)")

@@ -16,7 +16,7 @@ from testbed.model.wire import FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
 SLOWEST_WALL_BPS = 8000  # tc keeps whole bytes a second, which is then good to 0.05%
 
 # Carrying one packet over one link costs about as much as this many turns of the loop below.
-_TURNS_PER_HOP = 900
+_TURNS_PER_HOP = 160
 _TURNS = 20_000
 _CPU_SHARE = 0.6
 _WORST_WAKE_UP_PS = 8 * 10**9  # what a busy machine may add to a real-time process
@@ -54,7 +54,7 @@ def better_scale(fabric: Fabric, untrusted: Measurement, automatic: int) -> int:
 
 def _round_up(scale: float) -> int:
     """Up to a number that is easy to type."""
-    unit = 10 ** math.floor(math.log10(max(scale, 1))) / 10
+    unit = math.pow(10, math.floor(math.log10(max(scale, 1)))) / 10
     rounded = next(step * unit for step in _STEPS if step * unit >= scale)
     return math.ceil(rounded)
 

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from testbed.model.errors import CannotRun, LabFailure
 
-SETUP_REMEDY = "run 'sudo scripts/setup' in the rdma-testbed checkout"
+SETUP_REMEDY = "run scripts/setup in the rdma-testbed checkout"
 
 _DEBIAN_PACKAGES = {
-    "busybox": "busybox-static",
     "depmod": "kmod",
     "ib_write_bw": "perftest",
     "ip": "iproute2",

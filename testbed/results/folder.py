@@ -1,11 +1,12 @@
 """The folder that a run writes to."""
 
 import contextlib
+import fcntl
 import json
 import os
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,8 @@ from testbed.model.errors import BadInput, LabFailure, Location
 from testbed.model.files import create_file, create_folders
 
 RESULTS_FILE = "results.json"
-# What a run makes: its tc commands, its captures and its programs' output.
-_OWN_FILE = re.compile(r"tc\.txt|[\w-]+\.pcap|programs/[\w.-]+\.std(out|err)")
+_TC_FILE = "tc.txt"
+_PROGRAMS = "programs"
 
 
 def default_folder(scenario_name: str) -> Path:
@@ -24,70 +25,83 @@ def default_folder(scenario_name: str) -> Path:
 
 
 class OutputFolder:
-    """Checked and made before the run, so that a long run cannot end with nowhere to go."""
+    def __init__(self, path: Path, owner: Caller, captures: Collection[str]) -> None:
+        self.path, self._owner, self._captures = path, owner, captures
 
-    def __init__(self, path: Path, owner: Caller, *, overwrite: bool) -> None:
-        self.path, self._owner = path.resolve(), owner
-        where = Location(str(path))
-        try:
-            self._made = create_folders(self.path, owner)
-            if (self.path / RESULTS_FILE).exists():
-                if not overwrite:
-                    raise BadInput(
-                        "holds an earlier run: add --overwrite, or choose another", where
-                    )
-                self._remove_earlier_run()
-            trial = self.path / f".trial-{os.getpid()}"
-            create_file(trial, owner).close()
-            trial.unlink()
-        except OSError as error:
-            raise BadInput(f"cannot be written ({error.strerror}): choose another", where) from None
-        self._others = self._present()
-
-    def check_free(self, names: Collection[str]) -> None:
-        if taken := next((name for name in names if os.path.lexists(self.path / name)), None):
-            raise BadInput(
-                "is in the way: move it, or choose another --out", Location(str(self.path / taken))
-            )
-
-    def made_by_run(self) -> tuple[str, ...]:
-        return tuple(sorted(self._present() - self._others))
-
-    def save(self, results: dict[str, Any]) -> None:
-        draft = self.path / f".{RESULTS_FILE}-{os.getpid()}"
-        try:
-            with create_file(draft, self._owner) as file:
-                file.write(json.dumps(results, indent=1, allow_nan=False).encode() + b"\n")
-            draft.replace(self.path / RESULTS_FILE)
-        except OSError as error:
-            draft.unlink(missing_ok=True)
-            raise LabFailure(
-                f"{self.path / RESULTS_FILE} could not be saved: {error.strerror}"
-            ) from None
+    def files_of_run(self) -> tuple[str, ...]:
+        """Those present that a run with these captures makes, besides its results."""
+        programs = self.path / _PROGRAMS
+        outputs = [] if programs.is_symlink() else programs.glob("*.*.*.std???")
+        names = (_TC_FILE, *self._captures, *(f"{_PROGRAMS}/{file.name}" for file in outputs))
+        return tuple(sorted(name for name in names if os.path.lexists(self.path / name)))
 
     def discard_run(self) -> None:
-        self._remove(self.made_by_run())
+        for name in self.files_of_run():
+            (self.path / name).unlink()
+        with contextlib.suppress(OSError):
+            (self.path / _PROGRAMS).rmdir()
 
-    def abandon(self) -> None:
-        self.discard_run()
-        for folder in self._made:
-            with contextlib.suppress(OSError):
-                folder.rmdir()
+    def save(self, results: dict[str, Any]) -> None:
+        try:
+            with self.draft() as draft:
+                with create_file(draft, self._owner) as file:
+                    file.write(json.dumps(results, indent=1, allow_nan=False).encode() + b"\n")
+                draft.replace(self.path / RESULTS_FILE)
+        except OSError as error:
+            raise LabFailure(f"the results could not be saved in {self.path}: {error}") from None
 
-    def _present(self) -> set[str]:
-        files = (*self.path.glob("*"), *self.path.glob("programs/*"))
-        names = (str(file.relative_to(self.path)) for file in files)
-        return {name for name in names if _OWN_FILE.fullmatch(name)}
+    @contextlib.contextmanager
+    def draft(self) -> Iterator[Path]:
+        draft = self.path / f".{RESULTS_FILE}-{os.getpid()}"
+        try:
+            yield draft
+        finally:
+            draft.unlink(missing_ok=True)
 
-    def _remove_earlier_run(self) -> None:
-        """Its results.json stays until the new one replaces it."""
-        with contextlib.suppress(ValueError, KeyError, TypeError):
-            listed = json.loads((self.path / RESULTS_FILE).read_bytes())["run"]["files"]
-            self._remove(self._present().intersection(listed))
 
-    def _remove(self, names: Collection[str]) -> None:
-        for name in names:
-            (self.path / name).unlink(missing_ok=True)
-        if any(name.startswith("programs/") for name in names):
-            with contextlib.suppress(OSError):
-                (self.path / "programs").rmdir()
+@contextlib.contextmanager
+def claim_folder(
+    path: Path, owner: Caller, captures: Collection[str], *, overwrite: bool
+) -> Iterator[OutputFolder]:
+    """Tries the folder before the run. If the run then gives no results, nothing of it stays."""
+    folder, where = OutputFolder(path.resolve(), owner, captures), Location(str(path))
+    with contextlib.ExitStack() as stack:
+        try:
+            for made in reversed(create_folders(folder.path, owner)):
+                stack.callback(_remove_if_empty, made)
+            lock = os.open(folder.path, os.O_RDONLY | os.O_DIRECTORY)
+            stack.callback(os.close, lock)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with folder.draft() as trial:
+                create_file(trial, owner).close()
+            _make_room(folder, owner, where, overwrite)
+        except BlockingIOError:
+            raise BadInput("another run is writing here: choose another --out", where) from None
+        except OSError as error:
+            message = f"cannot be written ({error.strerror}): choose another --out"
+            raise BadInput(message, where) from None
+        try:
+            yield folder
+        except BaseException:
+            folder.discard_run()
+            raise
+
+
+def _make_room(folder: OutputFolder, owner: Caller, where: Location, overwrite: bool) -> None:
+    """An earlier results.json stays until the new one replaces it."""
+    earlier = folder.path / RESULTS_FILE
+    if (folder.path / _PROGRAMS).is_symlink():
+        raise BadInput(f"'{_PROGRAMS}' is a symbolic link: choose another --out", where)
+    present = (RESULTS_FILE,) * os.path.lexists(earlier) + folder.files_of_run()
+    if present and not overwrite:
+        raise BadInput(f"already holds {present[0]}: add --overwrite, or choose another", where)
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        listed = json.loads(earlier.read_bytes())["run"]["files"]
+        captures = [name for name in listed if re.fullmatch(r"[\w-]+\.pcap", name)]
+        OutputFolder(folder.path, owner, captures).discard_run()
+    folder.discard_run()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()

@@ -1,6 +1,6 @@
 """What the kernel backend does with each setting that it does not simply honour.
 
-The run's list of approximations and the table in docs/kernel.md both come from here.
+The run's list of approximations and the table in docs/support.md both come from here.
 """
 
 from collections.abc import Callable, Iterator
@@ -141,3 +141,13 @@ def _settings(data: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
     for key, value in data.items() if isinstance(data, dict) else ():
         yield (*path, key), value
         yield from _settings(value, (*path, key))
+
+
+def as_markdown() -> str:
+    lines = ["| Approximated | How |", "|---|---|"]
+    lines += (f"| `{row.setting}` | {row.how} |" for row in APPROXIMATED)
+    lines += ["", "| Refused | Values | Instead |", "|---|---|---|"]
+    for row in REFUSED:
+        values = ", ".join(f"`{value}`" for value in row.values) or "any"
+        lines.append(f"| `{row.setting}` | {values} | {row.instead} |")
+    return "\n".join(lines) + "\n"

@@ -34,7 +34,7 @@ def _host_set(value: object) -> object:
     parts = value if isinstance(value, list | tuple) else [value]
     if not parts or not all(isinstance(part, str) for part in parts):
         raise ValueError("write hosts as h1, h1-h7, [h1, h3] or all")
-    return [piece.strip() for part in parts for piece in part.split(",")]
+    return [piece.strip() for part in parts for piece in str(part).split(",")]
 
 
 def _words(value: object) -> object:

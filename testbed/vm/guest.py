@@ -18,7 +18,7 @@ from testbed.vm import qemu
 _log = logging.getLogger(__name__)
 
 _BOOT_S = 180
-_SILENCE_S = 600
+_SILENCE_S = 1800
 
 
 class Guest:

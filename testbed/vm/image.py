@@ -1,4 +1,4 @@
-"""The guest's kernel and initramfs, made from a Debian kernel package without installing it."""
+"""The guest's kernel and initramfs, made from Debian's packages without installing them."""
 
 import hashlib
 import logging
@@ -63,7 +63,6 @@ def check_obtainable() -> None:
         return
     if not find("apt-get"):
         raise CannotRun("the VM's kernel comes from a Debian package: use Debian, or Vagrant")
-    require("busybox")
     require("depmod")
 
 
@@ -99,12 +98,12 @@ def _make(scratch: Path) -> Image:
     [kernel] = (unpacked / "boot").glob("vmlinuz-*")
     image.kernel.write_bytes(_unpacked_kernel(kernel.read_bytes()))
     _copy_modules(unpacked, kernel.name.removeprefix("vmlinuz-"), tree / "modules")
-    shutil.copy(require("busybox"), tree / "busybox")
+    shutil.copy(next(unpacked.glob("**/bin/busybox")), tree / "busybox")
     shutil.copyfile(_INIT, tree / "init")
     (tree / "init").chmod(0o755)
     names = "".join(f"{path.relative_to(tree)}\n" for path in sorted(tree.rglob("*")))
     with image.initramfs.open("wb") as archive:
-        pack = [require("busybox"), "cpio", "-o", "-H", "newc"]
+        pack = [str(tree / "busybox"), "cpio", "-o", "-H", "newc"]
         subprocess.run(
             pack, input=names.encode(), stdout=archive, stderr=subprocess.PIPE, cwd=tree, check=True
         )
@@ -117,9 +116,9 @@ def _download(scratch: Path, unpacked: Path) -> None:
     # A name such as linux-image-amd64 holds no kernel, but depends on the current one.
     depends = output_of(["apt-cache", "depends", kernel_package()])
     packages = re.findall(r"Depends: (linux-image-\d\S+)", depends) or [kernel_package()]
-    output_of(["apt-get", "download", packages[0]], cwd=scratch, timeout_s=1800)
-    [package] = scratch.glob("*.deb")
-    output_of(["dpkg-deb", "-x", str(package), str(unpacked)], timeout_s=600)
+    output_of(["apt-get", "download", packages[0], "busybox-static"], cwd=scratch, timeout_s=1800)
+    for package in scratch.glob("*.deb"):
+        output_of(["dpkg-deb", "-x", str(package), str(unpacked)], timeout_s=600)
     if not (unpacked / "lib").exists():
         (unpacked / "lib").symlink_to("usr/lib")
 

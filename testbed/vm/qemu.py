@@ -22,16 +22,7 @@ _KVM_PROBE_S = 4
 _KVM = ("-accel", "kvm", "-cpu", "host")
 # With icount, the busy guest's clock follows the instructions that it has run, so other work
 # on the host slows a run down without making it late.
-_EMULATION = (
-    "-accel",
-    "tcg",
-    "-cpu",
-    "Nehalem,+rdrand",
-    "-icount",
-    os.environ.get("IC", "shift=1"),
-)
-if os.environ.get("IC") == "":
-    _EMULATION = _EMULATION[:4]
+_EMULATION = ("-accel", "tcg", "-cpu", "Nehalem,+rdrand", "-icount", "shift=1")
 
 
 def check_available() -> None:

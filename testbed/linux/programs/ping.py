@@ -42,6 +42,9 @@ class Ping(Driver):
         if self._ping:
             self._ping.halt()
 
+    def connections(self) -> list[int]:
+        return [0]  # ICMP has no ports.
+
     def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
         if not self._ping:
             return FlowOutcome()

@@ -42,6 +42,7 @@ class Program:
         name: str,
         argv: Sequence[str],
         environment: Mapping[str, str] | None = None,
+        folder: Path = Path("/"),
     ) -> None:
         self.host = host
         self.exit_status: int | None = None
@@ -66,7 +67,7 @@ class Program:
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
-                cwd=stage.folder,
+                cwd=folder,
                 env={**os.environ, **(environment or {"LC_ALL": "C"}), LAB_VARIABLE: stage.lab.id},
                 start_new_session=True,
             )

@@ -115,4 +115,4 @@ class UserCommand(Driver):
         # C programs would otherwise keep their 'ready' line in a buffer.
         line_buffered = [require("stdbuf"), "-oL", "--"]
         argv = [*as_caller, groups, "--", *line_buffered, *argv]
-        return Program(self.stage, host, name, argv, environment)
+        return Program(self.stage, host, name, argv, environment, self.stage.folder)

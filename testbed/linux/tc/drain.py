@@ -21,10 +21,8 @@ def release(devices: Collection[str] | None) -> None:
         parent = qdisc.get("parent", "")
         scheduler = parent.partition(":")[0] + ":"
         if qdisc["qlen"] and present.get((device, scheduler), {}).get("kind") == "htb":
-            commands.append(f"class change dev {device} classid {scheduler}1 {_FAST}")
-            commands.append(
-                f"class change dev {device} classid {parent} {_FAST.replace('rate', 'rate 8bit ceil')}"
-            )
+            for classid in (f"{scheduler}1", parent):
+                commands.append(f"class change dev {device} classid {classid} {_FAST}")
     if commands:
         output_of(["tc", "-batch", "-"], stdin="\n".join(commands) + "\n")
 

@@ -41,7 +41,7 @@ def _qdisc_differences(wanted: list[Qdisc]) -> Iterator[str]:
         actual |= found.get("options", {})
         for key, value in {"kind": qdisc.kind, "parent": qdisc.parent, **qdisc.expected}.items():
             if not _same(value, actual.get(key)):
-                yield f"{qdisc.device} qdisc {qdisc.handle} has {key} {actual.get(key)}, not {value}"
+                yield f"{qdisc.device} {qdisc.handle} has {key} {actual.get(key)}, not {value}"
 
 
 def _class_differences(wanted: list[HtbClass]) -> Iterator[str]:

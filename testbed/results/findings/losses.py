@@ -34,7 +34,8 @@ def _full_queue(observed: Observed, port: Port, priority: int, drops: int) -> Fi
         needed = sum(limit.xoff + limit.headroom_required for limit in limits)
         why = (
             f"its {len(entries)} ingress ports can hold {about_size(needed)} before their pauses "
-            f"take effect, and the buffer is {about_size(buffer)}. Raise switch.buffer or lower xoff"
+            f"take effect, and the buffer is {about_size(buffer)}. "
+            "Raise switch.buffer or lower xoff"
         )
         if needed <= buffer:
             why = f"pauses from {listed(e.name for e in entries)} did not stop the senders"
@@ -86,8 +87,8 @@ def headroom_overruns(observed: Observed) -> Iterator[Finding]:
         lag_bytes = bytes_in(observed.measurement.worst_lag_ps, port.rate_bps)
         if peak > max(limits.headroom, limits.headroom_required + lag_bytes):
             message = (
-                f"{place} {port.peer} kept sending after the pause, and hardware would have dropped "
-                "the excess. Check that both ends pause, and give this traffic one priority."
+                f"{place} {port.peer} kept sending after the pause, and hardware would have "
+                "dropped the excess. Make both ends pause, and give this traffic one priority."
             )
             yield Finding("pause_ineffective", "error", [name], message)
         elif limits.headroom < limits.headroom_required:

@@ -46,7 +46,8 @@ def incomplete_flows(observed: Observed) -> Iterator[Finding]:
             "incomplete",
             "warning" if flow.kind == "ping" else "error",
             list(dict.fromkeys(flow.src for flow in short)),
-            f"{len(short)} of the {len(flows)} flows of '{group}' did not finish. {got}, and {why}.",
+            f"{len(short)} of the {len(flows)} flows of '{group}' did not finish. "
+            f"{got}, and {why}.",
         )
 
 
