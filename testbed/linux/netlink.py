@@ -23,7 +23,7 @@ _RTA_DST, _RTA_SRC, _RTA_IIF, _RTA_OIF, _RTA_IP_PROTO, _RTA_SPORT, _RTA_DPORT = 
     29,
 )
 _PLUG_BUFFER, _PLUG_RELEASE_INDEFINITE = 0, 2
-_QUEUE_LENGTH = struct.Struct("=24xI")  # in struct tc_stats
+_QUEUE_LENGTH = struct.Struct("=28xI")  # in struct tc_stats
 
 
 def plug_request(ifindex: int, handle: int, *, block: bool) -> bytes:

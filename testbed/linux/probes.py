@@ -1,6 +1,7 @@
 """Finds out what the running kernel can do, by trying it in a scratch namespace."""
 
 import contextlib
+import logging
 import os
 import socket
 from pathlib import Path
@@ -12,6 +13,8 @@ from testbed.model.commands import find, output_of
 from testbed.model.errors import LabFailure
 from testbed.model.qos import Marking
 
+_log = logging.getLogger(__name__)
+
 _FILTER = "filter add dev a ingress"
 _TRIALS = {
     "mqprio": "qdisc replace dev a root mqprio num_tc 2 map 0 1 queues 1@0 1@1 hw 0",
@@ -22,7 +25,7 @@ _TRIALS = {
     "netem": "qdisc replace dev a root netem",
     "clsact": "qdisc add dev a clsact",
     "flower": f"{_FILTER} protocol 802.1q flower vlan_prio 3",
-    "u32": f"{_FILTER} u32 match mark 1 7",
+    "u32": f"{_FILTER} u32 match mark 1 7 flowid 1:1",
     "mirred": f"{_FILTER} u32 match u32 0 0 action mirred egress redirect dev b",
     "skbedit": f"{_FILTER} u32 match u32 0 0 action skbedit priority 1:1",
     "vlan": f"{_FILTER} u32 match u32 0 0 action vlan push id 0",
@@ -102,14 +105,14 @@ def _listens_on_demand() -> bool:
 
 
 def _failures(tool: str, trials: dict[str, str]) -> list[str]:
-    try:
-        output_of([tool, "-force", "-batch", "-"], stdin="".join(f"{t}\n" for t in trials.values()))
-    except LabFailure as error:
-        said = f"{error}\n"
-        return [name for line, name in enumerate(trials, 1) if f"failed -:{line}\n" in said] or [
-            tool
-        ]
-    return []
+    failed = []
+    for name, trial in trials.items():
+        try:
+            output_of([tool, *trial.split()])
+        except LabFailure as error:
+            _log.debug("%s", error)
+            failed.append(name)
+    return failed
 
 
 def _load(module: str, *options: str) -> bool:

@@ -12,8 +12,8 @@ from testbed.model.measurement import RXE_COUNTERS
 from testbed.model.wire import ROCE_PORT
 
 PLACEMENT = (
-    "rxe: RDMA hosts share the machine's own namespace, where rxe listens, and policy routing "
-    "forces their packets through the fabric."
+    "rxe placement: RDMA hosts share the machine's own namespace, where rxe listens, and policy "
+    "routing forces their packets through the fabric."
 )
 _GIDS_TO_SEARCH = 16
 

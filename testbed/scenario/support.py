@@ -61,13 +61,13 @@ APPROXIMATED = (
         lambda _: True,
     ),
     Approximated(
-        "kind: rxe",
+        "rxe traffic",
         "nic.timeout is rounded up to 4.096 us times a power of two on the wall clock. rxe keeps "
         "its own window, ACK spacing and retry count, and finishes what it has posted after stop.",
         _has("rxe"),
     ),
     Approximated(
-        "kind: iperf3",
+        "iperf3 traffic",
         "TCP's minimum RTO is nic.timeout, but at least 200 ms and at most 30 s on the wall clock. "
         "Its other timers, such as the delayed ACK's, are not scaled.",
         _has("iperf3"),
@@ -79,7 +79,7 @@ APPROXIMATED = (
         _has("rxe", "iperf3", "ping", "exec"),
     ),
     Approximated(
-        "kind: exec",
+        "exec traffic",
         "Timers inside your programs, their QP timeouts and rdma_cm's are not scaled, "
         "and their CPU time counts for less than it would on hardware.",
         _has("exec"),

@@ -108,8 +108,12 @@ def main() -> None:
         request = channel.receive()
         if "argv" not in request:
             continue  # The end of input for a command that has already finished.
-        with _written_through(request["writable"]):
-            status = _relay(channel, request)
+        try:
+            with _written_through(request["writable"]):
+                status = _relay(channel, request)
+        except (OSError, subprocess.CalledProcessError) as error:
+            channel.send(stderr=f"the guest could not start it: {error}")
+            status = 126
         _reap_orphans()
         channel.send(exit=status)
 

@@ -1,0 +1,40 @@
+"""Runs as root where labs can be built. Verifies one tc tree against several wishes."""
+
+import json
+from dataclasses import replace
+
+from testbed.linux import namespaces
+from testbed.linux.tc.elements import Filter, HtbClass, Qdisc
+from testbed.linux.tc.queues import red
+from testbed.linux.tc.readback import verify
+from testbed.model.commands import output_of
+from testbed.model.errors import LabFailure
+from testbed.model.qos import Marking
+
+MARKING = Marking(5000, 20_000, 0.2, frozenset())
+TREE = [
+    Qdisc("one", "root", "10:", "htb"),
+    HtbClass("one", "10:", "10:1", 8_000_000, 8_000_000, 2000, 24, 4214),
+    red("one", "10:1", 3, MARKING, lossless=True),
+    Qdisc("one", "ffff:fff1", "ffff:", "clsact"),
+    Filter("one", "egress", 1, "u32 match u32 0 0", ("skbedit priority 10:1",)),
+]
+ASKED = {
+    "nothing": TREE,
+    "rate": [replace(TREE[1], rate_bps=9_000_000)],
+    "threshold": [red("one", "10:1", 3, replace(MARKING, min_bytes=6000), lossless=True)],
+    "missing": [Qdisc("one", "203:1", "303:", "plug")],
+    "filter": [replace(TREE[4], actions=("skbedit priority 10:2",))],
+}
+
+complaints = {}
+with namespaces.scratch():
+    output_of(["ip", "link", "add", "one", "type", "veth", "peer", "name", "two"])
+    output_of(["ip", "link", "set", "lo", "up"])
+    output_of(["tc", "-batch", "-"], stdin="".join(f"{c}\n" for e in TREE for c in e.commands()))
+    for name, elements in ASKED.items():
+        try:
+            verify(elements)
+        except LabFailure as error:
+            complaints[name] = str(error)
+print(json.dumps(complaints))

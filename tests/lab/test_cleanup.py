@@ -1,0 +1,57 @@
+"""However a run ends, the machine is left as it was found."""
+
+import json
+import re
+
+import pytest
+
+# rxe's own "timeout waiting for" is the sign of a queue pair that was closed on a blocked plug.
+TROUBLE = re.compile(r"BUG|WARNING|Oops|Call Trace|waiting for|Houston|blocked for more", re.I)
+
+
+@pytest.fixture
+def drill(on_lab_machine, tmp_path):
+    def run(name):
+        report = json.loads(on_lab_machine("drill.py", name, tmp_path))
+        logs = "\n".join(file.read_text() for file in tmp_path.glob("*.log"))
+        assert report.pop("changed") == [], logs
+        assert not [line for line in report.pop("kernel_log") if TROUBLE.search(line)]
+        return report
+
+    return run
+
+
+def test_a_pass_and_a_failure_at_the_same_time(drill, tmp_path):
+    assert drill("two_at_once") == {"overlapped": True, "statuses": [0, 1]}
+    for name in ("pass", "fail"):
+        results = json.loads((tmp_path / name / "results.json").read_text())
+        assert (results["run"]["in_vm"], results["groups"]["a"]["completed"]) == (False, 2)
+        assert results["hosts"]["h3"]["rcvd_pkts"] == 50
+
+
+def test_ctrl_c_while_a_port_is_paused(drill):
+    assert drill("ctrl_c") == {"status": 130, "folder_left": False}
+
+
+def test_kill_9_of_the_command_while_a_port_is_paused(drill):
+    assert drill("kill_the_command") == {"status": -9, "clean": 0}
+
+
+def test_kill_9_of_the_pause_agent_is_a_clear_error(drill):
+    report = drill("kill_the_agent")
+    assert report["status"] == 3
+    assert re.search(r"error: the pause agent \(process \d+\) died", report["said"])
+
+
+def test_clean_spares_a_live_lab_and_removes_a_killed_one_without_its_scenario(drill):
+    everything = [
+        "journals",
+        "links",
+        "namespaces",
+        "processes",
+        "rdma",
+        "routes",
+        "rules",
+        "sysctls",
+    ]
+    assert drill("kill_everything") == {"live_lab_spared": True, "left": everything, "clean": 0}

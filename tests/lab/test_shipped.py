@@ -1,0 +1,128 @@
+"""Every case of every shipped scenario, and what its own expectations cannot say."""
+
+import itertools
+import json
+
+import pytest
+from scapy.contrib.roce import BTH
+from scapy.utils import rdpcap
+from support import findings, report_text, tshark
+
+from testbed.engine import codec
+from testbed.scenario.load import load
+from testbed.scenario.shipped import shipped_scenarios
+
+CASES = [(n, case) for n in shipped_scenarios() for case in (None, *load(n).scenario.cases)]
+CAPTURES = {
+    ("dcqcn", None): ["leaf1:h5"],
+    ("global-pause", None): ["h1"],
+    ("rxe-incast", None): ["leaf1:h1"],
+    ("trust-mismatch", "tagged"): ["h1"],
+}
+finished = {}
+
+
+@pytest.fixture
+def shipped(testbed):
+    """Runs each case once, for whichever test asks first."""
+
+    def results(name, case=None):
+        if (name, case) not in finished:
+            pcap = CAPTURES.get((name, case), [])
+            finished[name, case] = testbed.run(name, {"case": case}, pcap=pcap)
+        return finished[name, case]
+
+    return results
+
+
+@pytest.mark.parametrize(("name", "case"), CASES)
+def test_scenario(shipped, name, case):
+    results = shipped(name, case)
+    assert results.passed, report_text(results)
+    assert results["expectations"]
+    assert json.loads((results.directory / "results.json").read_text()) == results
+
+
+@pytest.mark.parametrize("name", ["incast", "rxe-incast"])
+def test_pauses_spread_through_both_tiers_and_stay_within_the_headroom(shipped, name):
+    results = shipped(name)
+    ports = results["ports"]
+    for flow in results["flows"]:
+        assert (len(flow["path"]), flow["path"][-1], flow["bytes_delivered"]) == (5, "h8", 10**6)
+        for sender, switch in itertools.pairwise(flow["path"][:-1]):
+            queue = ports[f"{switch}:{sender}"]["priorities"]["3"]
+            assert queue["pause_tx"] == ports[f"{sender}:{switch}"]["pause_rx"] > 0
+            assert 0 < queue["headroom_peak_bytes"] < 1.15 * queue["headroom_required_bytes"]
+    first_pauses = [event["where"][0] for event in results["events"]]
+    assert any(port.startswith("leaf2:spine") for port in first_pauses)
+
+
+def test_rxe_and_the_synthetic_nic_agree(shipped):
+    real, synthetic = (shipped(name)["groups"]["incast"] for name in ("rxe-incast", "incast"))
+    assert real["goodput_gbps"] == pytest.approx(synthetic["goodput_gbps"], rel=0.05)
+
+
+def test_our_figures_agree_with_perftests_own_and_rxes_counters(shipped):
+    results = shipped("perftest")
+    with open(results["groups"]["write"]["client"]["stdout"]) as file:  # noqa: PTH123
+        size, _, _, _, million_a_second = file.read().splitlines()[-2].split()
+    theirs = int(size) * float(million_a_second) * 8 / 1000 * results["run"]["time_scale"]
+    assert results["groups"]["write"]["goodput_gbps"] == pytest.approx(theirs, rel=0.1)
+    sent = sum(host["sent_pkts"] for host in results["hosts"].values())
+    assert sent == results["totals"]["packets_sent"]
+    assert results["ports"]["leaf1:h4"]["tx_bytes"] > 10**6  # READ moves data from `from` too
+
+
+def test_the_bystander_suffers_under_global_pause_alone(shipped):
+    paused, spared = (
+        shipped("global-pause", case)["groups"]["bystander"] for case in (None, "pfc")
+    )
+    assert paused["goodput_gbps"] < 0.6 * spared["goodput_gbps"]
+
+
+def test_dcqcn_needs_a_fifth_of_the_pauses(shipped):
+    with_it, without = (shipped("dcqcn", case)["totals"] for case in (None, "pfc_only"))
+    assert with_it["pause_frames"] <= without["pause_frames"] / 5
+
+
+def test_the_capture_shows_the_marks_and_cnps_that_were_counted(shipped):
+    results = shipped("dcqcn")
+    pcap, receiver = results.directory / "leaf1-h5.pcap", results["hosts"]["h5"]
+    marked = tshark(pcap, "ip.dsfield.ecn == 3")
+    assert len(marked) == results["totals"]["ecn_marks"] == receiver["np_ecn_marked_roce_packets"]
+    cnps = tshark(pcap, "infiniband.bth.opcode == 0x81", "ip.dsfield.dscp")
+    assert cnps == [["48"]] * results["totals"]["cnps"] != []
+    assert not tshark(pcap, "_ws.malformed || !infiniband")
+    for frame in rdpcap(str(pcap), count=200):
+        ours = bytes(frame)
+        del frame[BTH].icrc
+        assert bytes(frame) == ours
+
+
+def test_the_capture_shows_real_rxe_between_xoff_and_xon_in_scenario_time(shipped):
+    results = shipped("rxe-incast")
+    pcap = results.directory / "leaf1-h1.pcap"
+    pauses = tshark(pcap, "macc", "frame.time_epoch", "macc.cbfc.pause_time.c3")
+    assert [quanta for _, quanta in pauses[:4]] == ["65535", "0", "65535", "0"]
+    assert len(pauses) == results["ports"]["leaf1:h1"]["pause_tx"]
+    data = [float(at) for [at] in tshark(pcap, "frame.len > 1000", "frame.time_epoch")]
+    xoff, xon = float(pauses[0][0]), float(pauses[1][0])
+    assert [at for at in data if xoff + 1e-6 < at < xoff + 3e-6]  # cable and response time
+    assert not [at for at in data if xoff + 5e-6 < at < xon]
+    roce = [bytes(frame) for frame in rdpcap(str(pcap)) if BTH in frame]
+    assert roce
+    assert all(map(codec.icrc_is_right, roce))
+
+
+def test_global_pause_and_tags_are_on_the_wire(shipped):
+    assert tshark(shipped("global-pause").directory / "h1-leaf1.pcap", "macc.pause_time == 65535")
+    tagged = shipped("trust-mismatch", "tagged").directory / "h1-leaf1.pcap"
+    assert {tuple(row) for row in tshark(tagged, "infiniband", "vlan.priority")} == {("3",)}
+
+
+def test_the_report_names_the_port_that_trusts_pcp(shipped):
+    results = shipped("trust-mismatch")
+    [finding] = findings(results, "trust_mismatch")
+    assert (finding["severity"], finding["where"]) == ("error", ["leaf1:h1", "leaf1:h4"])
+    assert "leaf1:h1 trusts PCP, but h1 sends untagged packets with DSCP 26" in report_text(results)
+    assert "h1 to h4" in findings(results, "roce_on_lossy_queue")[0]["message"]

@@ -1,0 +1,54 @@
+"""Small scenarios, and ways to look at results, that many tests share."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from rich.console import Console
+
+from testbed.report.terminal import render
+
+ROOT = Path(__file__).parent.parent
+
+
+def one_switch(hosts, traffic, **sections):
+    topology = {"leaf_spine": {"spines": 0, "leaves": 1, "hosts_per_leaf": hosts}}
+    topology |= sections.pop("topology", {})
+    return {
+        "backend": "kernel",
+        "duration": "5ms",
+        "topology": topology,
+        "traffic": traffic,
+        **sections,
+    }
+
+
+def flow(**keys):
+    """A traffic entry from h1 to h2, where `src` and `dst` stand for `from` and `to`."""
+    return {"from": keys.pop("src", "h1"), "to": keys.pop("dst", "h2"), **keys}
+
+
+def report_text(results):
+    console = Console(width=400)
+    with console.capture() as capture:
+        console.print(render(results))
+    return capture.get()
+
+
+def findings(results, code):
+    return [finding for finding in results["findings"] if finding["code"] == code]
+
+
+def need(program):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is missing: run scripts/setup --dev")
+    return program
+
+
+def tshark(pcap, display_filter, *fields):
+    """A row of fields for each frame that the filter keeps."""
+    argv = [need("tshark"), "-n", "-r", pcap, "-Y", display_filter, "-T", "fields"]
+    argv += [word for field in fields or ["frame.number"] for word in ("-e", field)]
+    shown = subprocess.run(argv, capture_output=True, text=True, check=True).stdout
+    return [line.split("\t") for line in shown.splitlines()]

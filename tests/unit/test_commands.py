@@ -1,0 +1,90 @@
+"""The command line and the pytest plugin, as far as they need no lab."""
+
+import subprocess
+
+import pytest
+from support import ROOT, need
+
+from testbed.api import prepare
+from testbed.linux import probes
+from testbed.model import commands
+from testbed.scenario.shipped import shipped_scenarios
+
+WITHOUT_QEMU = """
+from testbed.linux import probes
+from testbed.model import commands
+
+def test_mine(testbed, monkeypatch):
+    find = commands.find
+    monkeypatch.setattr(probes, "missing_for_fabric", lambda: ["plug"])
+    monkeypatch.setattr(commands, "find", lambda name: None if "qemu" in name else find(name))
+    testbed.run("incast")
+"""
+
+
+@pytest.fixture
+def bare_kernel(monkeypatch):
+    monkeypatch.setattr(probes, "missing_for_fabric", lambda: ["plug"])
+
+
+def test_bad_input_is_status_2_and_makes_nothing(cli, tmp_path):
+    for arguments, says in [
+        (["incats"], "did you mean 'incast'"),
+        (["incast", "--set", "switch.buffer"], "KEY=VALUE"),
+        (["incast", "--backend", "sim"], "not supported"),
+        (["incast", "--pcap", "leaf1:h9"], "no such port"),
+        (
+            ["incast", "--set", "topology.link.rate=1Mbit", "--set", "time_scale=1000"],
+            "at most 125",
+        ),
+    ]:
+        status, out, err = cli("run", *arguments, "--json")
+        assert (status, out) == (2, "")
+        assert says in err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_kernel_that_cannot_is_status_3_under_vm_never(cli, bare_kernel, tmp_path):
+    status, _, err = cli("run", "incast", "--vm", "never")
+    assert status == 3
+    assert "lacks plug" in err
+    assert not list(tmp_path.iterdir())
+
+
+def test_doctor_says_how_to_get_what_is_missing(cli, bare_kernel, monkeypatch):
+    find = commands.find
+    monkeypatch.setattr(commands, "find", lambda name: None if "qemu" in name else find(name))
+    status, out, _ = cli("doctor")
+    assert status == 3
+    assert "needs plug" in out
+    assert "install the package qemu-system-x86" in out
+
+
+def test_list_names_every_shipped_scenario(cli):
+    _, out, _ = cli("list")
+    assert [line.split()[0] for line in out.splitlines()] == list(shipped_scenarios())
+
+
+def test_new_makes_a_copy_that_loads_and_never_overwrites(cli, tmp_path):
+    assert cli("new", "mine", "--from", "dcqcn")[0] == 0
+    scenario = prepare(tmp_path / "mine.yaml").loaded.scenario
+    assert (scenario.name, scenario.nic.congestion_control.name) == ("mine", "dcqcn")
+    assert cli("new", "mine")[0] == 2
+    assert "dcqcn" in (tmp_path / "mine.yaml").read_text()
+
+
+def test_the_fixture_skips_with_the_remedy_or_fails_when_required(pytester):
+    pytester.makepyfile(WITHOUT_QEMU)
+    skipped = pytester.runpytest_subprocess("-rs")
+    skipped.assert_outcomes(skipped=1)
+    skipped.stdout.fnmatch_lines(["*lacks plug*install the package qemu-system-x86*"])
+    pytester.runpytest_subprocess("--testbed-require").assert_outcomes(failed=1)
+
+
+def test_vagrant_accepts_the_vagrantfile(tmp_path, monkeypatch):
+    monkeypatch.setenv("VAGRANT_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("VAGRANT_DOTFILE_PATH", str(tmp_path / "state"))
+    monkeypatch.setenv("VAGRANT_CHECKPOINT_DISABLE", "1")
+    argv = [need("vagrant"), "validate", "--ignore-provider"]
+    done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -1,0 +1,79 @@
+"""Reading real programs: what they print, and what they put on the wire."""
+
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import ROOT
+
+from testbed.engine import codec
+from testbed.engine.packet import Packet
+from testbed.linux.agent.conversations import RoceConversation
+from testbed.linux.programs import outputs
+from testbed.linux.programs.driver import split_evenly
+from testbed.model import opcodes
+
+
+def sample(name):
+    return (ROOT / "tests/samples" / name).read_text()
+
+
+@pytest.mark.parametrize("release", ["4.5", "26"])
+def test_perftest_bandwidth_reads_alike_in_old_and_new_releases(release):
+    text = sample(f"ib_write_bw-{release}.txt")
+    row = outputs.perftest_result(text)
+    assert (row["#bytes"], row["#iterations"]) == (62500, 16)
+    assert row["BW average"] > 1
+    assert len(outputs.perftest_queue_pairs(text)) == 1
+
+
+@pytest.mark.parametrize("release", ["4.5", "26"])
+def test_perftest_latency_reads_alike_in_old_and_new_releases(release):
+    found = outputs.perftest_latencies_us(sample(f"ib_read_lat-{release}.txt"))
+    assert 160_000 < found["min"] <= found["p50"] <= found["max"] < 200_000
+
+
+def test_a_missing_or_senseless_result_is_an_error_and_not_a_zero():
+    text = sample("ib_read_lat-4.5.txt")
+    header, row = text[: text.rindex("]") + 1], "\n 64 10 {0} {0} {0} {0} {0} {0} {0}\n"
+    for broken in ("", header, header + "\n 64 10 1.0\n", header + row.format("inf")):
+        with pytest.raises(outputs.UnreadableOutput):
+            outputs.perftest_latencies_us(broken)
+
+
+@given(st.integers(-600, 0), st.integers(0, 40), st.text(" \n[]#.0x9", max_size=6))
+def test_damaged_output_is_read_or_refused(at, cut, damage):
+    text = sample("ib_read_lat-4.5.txt")
+    with contextlib.suppress(outputs.UnreadableOutput):
+        damaged = text[:at] + damage + text[len(text) + at + cut :]
+        assert min(outputs.perftest_latencies_us(damaged).values()) > 0
+
+
+def test_ping_replies():
+    replies = outputs.ping_replies(sample("ping.txt"))
+    assert len(replies) == 5
+    assert sorted(round_trip for _, round_trip in replies)[2] == pytest.approx(33_800)
+
+
+@given(st.integers(1, 10**10))
+def test_an_even_split_is_never_short_and_barely_over(size):
+    count, piece = split_evenly(size, 65536, 5)
+    assert count >= 5
+    assert piece <= 65536
+    assert size <= count * piece < size + count
+
+
+def test_a_conversation_counts_bytes_in_order_and_repeats_across_the_psn_wrap():
+    def frame(number):
+        packet = Packet(1, 2, 0xC000, 26, opcodes.WRITE.only, 17, (0xFFFFFE + number) & 0xFFFFFF)
+        packet.payload = 1001
+        return codec.encode(packet, bytes(12), 1)[:60]
+
+    conversation = RoceConversation()
+    for at, (number, arrives) in enumerate([(0, 1), (1, 0), (2, 1), (1, 1), (2, 1), (2, 1)], 1):
+        conversation.sent(frame(number), at)
+        if arrives:
+            conversation.delivered(frame(number), at)
+    assert (conversation.bytes, conversation.retransmitted) == (3003, 3)
+    assert (conversation.first_sent_ns, conversation.last_progress_ns) == (1, 5)
