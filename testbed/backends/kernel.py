@@ -16,7 +16,7 @@ from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
 from testbed.linux.tc import install
 from testbed.linux.teardown import tear_down
-from testbed.live import pace
+from testbed.live import ballast, pace
 from testbed.model.files import create_file
 from testbed.model.measurement import Measurement
 
@@ -88,6 +88,8 @@ def _measure(
     traffic = Traffic(job, lab, loop)
     traffic.prepare(lambda: tell(Progress("starting programs")))
 
+    if ballast.is_needed():
+        Helper("the ballast", lab.journal, ballast.spin)
     clock = Clock(now_ns() + _LEAD_NS, lab.time_scale, job.duration_ps)
     agent.call(Agent.start, clock)
     if captures:

@@ -35,10 +35,13 @@ def command(channel_fd: int, shares: Sequence[Path]) -> list[str]:
     """Boots the server, with `channel_fd` as its line to us and the console on stdout."""
     guest = image.obtain()
     python, server = os.fsencode(sys.executable).hex(), os.fsencode(_SERVER).hex()
+    # The kernel hands the options that it does not know to the first process, as variables.
+    options = f"{_KERNEL_OPTIONS} testbed_python={python} testbed_server={server}"
+    emulated = not kvm_works(guest)
     argv = [
-        *_base(_KVM if kvm_works(guest) else _EMULATION, guest),
+        *_base(_EMULATION if emulated else _KVM, guest),
         *("-initrd", str(guest.initramfs)),
-        *("-append", f"{_KERNEL_OPTIONS} testbed_python={python} testbed_server={server}"),
+        *("-append", options + " TESTBED_COUNTED_CLOCK=1" * emulated),
         *("-chardev", f"socket,id=channel,fd={channel_fd}"),
         *("-device", "virtio-serial-pci", "-device", "virtserialport,chardev=channel,nr=1"),
         *("-virtfs", _export(Path("/"), "root") + ",readonly=on"),

@@ -65,8 +65,9 @@ def _written_through(folders: list[list[str]]) -> Iterator[None]:
 
 def _relay(channel: _Channel, request: dict[str, Any]) -> int:
     pipe = subprocess.PIPE
+    about_the_guest = {key: value for key, value in os.environ.items() if key.startswith("TESTBED")}
     child = subprocess.Popen(
-        request["argv"], env=request["env"], stdin=pipe, stdout=pipe, stderr=pipe
+        request["argv"], env=request["env"] | about_the_guest, stdin=pipe, stdout=pipe, stderr=pipe
     )
     assert child.stdin
     assert child.stdout
