@@ -19,7 +19,6 @@ from testbed.fabric.graph import Fabric
 from testbed.model.caller import Caller
 from testbed.model.errors import BadInput, Location, suggest
 from testbed.model.flows import Flow
-from testbed.model.machine import Machine
 from testbed.model.measurement import Measurement
 from testbed.results.assemble import Circumstances, assemble, check_judgeable
 from testbed.results.folder import OutputFolder, claim_folder
@@ -89,7 +88,7 @@ def prepare(
 
 def perform(
     experiment: Experiment,
-    guest: Machine,
+    guest: Guest,
     out: str | os.PathLike[str] | None,
     vm: VmPolicy,
     pcap: Sequence[str],
@@ -126,7 +125,7 @@ def perform(
 
 
 def _measure(
-    job: Job, guest: Machine | None, folder: OutputFolder, tell: Callable[[Progress], None]
+    job: Job, guest: Guest | None, folder: OutputFolder, tell: Callable[[Progress], None]
 ) -> Measurement:
     """Raises an automatic scale that proves too small, unless that reruns a user's command."""
     may_repeat = job.time_scale is None and not any(flow.program for flow in job.flows)

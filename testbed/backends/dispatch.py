@@ -28,6 +28,7 @@ from testbed.model.flows import Flow
 from testbed.model.machine import LocalMachine, Machine
 from testbed.model.measurement import Measurement
 from testbed.vm import qemu
+from testbed.vm.guest import Guest
 
 _log = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ def needs_vm(flows: Sequence[Flow], policy: VmPolicy) -> bool:
     return True
 
 
-def execute(job: Job, guest: Machine | None, tell: Callable[[Progress], None]) -> Measurement:
+def execute(job: Job, guest: Guest | None, tell: Callable[[Progress], None]) -> Measurement:
     """On this machine unless a guest is given."""
     if guest:
         tell(Progress("starting the VM"))
@@ -87,7 +88,8 @@ def execute(job: Job, guest: Machine | None, tell: Callable[[Progress], None]) -
     start = (
         "import sys; sys.path.append(sys.argv[1]); from testbed.backends.worker import main; main()"
     )
-    worker = (guest or LocalMachine()).start(
+    machine: Machine = guest or LocalMachine()
+    worker = machine.start(
         [sys.executable, "-P", "-c", start, str(_PACKAGE.parent)],
         base64.b64encode(pickle.dumps(job)).decode() + "\n",
         writable,
@@ -99,8 +101,9 @@ def execute(job: Job, guest: Machine | None, tell: Callable[[Progress], None]) -
             if "progress" in last:
                 tell(Progress(**last["progress"]))
     except BaseException:
-        # A guest is simply switched off, but here the lab must go before we do.
-        if not guest:
+        if guest:
+            guest.close()
+        else:  # The lab must go before we do.
             with contextlib.suppress(KeyboardInterrupt):
                 worker.wait()
         raise

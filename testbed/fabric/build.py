@@ -88,10 +88,12 @@ class _Builder:
         """A host's port takes what its NIC leaves out from the switch port opposite."""
         if not is_host(end[0]):
             return self.switch(end)
-        nic = self.nic(end)
+        nic = self._scenario.nic
         shared = set(devices.Nic.model_fields) & set(devices.Switch.model_fields)
         own = {key: value for key in shared if (value := getattr(nic, key)) is not None}
-        return self.switch(_far(end)).model_copy(update=own)
+        if nic.pfc:
+            own["pfc"] = devices.Pfc(priorities=nic.pfc.priorities)
+        return self._overrides.apply(self.switch(_far(end)).model_copy(update=own), end)
 
     def _thresholds(self, end: _End, pfc: devices.Pfc, rate: int, delay: int) -> Thresholds:
         xon = pfc.xoff * 4 // 5 if pfc.xon == "auto" else pfc.xon

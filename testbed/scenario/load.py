@@ -89,7 +89,7 @@ def _unwrap(document: Document, folder: Path) -> tuple[Document, Path]:
         if saved["format_version"] != RESULTS_FORMAT:
             message = f"this release reads format {RESULTS_FORMAT}: upgrade rdma-testbed"
             raise document.error(
-                ("format_version",), f"is {saved['format_version']}, and {message}"
+                ("format_version",), f"is {saved['format_version']!r}, and {message}"
             )
         document = Document(saved.get("scenario"), Location(document.origin.source))
         with contextlib.suppress(KeyError, TypeError):

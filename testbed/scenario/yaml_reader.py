@@ -1,5 +1,6 @@
 """YAML 1.2 text to a document."""
 
+import re
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -11,6 +12,7 @@ from testbed.scenario.document import Document, KeyPath
 
 _MAX_VALUES = 1_000_000
 _MAX_DEPTH = 32
+_HARD_SPACE = re.compile(r"(^ *|[:-])\N{NO-BREAK SPACE}")
 _STANDARD_TAG = "tag:yaml.org,2002:"
 # A command's words are passed on as typed: 010 is not ten, and true is a program.
 _VERBATIM_KEYS = ("command", "server", "output")
@@ -22,7 +24,7 @@ def read_yaml(text: bytes | str, source: str, at: KeyPath = ()) -> Document:
     try:
         root = yaml.compose(text)
     except MarkedYAMLError as error:
-        raise _syntax_error(error, source) from None
+        raise _syntax_error(error, source, text) from None
     except YAMLError as error:
         reason = str(error).splitlines()[0]
         raise BadInput(
@@ -35,16 +37,26 @@ def read_yaml(text: bytes | str, source: str, at: KeyPath = ()) -> Document:
     return Document(data, reader.location(root) if root else Location(source), reader.locations)
 
 
-def _syntax_error(error: MarkedYAMLError, source: str) -> BadInput:
+def _syntax_error(error: MarkedYAMLError, source: str, text: bytes | str) -> BadInput:
     mark = error.problem_mark or error.context_mark
     message = f"not valid YAML: {error.problem}"
     if "'\\t'" in str(error.problem):
         message += "; indent with spaces, not tabs"
+    elif "'`'" in str(error.problem):
+        message += "; remove the Markdown fence"
+    elif mark and (line := _line_with_hard_space(text, mark.line)):
+        return BadInput("a no-break space stands for a space: retype it", Location(source, line))
     elif error.context and error.context_mark:
         message += f", {error.context} that starts on line {error.context_mark.line + 1}"
     else:
         message += "; check the indentation, and quote text that holds ': '"
     return BadInput(message, Location(source, mark.line + 1 if mark else None))
+
+
+def _line_with_hard_space(text: bytes | str, up_to: int) -> int | None:
+    lines = (text if isinstance(text, str) else text.decode(errors="replace")).splitlines()
+    suspects = (n for n, line in enumerate(lines[: up_to + 1], 1) if _HARD_SPACE.search(line))
+    return next(suspects, None)
 
 
 class _Reader:

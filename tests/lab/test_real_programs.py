@@ -79,8 +79,12 @@ def test_commands_run_as_the_user_behind_sudo_who_owns_the_output(testbed, monke
     expected = os.geteuid() or 65534
     monkeypatch.setenv("SUDO_UID", "65534")
     monkeypatch.setenv("SUDO_GID", "65534")
-    script = "id -u; ibv_devinfo -d {device} | grep -c PORT_ACTIVE"
-    results = testbed.run(one_switch(2, {"who": shell(script, rdma=True)}))
+    # The ping stands for a daemon that announces itself on the new link.
+    script = "id -u; ibv_devinfo -d {device} | grep -c PORT_ACTIVE; "
+    script += "! ping -c1 -W0.1 -I {interface} 224.0.0.251 >&2"
+    results = testbed.run(one_switch(2, {"who": shell(script, rdma=True, raw_sockets=True)}))
+    assert "1 packets transmitted" in output(results, "who", stream="stderr")
+    assert results["totals"]["packets_sent"] == 0
     assert output(results, "who").split() == [str(expected), "1"], output(
         results, "who", stream="stderr"
     )

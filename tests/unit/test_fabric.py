@@ -35,6 +35,11 @@ def test_a_nic_follows_its_switch_port_unless_told_otherwise():
     assert built["h2:leaf1"].qos.lossless == {4}
 
 
+def test_an_override_of_one_key_leaves_a_nic_following_in_the_others():
+    built = ports(switch={"pfc": {"priorities": [5]}}, overrides={"*": {"pfc": {"xoff": "20KB"}}})
+    assert built["h1:leaf1"].qos.lossless == {5}
+
+
 def test_overrides_merge_in_order_and_a_rate_changes_both_directions():
     built = ports(
         switch={"pfc": {"xoff": "50KB", "priorities": [5]}},

@@ -57,6 +57,7 @@ def write(tmp_path):
         ("spines: 2", "spines: 0", 2, "no path joins h1 and h3"),
         ("leaves: 2", "leaves: 1000", 2, "beyond the limit"),
         ("  flow_control", "\tflow_control", 5, "spaces, not tabs"),
+        ("control: pfc", "control:\N{NO-BREAK SPACE}pfc", 5, "no-break space"),
         ("to: h4", "to: h5", 8, "no host 'h5'"),
         ("h1-h3", "h3-h1", 8, "write h1-h3"),
         ("from: h1-h3, ", "", 8, "'from' is missing"),

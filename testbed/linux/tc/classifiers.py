@@ -48,9 +48,13 @@ def host_filters(lab: Lab, queues: PortQueues, stamps: Mapping[str, int]) -> Ite
             stamp = f"pedit munge offset 1 u8 set {tos:#x} retain {bits:#x}", "csum ip4h"
             actions = (*stamp, *leave(queues.port.qos.dscp_priorities[dscp]))
             yield Filter(device, "egress", 2, match, actions, "ip")
-    for match, priority in _dscp_matches(queues):
-        yield Filter(device, "egress", 3, match, leave(priority))
-    yield Filter(device, "egress", 4, _ANY, leave(0))
+    # In the machine's own namespace its daemons may announce themselves on any new link.
+    shared = queues.port.node in lab.rdma_hosts
+    ours = f" match ip dst {lab.block}" * shared
+    for match, priority in (*_dscp_matches(queues), (_ANY, 0)):
+        yield Filter(device, "egress", 3, match + ours, leave(priority))
+    if shared:
+        yield Filter(device, "egress", 4, _ANY, (f"{bypass[0]} drop",))
 
 
 def _dscp_matches(queues: PortQueues) -> Iterator[tuple[str, int]]:
