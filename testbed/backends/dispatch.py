@@ -19,7 +19,7 @@ from testbed.backends.job import Job, Progress
 from testbed.fabric.graph import Fabric
 from testbed.linux import probes
 from testbed.linux.processes import Identity
-from testbed.linux.programs.cast import NEEDS
+from testbed.linux.programs.cast import programs_needed
 from testbed.live.pace import SLOWEST_WALL_BPS, largest_scale
 from testbed.model import errors
 from testbed.model.commands import require
@@ -51,9 +51,8 @@ def needs_vm(flows: Sequence[Flow], policy: VmPolicy) -> bool:
     """Raises CannotRun, with the remedy, if the flows can run nowhere."""
     uses_rxe = any(flow.uses_rxe for flow in flows)
     # The guest runs this machine's programs too.
-    for program in ["ip", "tc", *["rdma"] * uses_rxe, *(NEEDS.get(f.kind) for f in flows)]:
-        if program:
-            require(program)
+    for program in programs_needed({flow.kind for flow in flows}, uses_rxe):
+        require(program)
     reason = "--vm always was given"
     if policy != "always":
         missing = probes.missing_for_fabric() or (probes.missing_for_rxe() if uses_rxe else [])
@@ -83,7 +82,7 @@ def execute(job: Job, guest: Guest | None, tell: Callable[[Progress], None]) -> 
         compileall.compile_dir(_PACKAGE, quiet=2)
     else:
         job = replace(job, owner=Identity.of(os.getpid()))
-    writable = [job.out, *[job.folder] * any(flow.program for flow in job.flows)]
+    writable = [job.out, job.folder] if any(flow.program for flow in job.flows) else [job.out]
     # Whatever the current folder holds, the worker must run this very package.
     start = (
         "import sys; sys.path.append(sys.argv[1]); from testbed.backends.worker import main; main()"

@@ -26,7 +26,7 @@ _PROGRESS_NS = 250_000_000
 _SETTLE_NS = 60 * 10**9
 _NO_PEEKING = (
     "switch.ecn: this kernel loses a packet when a qdisc peeks through RED, so a queue does not "
-    "mark while it is paused. Linux 6.1.195 and 6.12.122 do."
+    "mark while it is paused. Linux 6.1.195 and 6.12.122 have the fix."
 )
 
 
@@ -55,8 +55,10 @@ def run(
 def _build(job: Job, lab: Lab, measurement: Measurement) -> install.TcPlan:
     marks_while_paused = any(p.qos.marking and p.qos.lossless for p in lab.fabric.ports.values())
     peek = marks_while_paused and probes.red_survives_peeking()
-    measurement.approximations += [_NO_PEEKING] * (marks_while_paused and not peek)
-    measurement.approximations += [rxe.PLACEMENT] * bool(lab.rdma_hosts)
+    if marks_while_paused and not peek:
+        measurement.approximations.append(_NO_PEEKING)
+    if lab.rdma_hosts:
+        measurement.approximations.append(rxe.PLACEMENT)
     wiring.make_namespaces(lab)
     wiring.make_links(lab)
     routing.route(lab, job.flows, job.seed)
@@ -95,16 +97,7 @@ def _measure(
     if captures:
         captures.call(Captures.start, clock)
     traffic.start(clock)
-    deadline_ns = clock.wall_ns(job.duration_ps)
-    longest_s = (deadline_ns - clock.epoch_ns) / 1e9
-    stage = f"running {lab.time_scale}x slower, for at most {_rough(longest_s)}"
-    size = sum(flow.size or 0 for flow in job.flows) if all(f.size for f in job.flows) else None
-    while not loop.run_until(traffic.finished, min(now_ns() + _PROGRESS_NS, deadline_ns)):
-        elapsed = clock.scenario_ps(now_ns()) / job.duration_ps
-        if now_ns() >= deadline_ns:
-            break
-        done = agent.call(Agent.bytes_to_hosts) / size if size else 0
-        tell(Progress(stage, min(max(elapsed, done), 0.99)))
+    _follow(job, clock, traffic, agent, loop, tell)
     measurement.end_ps = min(clock.scenario_ps(now_ns()), job.duration_ps)
 
     tell(Progress("reading counters"))
@@ -120,6 +113,27 @@ def _measure(
         measurement.capture_gaps = captures.call(Captures.finish)
     measurement.worst_lag_ps = report.timeliness.worst_lag_ns * 1000 // lab.time_scale
     measurement.doubts += pace.doubts(lab.fabric, lab.time_scale, report.timeliness)
+
+
+def _follow(
+    job: Job,
+    clock: Clock,
+    traffic: Traffic,
+    agent: Helper[Agent],
+    loop: Loop,
+    tell: Callable[[Progress], None],
+) -> None:
+    """Reports progress until the traffic has finished or the deadline has come."""
+    deadline_ns = clock.wall_ns(job.duration_ps)
+    longest_s = (deadline_ns - clock.epoch_ns) / 1e9
+    stage = f"running {clock.time_scale}x slower, for at most {_rough(longest_s)}"
+    size = sum(flow.size or 0 for flow in job.flows) if all(f.size for f in job.flows) else None
+    while not loop.run_until(traffic.finished, min(now_ns() + _PROGRESS_NS, deadline_ns)):
+        elapsed = clock.scenario_ps(now_ns()) / job.duration_ps
+        if now_ns() >= deadline_ns:
+            break
+        done = agent.call(Agent.bytes_to_hosts) / size if size else 0
+        tell(Progress(stage, min(max(elapsed, done), 0.99)))
 
 
 def _rough(seconds: float) -> str:

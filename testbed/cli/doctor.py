@@ -9,18 +9,15 @@ from rich.text import Text
 from testbed.cli.progress import show_logs
 from testbed.linux import probes
 from testbed.linux.journal import Journal
-from testbed.linux.programs.cast import NEEDS
+from testbed.linux.programs.cast import programs_needed
 from testbed.model.commands import require
 from testbed.model.errors import CannotRun
 from testbed.vm import image, qemu
 
-_KINDS = {
-    "roce": [],
-    "rxe": ["rdma", NEEDS["rxe"]],
-    "iperf3": [NEEDS["iperf3"]],
-    "ping": [NEEDS["ping"]],
-    "exec": [],
-    "exec, rdma: true": ["rdma"],
+# Each kind of traffic, and whether it uses rxe.
+_KINDS = dict.fromkeys(("roce", "iperf3", "ping", "exec"), False) | {
+    "rxe": True,
+    "exec, rdma": True,
 }
 
 
@@ -39,9 +36,9 @@ def examine(prepare_vm: bool) -> int:
         machine.add_row("Labs", "some exist: 'sudo testbed clean' removes those whose run has died")
     kinds = Table("Traffic", "Backend kernel runs it", box=None, pad_edge=False)
     runnable = 0
-    for kind, programs in _KINDS.items():
-        in_vm = fabric_lacks or ("rdma" in programs and rxe_lacks)
-        problem = _missing(["ip", "tc", *programs]) or (in_vm and vm_problem)
+    for kind, uses_rxe in _KINDS.items():
+        in_vm = fabric_lacks or (uses_rxe and rxe_lacks)
+        problem = _missing(programs_needed([kind], uses_rxe)) or (in_vm and vm_problem)
         place = Text("in the VM" if in_vm else "on this machine", "green")
         kinds.add_row(kind, Text(f"no: {problem}", "red") if problem else place)
         runnable += not problem

@@ -26,6 +26,8 @@ def read_counters(lab: Lab, measurement: Measurement, control_frames: dict[str, 
     for namespace, ports in lab.ports_by_namespace.items():
         with namespaces.inside(namespace):
             queues, links = qdiscs(), _links()
+            if ports[0].node in fabric.switches:
+                measurement.packets_in_flight += _arrived_after_the_end()
         for port in ports:
             counts, peer = measurement.ports[port.name], fabric.opposite(port)
             veth, wire = links[lab.veth(port)], links[lab.wire(port)]
@@ -55,6 +57,12 @@ def wires_are_empty(lab: Lab) -> bool:
         if not all(is_empty(port, links) for port in ports):
             return False
     return True
+
+
+def _arrived_after_the_end() -> int:
+    """Linux counts what it may no longer forward as wrongly addressed."""
+    names, values, *_ = Path("/proc/thread-self/net/snmp").read_text().splitlines()
+    return int(values.split()[names.split().index("InAddrErrors")])
 
 
 def _links() -> dict[str, _Link]:

@@ -22,14 +22,16 @@ def tear_down(journal: Journal) -> None:
     _end(journal.processes("helper"), signal.SIGKILL, _EXIT_S)
     spaces = [name for name in journal.entries("namespace") if namespaces.is_usable(name)]
     links = set(journal.entries("link"))
-    places = [(None, links)] * bool(links) + [(name, None) for name in spaces]
+    places: dict[str | None, set[str] | None] = dict.fromkeys(spaces)
+    if links:
+        places[None] = links
     # rxe cannot close a queue pair whose packets are held in a plug. It gives up after 50 s, and
     # the kernel then faults when they are freed. So release before ending any program.
-    for name, devices in places:
+    for name, devices in places.items():
         with namespaces.inside(name):
             release(devices)
     _end_programs(journal)
-    for name, devices in places:
+    for name, devices in places.items():
         with namespaces.inside(name):
             drain(devices)
     for device in journal.entries("rdma"):

@@ -109,4 +109,3 @@ class Measurement:
     suggested_time_scale: int | None = None
     approximations: list[str] = field(default_factory=list)
     kernel: str = ""
-    versions: dict[str, str] = field(default_factory=dict)

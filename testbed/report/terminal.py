@@ -48,7 +48,7 @@ def _findings(results: Results) -> RenderableType | None:
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
     for finding in results["findings"][:_MOST_FINDINGS]:
-        allowed = " (allowed)" * (finding["code"] in results["scenario"]["allow"])
+        allowed = " (allowed)" if finding["code"] in results["scenario"]["allow"] else ""
         severity = Text(finding["severity"], _SEVERITY_STYLES[finding["severity"]])
         title = (f"{finding['code']}{allowed}: ", "bold")
         table.add_row(severity, Text.assemble(title, finding["message"]))
@@ -136,7 +136,7 @@ def _footer(results: Results) -> RenderableType:
     run = results["run"]
     approximated = dict.fromkeys(note.partition(": ")[0] for note in run["approximations"])
     return Text(
-        f"Backend {run['backend']}, Linux {run['kernel']}{' in a VM' * run['in_vm']}, "
+        f"Backend {run['backend']}, Linux {run['kernel']}{' in a VM' if run['in_vm'] else ''}, "
         f"time_scale {run['time_scale']}, {run['wall_seconds']:.0f} s.\n"
         f"Approximated (see run.approximations): {', '.join(approximated)}.",
         "dim",

@@ -80,7 +80,7 @@ def _run(scenario: Scenario, measurement: Measurement, how: Circumstances) -> di
         "approximations": approximations(scenario) + measurement.approximations,
         "end_us": flow_figures.microseconds(measurement.end_ps),
         "wall_seconds": round(how.wall_seconds, 2),
-        "versions": versions | measurement.versions,
+        "versions": versions,
         "kernel": measurement.kernel,
         "scenario_folder": how.scenario_folder,
         "files": list(how.files),

@@ -54,7 +54,7 @@ class _Quantity:
         bare = (
             {"type": "integer", "minimum": 0} if self._parse is units.parse_size else {"const": 0}
         )
-        pattern = f"^({_NUMBER}\\S*{'|auto' * self._auto})$"
+        pattern = f"^({_NUMBER}\\S*{'|auto' if self._auto else ''})$"
         forms = {
             "anyOf": [{"type": "string", "pattern": pattern}, bare],
             "examples": [self._example],

@@ -188,7 +188,9 @@ class Exec(_Entry):
 
     @property
     def effective_dscp(self) -> int:
-        return self.dscp if self.dscp is not None else _ROCE_DSCP * self.rdma
+        if self.dscp is not None:
+            return self.dscp
+        return _ROCE_DSCP if self.rdma else 0
 
     @model_validator(mode="after")
     def _has_what_it_names(self) -> Self:

@@ -41,7 +41,7 @@ def command(channel_fd: int, shares: Sequence[Path]) -> list[str]:
     argv = [
         *_base(_EMULATION if emulated else _KVM, guest),
         *("-initrd", str(guest.initramfs)),
-        *("-append", options + " TESTBED_COUNTED_CLOCK=1" * emulated),
+        *("-append", f"{options} TESTBED_COUNTED_CLOCK=1" if emulated else options),
         *("-chardev", f"socket,id=channel,fd={channel_fd}"),
         *("-device", "virtio-serial-pci", "-device", "virtserialport,chardev=channel,nr=1"),
         *("-virtfs", _export(Path("/"), "root") + ",readonly=on"),

@@ -37,6 +37,20 @@ def test_ecmp_spreads_queue_pairs_and_every_packet_is_accounted_for_at_the_deadl
     assert totals["packets_sent"] - totals["packets_delivered"] == totals["packets_in_flight"] > 0
 
 
+def test_what_is_on_a_long_cable_at_the_deadline_is_in_flight_and_not_dropped(testbed):
+    scenario = one_switch(
+        2,
+        {"a": flow()},
+        duration="30us",
+        switch={"flow_control": "none", "buffer": "30KB"},
+        overrides={"h1": {"delay": "10us"}},
+    )
+    results = testbed.run(scenario)
+    assert (results.passed, results["totals"]["drops"]) == (True, 0), report_text(results)
+    assert results["totals"]["packets_in_flight"] >= 10e-6 * 100e9 / 8 / 4178
+    assert testbed.run(scenario, {"overrides.h2.rate": "25G"})["totals"]["drops"] > 0
+
+
 def test_a_long_pause_is_refreshed_before_it_expires(testbed):
     scenario = one_switch(
         2,

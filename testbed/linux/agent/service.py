@@ -68,7 +68,7 @@ class Agent:
             return
         self._timeliness.frozen = True
         for watch in self._watches:
-            watch.silence()
+            watch.freeze()
         for gate in self._gates.values():
             gate.freeze()
 

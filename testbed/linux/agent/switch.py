@@ -1,9 +1,11 @@
 """Follows every packet through one switch: in when it leaves the wire, out when it is dequeued."""
 
+import math
 import socket
 from collections.abc import Mapping
 
 from testbed.fabric.graph import Port, Switch
+from testbed.linux import namespaces
 from testbed.linux.agent.conversations import Conversations
 from testbed.linux.agent.egress import Egress, Queue, Queued
 from testbed.linux.agent.gate import Gate
@@ -55,10 +57,15 @@ class SwitchWatch:
         self._passages = Passages(
             lab, gates, self._ingresses, self._egresses, netlink, conversations
         )
+        self._frozen_ns = math.inf
+        self._forwarding = namespaces.sysctl("net/ipv4/ip_forward").open("wb", buffering=0)
         self._tap = Tap(None, _HEADERS, _SLOTS)
         loop.watch(self._tap.fileno(), self._catch_up)
 
-    def silence(self) -> None:
+    def freeze(self) -> None:
+        """Stops forwarding, or what is on the wires would overflow queues that no longer drain."""
+        self._forwarding.write(b"0")
+        self._frozen_ns = now_ns()
         for pauser in self._pausers:
             pauser.silenced = True
 
@@ -101,7 +108,7 @@ class SwitchWatch:
         if gate := self._wires.get(ifindex):
             if frame[12:14] == _CONTROL:
                 gate.on_frame(frame, at_ns)
-            else:
+            elif at_ns < self._frozen_ns:
                 self._arrive(gate, frame.ljust(_HEADERS, b"\0"), size, pcp, at_ns)
         elif (egress := self._egresses.get(ifindex)) and frame[12:14] == _IPV4:
             self._depart(egress, frame.ljust(_HEADERS, b"\0"), size, at_ns)

@@ -1,6 +1,6 @@
 """Chooses the driver for each flow that a real program carries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from testbed.linux.programs.driver import Driver
@@ -12,7 +12,12 @@ from testbed.linux.programs.user import UserCommand
 from testbed.model.flows import Flow
 
 # The program whose presence shows that a kind can run.
-NEEDS = {"rxe": "ib_write_bw", "iperf3": "iperf3", "ping": "ping"}
+_NEEDS = {"rxe": "ib_write_bw", "iperf3": "iperf3", "ping": "ping"}
+
+
+def programs_needed(kinds: Collection[str], uses_rxe: bool) -> list[str]:
+    tools = ["ip", "tc", "rdma"] if uses_rxe else ["ip", "tc"]
+    return tools + [program for kind, program in _NEEDS.items() if kind in kinds]
 
 
 def drivers_for(stage: Stage, flows: Sequence[Flow]) -> list[Driver]:

@@ -50,7 +50,8 @@ class Program:
         self._stage = stage
         self._halted = self._timed_out = False
         stage.names[name] += 1
-        name += f".{stage.names[name]}" * (stage.names[name] > 1)
+        if stage.names[name] > 1:
+            name += f".{stage.names[name]}"
         self._stdout, self._stderr = (
             stage.output / f"{name}.stdout",
             stage.output / f"{name}.stderr",

@@ -36,7 +36,8 @@ def host_filters(lab: Lab, queues: PortQueues, stamps: Mapping[str, int]) -> Ite
     device, tags = lab.veth(queues.port), queues.port.qos.trust == "pcp"
 
     def leave(priority: int) -> tuple[str, ...]:
-        return f"skbedit priority {queues.class_of(priority)}", *[_tag(priority)] * tags
+        choose = f"skbedit priority {queues.class_of(priority)}"
+        return (choose, _tag(priority)) if tags else (choose,)
 
     yield Filter(device, "ingress", 1, _ANY, (_onto_the_wire(lab, queues),))
     bypass = (f"skbedit priority {scheduler_handle(0)}",)
@@ -50,7 +51,7 @@ def host_filters(lab: Lab, queues: PortQueues, stamps: Mapping[str, int]) -> Ite
             yield Filter(device, "egress", 2, match, actions, "ip")
     # In the machine's own namespace its daemons may announce themselves on any new link.
     shared = queues.port.node in lab.rdma_hosts
-    ours = f" match ip dst {lab.block}" * shared
+    ours = f" match ip dst {lab.block}" if shared else ""
     for match, priority in (*_dscp_matches(queues), (_ANY, 0)):
         yield Filter(device, "egress", 3, match + ours, leave(priority))
     if shared:

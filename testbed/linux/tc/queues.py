@@ -108,7 +108,7 @@ def red(device: str, parent: str, priority: int, marking: Marking, lossless: boo
     # With these avpkt and burst, tc chooses the quickest average that it can: a weight of 1/2.
     arguments = (
         f"limit {high} min {low} max {high} probability {probability:.9f} "
-        f"avpkt {low} burst 1 bandwidth {low * 8000}bit ecn{' nodrop' * lossless}"
+        f"avpkt {low} burst 1 bandwidth {low * 8000}bit ecn{' nodrop' if lossless else ''}"
     )
     expected: elements.Expected = {"min": low, "max": high, "ewma": 1, "ecn": True}
     expected |= {"probability": probability, "nodrop": lossless}
