@@ -20,7 +20,6 @@ expect:
 
 cases:
   latency:
-    time_scale: 40000           # these programs poll, and wait their turn where CPUs are few
     traffic:
       write: {kind: rxe, test: latency, verb: write, from: h1, to: h2, count: 10}
       read: {kind: rxe, test: latency, verb: read, from: h3, to: h4, count: 10}

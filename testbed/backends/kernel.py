@@ -112,7 +112,7 @@ def _measure(
     if captures:
         measurement.capture_gaps = captures.call(Captures.finish)
     measurement.worst_lag_ps = report.timeliness.worst_lag_ns * 1000 // lab.time_scale
-    measurement.doubts += pace.doubts(lab.fabric, lab.time_scale, report.timeliness)
+    measurement.doubts += pace.doubts(lab.fabric, job.flows, lab.time_scale, report.timeliness)
 
 
 def _follow(
@@ -132,7 +132,8 @@ def _follow(
         elapsed = clock.scenario_ps(now_ns()) / job.duration_ps
         if now_ns() >= deadline_ns:
             break
-        done = agent.call(Agent.bytes_to_hosts) / size if size else 0
+        delivered = agent.call(Agent.bytes_to_hosts)  # Also shows at once if the agent has died.
+        done = delivered / size if size else 0
         tell(Progress(stage, min(max(elapsed, done), 0.99)))
 
 

@@ -1,5 +1,6 @@
 """Chooses the time scale, and judges afterwards whether the machine kept up with it."""
 
+import functools
 import math
 import time
 from collections import Counter
@@ -22,6 +23,9 @@ _CPU_SHARE = 0.6
 _WORST_WAKE_UP_PS = 8 * 10**9  # what a busy machine may add to a real-time process
 _MOST_IDLE_SHARE = 0.02
 _MOST_FORWARDING_SHARE = 0.1
+# Waking a sender and a receiver costs about as much as this many hops, and never under 0.2 ms.
+_HOPS_PER_WAKE_UPS, _QUICKEST_WAKE_UPS_PS = 10, 2 * 10**8
+_MOST_HOST_SHARE = 0.1
 _STEPS = (10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100)
 
 
@@ -41,7 +45,10 @@ def largest_scale(fabric: Fabric) -> int:
 def automatic_scale(fabric: Fabric, flows: Sequence[Flow]) -> int:
     by_load = _peak_hops_per_second(fabric, flows) * _seconds_per_hop() / _CPU_SHARE
     by_jitter = _WORST_WAKE_UP_PS / tolerance_ps(fabric)
-    return min(_round_up(max(by_load, by_jitter)), largest_scale(fabric))
+    polls = any(flow.kind == "rxe" and flow.exchanges for flow in flows)
+    host_ps = _WORST_WAKE_UP_PS if polls else _host_ps()
+    by_latency = host_ps / (_shortest_figure_ps(fabric, flows) * _MOST_HOST_SHARE / 2)
+    return min(_round_up(max(by_load, by_jitter, by_latency)), largest_scale(fabric))
 
 
 def better_scale(fabric: Fabric, untrusted: Measurement, automatic: int) -> int:
@@ -59,7 +66,9 @@ def _round_up(scale: float) -> int:
     return math.ceil(rounded)
 
 
-def doubts(fabric: Fabric, time_scale: int, timeliness: Timeliness) -> list[str]:
+def doubts(
+    fabric: Fabric, flows: Sequence[Flow], time_scale: int, timeliness: Timeliness
+) -> list[str]:
     def microseconds(wall_ns: float) -> float:
         return wall_ns / 1000 / time_scale
 
@@ -68,7 +77,7 @@ def doubts(fabric: Fabric, time_scale: int, timeliness: Timeliness) -> list[str]
     if lag > tolerance:
         found.append(f"the machine fell {lag:.3g} us behind, where {tolerance:.3g} us is tolerable")
     if timeliness.missed_sightings:
-        found.append(f"packet sockets overflowed, and missed {timeliness.missed_sightings} frames")
+        found.append(f"the agent or the NIC lost track of {timeliness.missed_sightings} frames")
     if timeliness.worst_idle_share > _MOST_IDLE_SHARE:
         found.append(
             f"a link with packets waiting lost {timeliness.worst_idle_share:.0%} of its time"
@@ -77,13 +86,36 @@ def doubts(fabric: Fabric, time_scale: int, timeliness: Timeliness) -> list[str]
     hop = min(port.delay_ps + _frame_ps(port) for port in fabric.ports.values()) / MICROSECOND
     if forwarding > hop * _MOST_FORWARDING_SHARE:
         found.append(f"Linux added {forwarding:.3g} us to each hop of {hop:.3g} us")
+    share = _host_ps() / time_scale / _shortest_figure_ps(fabric, flows)
+    if share > _MOST_HOST_SHARE:
+        found.append(
+            f"the hosts' own delay is about {share:.0%} of the shortest flow or round trip"
+        )
     return found
+
+
+def _host_ps() -> float:
+    return max(_HOPS_PER_WAKE_UPS * _seconds_per_hop() * SECOND, _QUICKEST_WAKE_UPS_PS)
+
+
+def _shortest_figure_ps(fabric: Fabric, flows: Sequence[Flow]) -> float:
+    """The least time that the run could report for a flow or a round trip."""
+    figures = [math.inf]
+    for flow in flows:
+        if flow.dst and (flow.size or flow.exchanges):
+            ports = [step[0] for step in fabric.hops(flow.src, flow.dst)]
+            smallest = ROCE_HEADERS + FRAME_OVERHEAD
+            one_way = sum(p.delay_ps + transmission_ps(smallest, p.rate_bps) for p in ports)
+            rate = min(port.rate_bps for port in ports)
+            figures.append(2 * one_way + transmission_ps(flow.size or 0, rate))
+    return min(figures)
 
 
 def _frame_ps(port: Port) -> int:
     return transmission_ps(port.largest_frame + FRAME_OVERHEAD, port.rate_bps)
 
 
+@functools.cache
 def _seconds_per_hop() -> float:
     def once() -> float:
         table: dict[int, int] = {}

@@ -65,6 +65,7 @@ class Crossing:
     flow: int | None = None
     packets: int = 0
     dropped: int = 0
+    paused_bytes: int = 0  # waiting in a paused queue when the run ended
 
 
 @dataclass

@@ -116,7 +116,7 @@ def _switch_queues(results: Results) -> Iterator[tuple[str, str, Any]]:
 def _trouble(row: tuple[str, str, Any]) -> tuple[int, ...]:
     queue = row[2]
     deepest = max(queue["peak_queue_bytes"] or 0, queue["peak_ingress_bytes"] or 0)
-    return queue["drops"], queue["ecn_marks"], deepest, queue["tx_bytes"]
+    return queue["drops"] or 0, queue["ecn_marks"], deepest, queue["tx_bytes"]
 
 
 def _totals(results: Results) -> RenderableType:

@@ -10,7 +10,7 @@ from typing import Any
 from testbed.fabric.graph import Fabric
 from testbed.model.errors import suggest
 from testbed.model.measurement import DROP_CAUSES
-from testbed.results.findings.finding import CODES
+from testbed.results.findings.finding import CODES, UNDIAGNOSED
 from testbed.results.port_figures import unused_priorities
 from testbed.scenario.changes import split_path
 
@@ -60,16 +60,20 @@ def readable(results: dict[str, Any], fabric: Fabric) -> dict[str, Any]:
     """The results as expectations see them, where what went unused reads 0."""
 
     def with_causes(record: dict[str, Any]) -> dict[str, Any]:
+        if record["drops"] is None:
+            return record | {"drops_by_cause": dict.fromkeys(DROP_CAUSES)}
         return record | {"drops_by_cause": dict.fromkeys(DROP_CAUSES, 0) | record["drops_by_cause"]}
 
     ports = {}
     for name, port in results["ports"].items():
-        priorities = unused_priorities(fabric.ports[name]) | port["priorities"]
+        priorities = unused_priorities(fabric.ports[name], port) | port["priorities"]
         ports[name] = with_causes(port) | {
             "priorities": {p: with_causes(r) for p, r in priorities.items()}
         }
     found = Counter(finding["code"] for finding in results["findings"])
-    findings = {code: found[code] for code in CODES}
+    findings = {code: None if code in UNDIAGNOSED else found[code] for code in CODES}
+    if not any(ports[host.port.name]["pause_tx"] for host in fabric.hosts.values()):
+        findings["pause_storm"] = 0  # A storm starts at a host.
     return results | {
         "totals": with_causes(results["totals"]),
         "ports": ports,

@@ -19,7 +19,7 @@ _TCP_HEADERS = 66
 # How a latency figure is combined over several flows.
 _COMBINE: dict[str, Callable[[list[float]], float]] = {
     "min": min,
-    "p50": statistics.median,
+    "p50": statistics.median_low,
     "p99": max,
     "max": max,
 }
@@ -33,7 +33,7 @@ def flow_record(observed: Observed, flow: Flow) -> Record:
     outcome, path = observed.outcome(flow), observed.path(flow)
     span = _span_ps(observed, [flow])
     fct = span if outcome.completed else None
-    alone = _alone_ps(flow, path) if path else None
+    alone = _alone_ps(observed, flow, path) if path else None
     return {
         "group": flow.group,
         "src": flow.src,
@@ -100,22 +100,28 @@ def _jain(rates: list[float]) -> float | None:
     return round(sum(rates) ** 2 / (len(rates) * squares), 4) if squares else None
 
 
-def _alone_ps(flow: Flow, path: list[Port]) -> int | None:
+def _alone_ps(observed: Observed, flow: Flow, path: list[Port]) -> int | None:
     """From the first bit sent to the last acknowledgement, on an idle fabric."""
-    if not flow.size:
+    size = observed.outcome(flow).bytes_delivered
+    if not flow.size or not size or not flow.dst:
         return None
     headers = FRAME_OVERHEAD + (_TCP_HEADERS if flow.kind == "iperf3" else ROCE_HEADERS)
-    message = flow.message or flow.size
-    messages, rest = divmod(flow.size, message)
-    packets = messages * -(-message // flow.payload) + -(-rest // flow.payload)
-    slowest = min(path, key=lambda port: port.rate_bps)
-    rate = min(slowest.rate_bps, flow.rate_bps or slowest.rate_bps)
-    sending = transmission_ps(flow.size + packets * headers, rate)
-    gaps = (-(-flow.size // message // flow.qps) - 1) * flow.gap_ps
-    frame = min(flow.payload, message, flow.size) + headers
-    stored = sum(transmission_ps(frame, port.rate_bps) for port in path if port is not slowest)
-    answer = sum(transmission_ps(headers + AETH, port.rate_bps) for port in path)
-    return sending + gaps + stored + answer + 2 * sum(port.delay_ps for port in path)
+    message = flow.message or size
+    messages, rest = divmod(size, message)
+    on_wire = size + headers * (messages * -(-message // flow.payload) + -(-rest // flow.payload))
+    frame = min(flow.payload, message, size) + headers
+    # Several queue pairs may have taken several paths.
+    used = {path[0].name} | {crossing.egress for crossing in observed.crossings_by_flow[flow.index]}
+    steps = observed.fabric.hops(flow.src, flow.dst)
+    capacity = min(sum(port.rate_bps for port in step if port.name in used) for step in steps)
+    # The last packet waits for those before it, and then crosses each link in turn.
+    waiting = transmission_ps(on_wire - frame, capacity)
+    if flow.rate_bps:
+        waiting = max(waiting, transmission_ps(on_wire - frame * flow.qps, flow.rate_bps))
+    gaps = (-(-size // message // flow.qps) - 1) * flow.gap_ps
+    there_and_back = frame + headers + AETH
+    crossing = sum(2 * p.delay_ps + transmission_ps(there_and_back, p.rate_bps) for p in path)
+    return waiting + gaps + crossing
 
 
 def _latencies(flow: Flow, outcomes: list[FlowOutcome]) -> Record:

@@ -10,6 +10,8 @@ from testbed.results.observed import Observed
 
 Record = dict[str, Any]
 
+_UNKNOWN_DROPS = {"drops": None, "drops_by_cause": None}
+
 
 def port_record(observed: Observed, port: Port) -> Record:
     counts = observed.counts(port.name)
@@ -22,7 +24,12 @@ def port_record(observed: Observed, port: Port) -> Record:
         or queue.peak_queue_bytes
         or (port.qos.flow_control == "pfc" and (queue.pause_rx or queue.pause_tx))
     }
-    return {"rate_gbps": port.rate_bps / 1e9, **_counters(counts), "priorities": priorities}
+    record = {"rate_gbps": port.rate_bps / 1e9, **_counters(counts), "priorities": priorities}
+    if record["drops"] != sum(queue["drops"] for queue in priorities.values()):
+        # A frame too large to come in is lost before it has a priority.
+        for queue in priorities.values():
+            queue |= _UNKNOWN_DROPS
+    return record
 
 
 def priority_record(port: Port, priority: int, counts: QueueCounts) -> Record:
@@ -42,10 +49,12 @@ def priority_record(port: Port, priority: int, counts: QueueCounts) -> Record:
     }
 
 
-def unused_priorities(port: Port) -> dict[str, Record]:
+def unused_priorities(port: Port, record: Record) -> dict[str, Record]:
     """What an expectation reads for a priority that carried nothing."""
     idle = QueueCounts(peak_queue_bytes=0, peak_ingress_bytes=0)
-    return {str(priority): priority_record(port, priority, idle) for priority in PRIORITIES}
+    placed = sum(queue["drops"] or 0 for queue in record["priorities"].values())
+    drops = {} if placed == record["drops"] else _UNKNOWN_DROPS
+    return {str(p): priority_record(port, p, idle) | drops for p in PRIORITIES}
 
 
 def headroom_peak(port: Port, counts: QueueCounts) -> int:

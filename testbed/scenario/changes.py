@@ -9,6 +9,7 @@ from testbed.model.errors import BadInput, Location, suggest
 from testbed.scenario.document import Document, KeyPath, dotted
 from testbed.scenario.yaml_reader import read_yaml
 
+_ALTERNATIVES = {"delay": "length", "length": "delay"}
 _STEP = re.compile(r"""\[?"([^"]*)"\]?|\[?'([^']*)'\]?|\[(\d+)\]|([^.\[\]"']+)""")
 _PATH = re.compile(rf"(?:{_STEP.pattern})(?:(?:\.|(?=\[))(?:{_STEP.pattern}))*+")
 
@@ -64,6 +65,8 @@ def _assign(document: Document, key: str, value: Any, where: Location) -> None:
         current = holder[step] if isinstance(holder, list) else holder.get(step)
         if depth == len(steps):
             holder[step] = copy.deepcopy(value)
+            if step in _ALTERNATIVES:
+                holder.pop(_ALTERNATIVES[str(step)], None)
             for replaced in [p for p in document.locations if p[:depth] == path]:
                 del document.locations[replaced]
             document.locations[path] = where

@@ -73,6 +73,12 @@ APPROXIMATED = (
         _has("iperf3"),
     ),
     Approximated(
+        "ping traffic",
+        "gap is rounded to whole milliseconds on the wall clock, and round trips have 3 digits. "
+        "Requests go on until count replies have come, and the extra ones are left out.",
+        _has("ping"),
+    ),
+    Approximated(
         "traffic.*.start",
         "A real program starts a little late, and iperf3 first holds its own handshake. "
         "start_us gives the time that was measured.",
@@ -109,6 +115,7 @@ REFUSED = (
     Refused("traffic.*.kind", "use roce", ("uet", "ib", "switchml")),
     Refused("traffic.*.pattern", "use from and to", (*_PATTERNS, "all_gather", "reduce_scatter")),
     Refused("traffic.*.file", "use from and to"),
+    *(Refused(f"traffic.*.{key}", "remove it") for key in ("load", "sizes", "order", "payload")),
 )
 
 

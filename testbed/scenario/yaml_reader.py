@@ -10,7 +10,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from testbed.model.errors import BadInput, Location
 from testbed.scenario.document import Document, KeyPath
 
-_MAX_VALUES = 1_000_000
+_MAX_VALUES = 200_000
 _MAX_DEPTH = 32
 _HARD_SPACE = re.compile(r"(^ *|[:-])\N{NO-BREAK SPACE}")
 _STANDARD_TAG = "tag:yaml.org,2002:"

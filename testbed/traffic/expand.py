@@ -1,6 +1,5 @@
 """From a scenario's traffic entries to flows."""
 
-from collections import Counter
 from dataclasses import replace
 
 from testbed.fabric.graph import Fabric
@@ -11,11 +10,10 @@ from testbed.model.wire import roce_payload
 from testbed.scenario.schema import Scenario
 from testbed.scenario.traffic import Entry, Exec, Iperf3, Ping, Roce, Rxe
 from testbed.traffic.hosts import MAX_FLOWS, pairs_of
-from testbed.traffic.timeouts import automatic_timeout_ps
+from testbed.traffic.timeouts import Timeouts
 
 _TCP_HEADERS = 52
 _ICMP_HEADERS = 28
-_RXE_PACKETS_PER_ACK = 64
 _LATENCY_EXCHANGES = 20
 _LATENCY_MESSAGE = 64
 
@@ -34,9 +32,11 @@ def expand(scenario: Scenario, fabric: Fabric) -> list[Flow]:
             flows.append(_described(flow, entry, mtu))
         if len(flows) > MAX_FLOWS:
             raise SettingError(("traffic", group), f"is beyond the limit of {MAX_FLOWS:,} flows")
-    _check_real_programs(flows, fabric)
-    rivals = Counter(host for flow in flows for host in flow.hosts * flow.qps)
-    return [_with_timeout(flow, fabric, sum(rivals[h] for h in flow.hosts)) for flow in flows]
+    for flow in flows:
+        _check_congestion_control(flow, fabric)
+    _check_stamps(flows)
+    timeouts = Timeouts(fabric, flows)
+    return [replace(flow, timeout_ps=timeouts.of(flow)) for flow in flows]
 
 
 def _described(flow: Flow, entry: Entry, mtu: int) -> Flow:
@@ -77,22 +77,24 @@ def _perftest(flow: Flow, entry: Rxe) -> Flow:
     return replace(flow, message=entry.message)
 
 
-def _with_timeout(flow: Flow, fabric: Fabric, rivals: int) -> Flow:
-    nic = fabric.hosts[flow.src].nic
-    if nic.timeout_ps or flow.dst is None:
-        return replace(flow, timeout_ps=nic.timeout_ps or 0)
-    burst = flow.payload * (_RXE_PACKETS_PER_ACK if flow.uses_rxe else nic.ack_every)
-    return replace(flow, timeout_ps=automatic_timeout_ps(fabric, flow.src, flow.dst, rivals, burst))
+def _check_congestion_control(flow: Flow, fabric: Fabric) -> None:
+    if not fabric.hosts[flow.src].nic.congestion_control:
+        return
+    if flow.uses_rxe:
+        raise SettingError(
+            ("traffic", flow.group, "kind"),
+            f"rxe has no congestion control, so the kernel backend refuses "
+            f"nic.congestion_control for {flow.src}: use 'kind: roce', or override it to none",
+        )
+    if flow.kind == "roce" and not fabric.hosts[flow.hosts[1]].nic.congestion_control:
+        raise SettingError(
+            ("traffic", flow.group, "to"),
+            f"{flow.src} runs DCQCN, but {flow.dst} would send it no CNPs: "
+            f"set 'congestion_control: dcqcn' on {flow.dst} too",
+        )
 
 
-def _check_real_programs(flows: list[Flow], fabric: Fabric) -> None:
-    for flow in flows:
-        if flow.uses_rxe and fabric.hosts[flow.src].nic.congestion_control:
-            raise SettingError(
-                ("traffic", flow.group, "kind"),
-                f"rxe has no congestion control, so the kernel backend refuses "
-                f"nic.congestion_control for {flow.src}: use 'kind: roce', or override it to none",
-            )
+def _check_stamps(flows: list[Flow]) -> None:
     # An exec entry's DSCP is stamped on all unmarked packets between its hosts.
     for flow in (f for f in flows if f.program and f.dscp):
         for other in flows:

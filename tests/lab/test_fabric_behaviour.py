@@ -109,6 +109,17 @@ def test_red_marks_the_share_that_was_asked_for(testbed):
     assert results["totals"]["cnps"] == 0
 
 
+def test_a_deadlock_in_a_ring_is_named(testbed):
+    numbers = range(1, 6)
+    links = [[f"h{n}", f"s{n}"] for n in numbers] + [[f"s{n}", f"s{n % 5 + 1}"] for n in numbers]
+    two_hops_on = flow(src="h1-h5", dst=["h3-h5", "h1-h2"], pattern="pairs")
+    scenario = {"topology": {"links": links}, "duration": "100us", "traffic": {"a": two_hops_on}}
+    results = testbed.run(scenario, {"switch.pfc.xoff": "10KB"}, backend="kernel")
+    [finding] = findings(results, "pfc_deadlock")
+    assert finding["where"] == [f"s{n}:s{n % 5 + 1}" for n in numbers]
+    assert results.exit_status == 1
+
+
 def test_too_little_headroom_is_not_called_lossless(testbed):
     traffic = {"a": flow(src="h1-h2", dst="h3", size="300KB")}
     results = testbed.run(one_switch(3, traffic, switch={"pfc": {"xoff": "30KB", "headroom": 0}}))
@@ -129,6 +140,7 @@ def test_a_small_mtu_is_counted_apart_from_congestion(testbed):
     results = testbed.run(scenario)
     assert results["totals"]["drops_by_cause"] == {"mtu": 12}, report_text(results)
     assert [f["where"] for f in findings(results, "mtu_mismatch")] == [["leaf1:h2"], ["leaf1:h3"]]
+    assert all(q["drops"] is None for q in results["ports"]["leaf1:h3"]["priorities"].values())
     assert "retries ran out" in findings(results, "incomplete")[0]["message"]
 
 

@@ -51,7 +51,8 @@ def test_damaged_output_is_read_or_refused(at, cut, damage):
 
 
 def test_ping_replies():
-    replies = outputs.ping_replies(sample("ping.txt"))
+    replies = outputs.ping_replies(sample("ping.txt"), 5)
+    assert outputs.ping_replies(sample("ping.txt"), 3) == replies[:3]
     assert len(replies) == 5
     assert sorted(round_trip for _, round_trip in replies)[2] == pytest.approx(33_800)
 

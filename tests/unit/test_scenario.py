@@ -58,6 +58,7 @@ def write(tmp_path):
         ("leaves: 2", "leaves: 1000", 2, "beyond the limit"),
         ("  flow_control", "\tflow_control", 5, "spaces, not tabs"),
         ("control: pfc", "control:\N{NO-BREAK SPACE}pfc", 5, "no-break space"),
+        ("expect:", "overrides: {h1: {congestion_control: dcqcn}}\nexpect:", 8, "no CNPs"),
         ("to: h4", "to: h5", 8, "no host 'h5'"),
         ("h1-h3", "h3-h1", 8, "write h1-h3"),
         ("from: h1-h3, ", "", 8, "'from' is missing"),
@@ -144,6 +145,12 @@ def test_a_parameter_can_be_set_on_a_bare_name():
         "dcqcn", {"nic.congestion_control.profile": "paper"}
     ).scenario.nic.congestion_control
     assert (control.name, control.fast_recovery_steps) == ("dcqcn", 5)
+
+
+def test_saved_results_take_changes_as_their_scenario_would():
+    saved = {"format_version": 1, "scenario": load("dcqcn").scenario.resolved()}
+    changes = {"nic.congestion_control.profile": "paper", "topology.link.length": "300m"}
+    assert prepare(saved, changes).fabric == prepare("dcqcn", changes).fabric
 
 
 def test_results_of_a_newer_format_are_refused():

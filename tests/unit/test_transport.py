@@ -94,6 +94,11 @@ def test_start_stop_and_rate():
     assert 1010 * US < wire.outcome.finish_ps < 1025 * US
 
 
+def test_stop_does_not_wait_for_the_end_of_a_gap():
+    outcome = Wire({"message": "100KB", "gap": "400us", "stop": "50us"}).outcome
+    assert (outcome.finish_ps, outcome.bytes_delivered) == (50 * US, 100_000)
+
+
 def test_a_gap_follows_each_message():
     times = [at for at, _ in Wire({"size": 300, "message": 100, "gap": "5us"}).packets(0x0A)]
     assert times == pytest.approx([0, 5.016 * US, 10.032 * US], rel=0.001)

@@ -40,7 +40,7 @@ class Requester(Endpoint):
         self._end = self._total  # lowered by `stop`
         self._next = self._sent = self._acked = 0
         self._awaited = 0  # an ACK has been asked for up to here
-        self._timeout_at = NEVER
+        self._timeout_at, self._stop_at = NEVER, work.stop_ps or NEVER
         self._retries_left = nic.retries
         self._idle_until = work.start_ps
         self._last_sent_at = self._last_bits = 0
@@ -49,24 +49,17 @@ class Requester(Endpoint):
         if self.finished_at is not None:
             return NEVER
         send_at = self._send_at()
-        if send_at == NEVER:
-            return self._timeout_at
-        return min(send_at, self._timeout_at, self._control.next_increase() or NEVER)
+        increase_at = self._control.next_increase() if send_at < NEVER else None
+        return min(send_at, self._timeout_at, self._stop_at, increase_at or NEVER)
 
     def next_packet(self, now: int) -> Packet | None:
         self._control.advance(now)
         if now >= self._timeout_at:
             self._time_out(now)
+        if now >= self._stop_at and self.finished_at is None:
+            self._stop(now)
         if self.finished_at is not None or now < self._send_at():
             return None
-        stop = self._work.stop_ps
-        if stop is not None and now >= stop and self._end > self._sent:
-            # One more packet, to ask for the ACK, unless the last one already did.
-            self._end = self._sent + (max(self._awaited, self._acked) < self._sent)
-            if self._acked == self._end:
-                self._finish(now)
-            if self._next >= self._end:
-                return None
         return self._send(now)
 
     def receive(self, packet: Packet, now: int) -> None:
@@ -155,6 +148,14 @@ class Requester(Endpoint):
             self.failed = True
             self._finish(now)
         self._retries_left -= 1
+
+    def _stop(self, now: int) -> None:
+        self._stop_at = NEVER
+        if self._end > self._sent:
+            # One more packet, to ask for the ACK, unless the last one already did.
+            self._end = self._sent + (max(self._awaited, self._acked) < self._sent)
+        if self._acked == self._end:
+            self._finish(now)
 
     def _finish(self, now: int) -> None:
         self.finished_at = now

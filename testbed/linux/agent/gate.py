@@ -42,6 +42,10 @@ class Gate:
         self._paused_since_ns: dict[int | None, int] = {}  # None stands for the whole port
         self._frozen = False
 
+    @property
+    def paused(self) -> list[int]:
+        return list(self._expiry_ns)
+
     def on_frame(self, frame: bytes, arrived_ns: int) -> None:
         self.control_frames += 1
         pause = Pause.decode(frame)

@@ -24,7 +24,8 @@ from testbed.model.wire import transmission_ps
 _IPV4, _CONTROL = b"\x08\x00", b"\x88\x08"
 _HEADERS = 60
 _SLOTS = 8192
-_SETTLED_NS = 2_000_000
+# A packet can wait a while between the wire and its queue, since the agent outranks ksoftirqd.
+_SETTLED_NS = 250_000_000
 
 
 class SwitchWatch:
@@ -71,12 +72,15 @@ class SwitchWatch:
 
     def finish(self) -> list[Crossing]:
         """Adds peaks to the gates' counts."""
-        self._audit()
+        self._audit(settled_ns=0)
         timeliness = self._timeliness
         timeliness.missed_sightings += self._tap.missed()
         for egress in self._egresses.values():
             timeliness.worst_idle_share = max(timeliness.worst_idle_share, egress.idle_share())
             egress.gate.counts.peak_queue_bytes = egress.occupancy.peak
+            for priority in egress.gate.paused:
+                for packet in egress.queues[priority].packets:
+                    packet.passage.crossing.paused_bytes += packet.charged
             for priority, counts in egress.gate.counts.priorities.items():
                 counts.peak_queue_bytes = egress.queues[priority].occupancy.peak
                 counts.peak_ingress_bytes = self._ingresses[egress.port.name, priority].peak
@@ -147,6 +151,7 @@ class SwitchWatch:
         identity = frame[18:20] + frame[26:38]
         queue = egress.find(identity)
         if queue is None:
+            self._timeliness.missed_sightings += 1
             return
         while queue.packets[0].identity != identity:
             self._write_off(egress, queue, at_ns)
@@ -175,7 +180,7 @@ class SwitchWatch:
         packet.passage.crossing.dropped += bool(packet.charged)
         egress.gate.firsts_ns.setdefault("first_drop", packet.arrived_ns)
 
-    def _audit(self) -> None:
+    def _audit(self, settled_ns: int = _SETTLED_NS) -> None:
         """Writes off what we still hold for a queue that the kernel says is empty."""
         asked_ns = now_ns()
         empty = [
@@ -188,7 +193,7 @@ class SwitchWatch:
         for sighting in self._tap.read_all():
             self._see(sighting)
         for egress, queue in empty:
-            while queue.packets and queue.packets[0].arrived_ns < asked_ns - _SETTLED_NS:
+            while queue.packets and queue.packets[0].arrived_ns < asked_ns - settled_ns:
                 self._write_off(egress, queue, asked_ns)
 
     @staticmethod

@@ -3,6 +3,8 @@
 import math
 import re
 
+_REPLY = re.compile(r"^\[(\d+\.\d+)\] .* icmp_seq=(\d+) .* time=(\d+(?:\.\d+)?) ms$", re.M)
+
 
 class UnreadableOutput(ValueError):
     pass
@@ -37,9 +39,8 @@ def perftest_latencies_us(output: str) -> dict[str, float]:
     return latencies
 
 
-def ping_replies(output: str) -> list[tuple[float, float]]:
-    """For each reply to `ping -D`, when it came in seconds, and its round trip in microseconds."""
-    replies = re.findall(
-        r"^\[(\d+\.\d+)\] \d+ bytes from .* time=(\d+(?:\.\d+)?) ms$", output, re.M
-    )
-    return [(float(seconds), float(round_trip) * 1000) for seconds, round_trip in replies]
+def ping_replies(output: str, count: int) -> list[tuple[float, float]]:
+    """For the first `count` requests of `ping -D`: when each reply came, in seconds, and its
+    round trip in microseconds."""
+    replies = _REPLY.findall(output)
+    return [(float(at), float(ms) * 1000) for at, number, ms in replies if int(number) <= count]

@@ -25,7 +25,8 @@ class Ping(Driver):
         options = {
             "-c": flow.exchanges,
             "-i": f"{max(lab.wall_ns(flow.gap_ps) / 1e9, 0.001):.3f}",
-            "-W": f"{max(lab.wall_ns(flow.timeout_ps) / 1e9, 1):.3f}",
+            # Without a deadline, ping gives its last replies only twice the longest trip so far.
+            "-w": lab.wall_ns((flow.exchanges or 0) * flow.gap_ps + flow.timeout_ps) // 10**9 + 2,
             "-s": flow.message,
             "-Q": flow.dscp << 2,
             "-I": lab.veth(lab.fabric.hosts[src].port),
@@ -48,7 +49,7 @@ class Ping(Driver):
     def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
         if not self._ping:
             return FlowOutcome()
-        replies = outputs.ping_replies(self._ping.stdout())
+        replies = outputs.ping_replies(self._ping.stdout(), self.flow.exchanges or 0)
         outcome = FlowOutcome(
             client=self._ping.exit(), completed=len(replies) == self.flow.exchanges
         )
@@ -60,5 +61,5 @@ class Ping(Driver):
             outcome.start_ps = clock.scenario_ps(int(first_s * 1e9 - first_us * 1e3))
             outcome.finish_ps = clock.scenario_ps(int(last_s * 1e9))
             times = [us / clock.time_scale for _, us in replies]
-            outcome.latencies_us = {"p50": statistics.median(times), "max": max(times)}
+            outcome.latencies_us = {"p50": statistics.median_low(times), "max": max(times)}
         return outcome

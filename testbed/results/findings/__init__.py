@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from testbed.results.findings import classes, losses, traffic
+from testbed.results.findings import classes, deadlock, losses, traffic
 from testbed.results.findings.finding import Finding, Severity
 from testbed.results.observed import Observed
 
@@ -20,12 +20,14 @@ _DIAGNOSES = (
     classes.trust_mismatches,
     classes.flow_control_mismatches,
     classes.roce_on_lossy_queues,
+    deadlock.deadlocks,
     losses.undeliverable,
     losses.headroom_overruns,
     losses.full_queues,
     losses.overcommitted_buffers,
     traffic.failed_programs,
     traffic.incomplete_flows,
+    traffic.needless_retransmissions,
     traffic.unused_fabric,
     _incomplete_captures,
 )

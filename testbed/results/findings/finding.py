@@ -15,19 +15,20 @@ Code = Literal[
     "incomplete",
     "lossless_drops",
     "mtu_mismatch",
+    "needless_retransmissions",
     "no_route",
     "pause_ineffective",
+    "pfc_deadlock",
     "program_failed",
     "roce_on_lossy_queue",
     "trust_mismatch",
     "untrusted",
 ]
-# Names that scenarios may already use, though this release has no diagnosis that raises them.
-_RESERVED = (
-    *("ecmp_collision", "head_of_line_blocking", "pause_storm", "pfc_deadlock"),
-    *("switchml_cross_pipe", "switchml_reserved_port"),
-)
-CODES: tuple[str, ...] = (*get_args(Code), *_RESERVED)
+# Names that scenarios may already use. These cannot happen in what this release runs:
+_IMPOSSIBLE = ("switchml_cross_pipe", "switchml_reserved_port")
+# and these can, but nothing looks for them yet, so their count is unknown:
+UNDIAGNOSED = ("ecmp_collision", "head_of_line_blocking", "pause_storm")
+CODES: tuple[str, ...] = (*get_args(Code), *_IMPOSSIBLE, *UNDIAGNOSED)
 
 
 @dataclass(frozen=True)

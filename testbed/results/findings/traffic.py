@@ -63,3 +63,16 @@ def unused_fabric(observed: Observed) -> Iterator[Finding]:
                 "the fabric. Have it connect to {peer} and, with 'rdma: true', bind to {address}."
             )
             yield Finding("fabric_unused", "warning", silent, message)
+
+
+def needless_retransmissions(observed: Observed) -> Iterator[Finding]:
+    measurement = observed.measurement
+    if measurement.retransmitted_packets and not any(p.drops for p in measurement.ports.values()):
+        senders = (
+            flow.src for flow in observed.flows if observed.outcome(flow).retransmitted_packets
+        )
+        message = (
+            f"{measurement.retransmitted_packets} packets were sent again though none was lost, so "
+            "a timeout is too short. Raise nic.timeout or, in your own program, its own."
+        )
+        yield Finding("needless_retransmissions", "warning", list(dict.fromkeys(senders)), message)
