@@ -27,7 +27,7 @@ expect:
   - groups.incast.completed == 4
   - groups.incast.goodput_gbps > 83.3    # 85% of the 98.0 Gb/s that 4096 B payloads leave
   - ports["leaf1:h1"].pause_tx > 0       # a leaf pauses its hosts
-  - ports["h1:leaf1"].paused_us > 100
+  - ports["h1:leaf1"].paused_us > 20   # least for a flow that ECMP gave a spine to itself
 
 cases:
   no_flow_control:

@@ -1,5 +1,7 @@
 # Your own RDMA client and server. rping connects through rdma_cm, and ibv_rc_pingpong with plain
 # verbs. Neither can set a traffic class, so the hosts mark their packets with the entry's DSCP.
+# ibv_rc_pingpong's timeout is a fixed 67 ms, which is short in a slowed lab, so it resends a few
+# packets and the report says so.
 name: rping
 description: Your own RDMA programs over soft-RoCE, with rdma_cm and with plain verbs.
 backend: kernel
@@ -7,7 +9,7 @@ duration: 10ms
 
 topology:
   leaf_spine: {spines: 1, leaves: 2, hosts_per_leaf: 2}
-  link: {delay: 100ns}          # ibv_rc_pingpong's fixed 67 ms timeout must cover a slowed round trip
+  link: {delay: 100ns}
 
 traffic:
   rping:

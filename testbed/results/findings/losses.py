@@ -84,8 +84,9 @@ def headroom_overruns(observed: Observed) -> Iterator[Finding]:
             f"configured {about_size(limits.headroom)}, peak {about_size(peak)}"
         )
         place = f"Headroom at {name}, priority {priority}: {figures}."
-        lag_bytes = bytes_in(observed.measurement.worst_lag_ps, port.rate_bps)
-        if peak > max(limits.headroom, limits.headroom_required + lag_bytes):
+        # What the lab itself can add: the agent's lag, and the shapers' lead on the wire.
+        slack = bytes_in(observed.measurement.worst_lag_ps, port.rate_bps) + port.largest_frame
+        if peak > max(limits.headroom, limits.headroom_required + slack):
             message = (
                 f"{place} {port.peer} kept sending after the pause, and hardware would have "
                 "dropped the excess. Make both ends pause, and give this traffic one priority."
