@@ -17,14 +17,14 @@ from testbed.model.wire import FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
 SLOWEST_WALL_BPS = 8000  # tc keeps whole bytes a second, which is then good to 0.05%
 
 # Carrying one packet over one link costs about as much as this many turns of the loop below.
-_TURNS_PER_HOP = 140
+_TURNS_PER_HOP = 90
 _TURNS = 20_000
 _CPU_SHARE = 0.6
 _WORST_WAKE_UP_PS = 8 * 10**9  # what a busy machine may add to a real-time process
 _MOST_IDLE_SHARE = 0.02
 _MOST_FORWARDING_SHARE = 0.1
 # Waking a sender and a receiver costs about as much as this many hops, and never under 0.2 ms.
-_HOPS_PER_WAKE_UPS, _QUICKEST_WAKE_UPS_PS = 10, 2 * 10**8
+_HOPS_PER_WAKE_UPS, _QUICKEST_WAKE_UPS_PS = 15, 2 * 10**8
 _MOST_HOST_SHARE = 0.1
 _STEPS = (10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100)
 
@@ -140,11 +140,11 @@ def _peak_hops_per_second(fabric: Fabric, flows: Sequence[Flow]) -> float:
             for port in step:
                 offered[port.name] += int(rate / len(step))
                 smallest[port.name] = min(smallest.get(port.name, size), size)
-    # The synthetic NIC costs about as much again as its link.
+    # The synthetic NIC costs about twice as much as its link.
     synthetic = {host for flow in flows if flow.kind == "roce" for host in flow.hosts}
     hops = 0.0
     for name, rate in offered.items():
         port = fabric.ports[name]
         packets = SECOND / transmission_ps(smallest[name], min(max(rate, 1), port.rate_bps))
-        hops += packets if synthetic.isdisjoint((port.node, port.peer)) else 2 * packets
+        hops += packets if synthetic.isdisjoint((port.node, port.peer)) else 3 * packets
     return hops

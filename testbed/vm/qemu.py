@@ -16,7 +16,8 @@ _log = logging.getLogger(__name__)
 _SERVER = Path(__file__).with_name("server.py")
 _KERNEL_OPTIONS = (
     "console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0 "
-    "rodata=off noreplace-smp cryptomgr.notests norandmaps nowatchdog audit=0 lsm="
+    "rodata=off noreplace-smp cryptomgr.notests norandmaps nowatchdog audit=0 lsm= "
+    "rcupdate.rcu_expedited=1 no_timer_check tsc=reliable i8042.noaux i8042.nokbd"
 )
 _KVM_PROBE_S = 4
 _KVM = ("-accel", "kvm", "-cpu", "host")

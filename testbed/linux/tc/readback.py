@@ -22,10 +22,13 @@ def qdiscs(devices: Collection[str] | None = None) -> dict[tuple[str, str], dict
 
 
 def verify(elements: Sequence[Element]) -> None:
+    classes = [e for e in elements if isinstance(e, HtbClass)]
+    filters = [e for e in elements if isinstance(e, Filter)]
+    shown = _show_each({_show_command(e) for e in elements if not isinstance(e, Qdisc)})
     differences = [
         *_qdisc_differences([e for e in elements if isinstance(e, Qdisc)]),
-        *_class_differences([e for e in elements if isinstance(e, HtbClass)]),
-        *_filter_differences([e for e in elements if isinstance(e, Filter)]),
+        *_class_differences(classes, shown),
+        *_filter_differences(filters, shown),
     ]
     if differences:
         raise LabFailure(
@@ -44,17 +47,10 @@ def _qdisc_differences(wanted: list[Qdisc]) -> Iterator[str]:
                 yield f"{qdisc.device} {qdisc.handle} has {key} {actual.get(key)}, not {value}"
 
 
-def _class_differences(wanted: list[HtbClass]) -> Iterator[str]:
-    devices = list(dict.fromkeys(c.device for c in wanted))
-    shown = _show_each([f"class show dev {device}" for device in devices])
-    lines = {
-        (device, line.split()[2]): line
-        for device, text in zip(devices, shown, strict=True)
-        for line in text.splitlines()
-        if line.startswith("class htb")
-    }
+def _class_differences(wanted: list[HtbClass], shown: dict[str, str]) -> Iterator[str]:
     for htb in wanted:
-        line = lines.get((htb.device, htb.classid), "")
+        lines = shown[_show_command(htb)].splitlines()
+        line = next((line for line in lines if line.startswith(f"class htb {htb.classid} ")), "")
         expected = {"rate": htb.rate_bps, "ceil": htb.ceil_bps, "overhead": htb.overhead}
         if " leaf " in line:
             expected |= {"prio": htb.rank, "quantum": htb.quantum}
@@ -65,16 +61,15 @@ def _class_differences(wanted: list[HtbClass]) -> Iterator[str]:
                 yield f"{htb.device} class {htb.classid} has {key} {actual}, not {value}"
 
 
-def _filter_differences(wanted: list[Filter]) -> Iterator[str]:
+def _filter_differences(wanted: list[Filter], shown: dict[str, str]) -> Iterator[str]:
     chains: dict[str, list[str]] = {}
-    for rule in sorted(wanted, key=lambda rule: rule.preference):
-        chain = chains.setdefault(f"dev {rule.device} {rule.direction}", [])
+    for rule in wanted:
+        chain = chains.setdefault(_show_command(rule), [])
         chain += (_essence(*action.split(" ", 1)) for action in rule.actions)
-    shown = _show_each([f"filter show {place}" for place in chains])
-    for (place, expected), text in zip(chains.items(), shown, strict=True):
-        actual = [_essence(kind, rest) for kind, rest in _ACTION.findall(text)]
+    for command, expected in chains.items():
+        actual = [_essence(kind, rest) for kind, rest in _ACTION.findall(shown[command])]
         if sorted(actual) != sorted(expected):
-            yield f"the filters of {place} do {actual}, not {expected}"
+            yield f"'{command}' has the actions {actual}, not {expected}"
 
 
 def _essence(kind: str, arguments: str) -> str:
@@ -83,12 +78,17 @@ def _essence(kind: str, arguments: str) -> str:
     return f"{kind} {detail[1]}" if detail else kind
 
 
-def _show_each(commands: list[str]) -> list[str]:
+def _show_command(element: HtbClass | Filter) -> str:
+    if isinstance(element, HtbClass):
+        return f"class show dev {element.device}"
+    return f"filter show dev {element.device} {element.direction}"
+
+
+def _show_each(commands: Collection[str]) -> dict[str, str]:
     """One tc for all of them. Showing loopback's qdisc marks where each answer ends."""
     script = "".join(f"{command}\nqdisc show dev lo\n" for command in commands)
-    return re.split(
-        r"^qdisc .*$", output_of(["tc", "-d", "-batch", "-"], stdin=script), flags=re.M
-    )[:-1]
+    shown = output_of(["tc", "-d", "-batch", "-"], stdin=script)
+    return dict(zip(commands, re.split(r"^qdisc .*$", shown, flags=re.M)[:-1], strict=True))
 
 
 def _same(expected: object, actual: object) -> bool:
