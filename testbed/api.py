@@ -1,11 +1,11 @@
 """One run, from a scenario to its results."""
 
+import atexit
 import logging
 import os
 import shutil
 import tempfile
 import time
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -68,7 +68,7 @@ def run(
     """Runs a scenario: a file, a shipped scenario's name, saved results, or a dict.
 
     A failed expectation or an untrusted run shows in `Results.exit_status`. What gives no results
-    raises `testbed.Error`. Without `out`, the run's files last as long as the results do.
+    raises `testbed.Error`. Without `out`, the run's files are removed when Python exits.
     """
     with Guest() as guest:
         return perform(prepare(scenario, set, backend), guest, out, vm, pcap, overwrite)
@@ -100,10 +100,9 @@ def perform(
     if vm not in get_args(VmPolicy):
         raise BadInput(f"'{vm}' is not allowed: {suggest(vm, get_args(VmPolicy))}", Location("vm"))
     in_vm = dispatch.needs_vm(experiment.flows, vm)
-    results = Results()
     if out is None:
         out = tempfile.mkdtemp(prefix="testbed-")
-        weakref.finalize(results, shutil.rmtree, out, ignore_errors=True)
+        atexit.register(shutil.rmtree, out, ignore_errors=True)
     with claim_folder(Path(out), caller, captures.values(), overwrite=overwrite) as folder:
         job = Job(
             experiment.fabric,
@@ -118,7 +117,7 @@ def perform(
         )
         measurement = _measure(job, guest if in_vm else None, folder, tell)
         how = Circumstances(in_vm, time.monotonic() - began, str(job.folder), folder.files_of_run())
-        results |= assemble(scenario, Observed(job.fabric, job.flows, measurement), how)
+        results = Results(assemble(scenario, Observed(job.fabric, job.flows, measurement), how))
         results.directory = folder.path
         folder.save(results)
     return results

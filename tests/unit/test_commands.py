@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from support import ROOT, need
 
+import testbed
 from testbed.api import prepare
 from testbed.linux import probes
 from testbed.model import commands
@@ -49,6 +50,13 @@ def test_a_kernel_that_cannot_is_status_3_under_vm_never(cli, bare_kernel, tmp_p
     assert status == 3
     assert "lacks plug" in err
     assert not list(tmp_path.iterdir())
+
+
+def test_the_python_api_raises_what_the_command_reports(bare_kernel):
+    with pytest.raises(testbed.BadInput, match="did you mean 'buffer'"):
+        testbed.run("incast", set={"switch.bufer": "1MB"})
+    with pytest.raises(testbed.CannotRun, match="lacks plug"):
+        testbed.run("incast", backend="kernel", vm="never")
 
 
 def test_doctor_says_how_to_get_what_is_missing(cli, bare_kernel, monkeypatch):
