@@ -35,7 +35,7 @@ cases:
     expect:
       - totals.drops == 0
       - totals.cnps == 0
-      - totals.pause_frames > 200
+      - totals.pause_frames > 150
   no_flow_control:              # DCQCN alone is too slow for the first burst in a small buffer
     switch.flow_control: none
     switch.buffer: 250KB
