@@ -17,7 +17,7 @@ from testbed.linux.loop import Clock, Loop, now_ns
 from testbed.linux.tc import install
 from testbed.linux.teardown import tear_down
 from testbed.live import ballast, pace
-from testbed.model.files import create_file
+from testbed.model.files import TC_FILE, create_file
 from testbed.model.measurement import Measurement
 
 _AGENT_URGENCY = 50
@@ -63,7 +63,7 @@ def _build(job: Job, lab: Lab, measurement: Measurement) -> install.TcPlan:
     wiring.make_links(lab)
     routing.route(lab, job.flows, job.seed)
     tc = install.plan(lab, job.flows, peek)
-    with create_file(job.out / "tc.txt", job.caller) as file:
+    with create_file(job.out / TC_FILE, job.caller) as file:
         for namespace, ports in lab.ports_by_namespace.items():
             legend = "".join(f"# {port.name} is {lab.veth(port)}\n" for port in ports)
             file.write(f"{legend}{tc.script(namespace)}\n".encode())

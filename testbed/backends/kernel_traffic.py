@@ -13,6 +13,7 @@ from testbed.linux.loop import Clock, Loop, now_ns
 from testbed.linux.programs.cast import drivers_for
 from testbed.linux.programs.process import Stage
 from testbed.live.nics import LiveNics
+from testbed.model.files import PROGRAMS_FOLDER
 from testbed.model.measurement import Measurement
 
 _NIC_URGENCY = 40
@@ -21,13 +22,13 @@ _READY_S = 30  # since the last program became ready
 
 class Traffic:
     def __init__(self, job: Job, lab: Lab, loop: Loop) -> None:
-        self._job, self._lab, self._loop = job, lab, loop
+        self._lab, self._loop = lab, loop
         self._synthetic = [flow for flow in job.flows if flow.kind == "roce"]
         self._nics = None
         if self._synthetic:
             make = partial(LiveNics, lab, self._synthetic, job.seed)
             self._nics = Helper("the synthetic NIC", lab.journal, make, _NIC_URGENCY)
-        self._stage = Stage(lab, loop, job.caller, job.folder, job.out / "programs")
+        self._stage = Stage(lab, loop, job.caller, job.folder, job.out / PROGRAMS_FOLDER)
         self._drivers = drivers_for(self._stage, job.flows)
         self._ended = False
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from testbed.linux import namespaces, rxe
 from testbed.linux.tc import queues
-from testbed.linux.tc.elements import Qdisc, peeker_handle, plug_handle, red_handle
+from testbed.linux.tc.elements import Qdisc, batch, peeker_handle, plug_handle, red_handle
 from testbed.model.commands import find, output_of
 from testbed.model.errors import LabFailure
 from testbed.model.qos import Marking
@@ -66,9 +66,7 @@ def red_survives_peeking() -> bool:
     )
     with namespaces.scratch(), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as echo:
         output_of(["ip", "link", "set", "lo", "up"])
-        output_of(
-            ["tc", "-batch", "-"], stdin="".join(f"{c}\n" for q in tree for c in q.commands())
-        )
+        output_of(["tc", "-batch", "-"], stdin=batch(tree))
         echo.bind(("127.0.0.1", 0))
         echo.settimeout(0.5)
         echo.sendto(b"?", echo.getsockname())

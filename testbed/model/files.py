@@ -7,6 +7,10 @@ from typing import BinaryIO
 
 from testbed.model.caller import Caller
 
+# The worker makes these in the output folder, and the command lists and removes them.
+TC_FILE = "tc.txt"
+PROGRAMS_FOLDER = "programs"
+
 
 def create_file(path: Path, owner: Caller) -> BinaryIO:
     """Fails if anything has that name, so root never follows a planted link."""

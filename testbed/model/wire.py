@@ -13,7 +13,7 @@ RETH = 16
 AETH = 4
 ROCE_PAYLOADS = (4096, 2048, 1024, 512, 256)
 
-NOT_ECT, ECT, CONGESTION_EXPERIENCED = 0, 2, 3
+ECT, CONGESTION_EXPERIENCED = 2, 3
 
 # What Linux reserves when it derives a RoCE path MTU (iboe_get_mtu in rdma/ib_addr.h).
 _ROCE_MTU_RESERVE = 96

@@ -61,7 +61,7 @@ def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
     errors = {finding["code"] for finding in results["findings"] if finding["severity"] == "error"}
     lossless = not results["totals"]["drops"] and errors.isdisjoint(WOULD_DROP)
     results["totals"]["lossless"] = lossless if results["run"]["trusted"] else None
-    results["expectations"] = _judge(scenario, expectations.readable(results, observed.fabric))
+    results["expectations"] = _judge(scenario, expectations.readable(results, observed))
     met = all(expectation["passed"] for expectation in results["expectations"])
     status = _PASSED if met and errors <= set(scenario.allow) else _FAILED
     results["run"]["exit_status"] = status if results["run"]["trusted"] else _UNTRUSTED

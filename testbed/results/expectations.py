@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from testbed.fabric.graph import Fabric
 from testbed.model.errors import suggest
 from testbed.model.measurement import DROP_CAUSES
 from testbed.results.findings.finding import CODES, UNDIAGNOSED
+from testbed.results.observed import Observed
 from testbed.results.port_figures import unused_priorities
 from testbed.scenario.changes import split_path
 
@@ -56,7 +56,7 @@ class Expectation:
         return record
 
 
-def readable(results: dict[str, Any], fabric: Fabric) -> dict[str, Any]:
+def readable(results: dict[str, Any], observed: Observed) -> dict[str, Any]:
     """The results as expectations see them, where what went unused reads 0."""
 
     def with_causes(record: dict[str, Any]) -> dict[str, Any]:
@@ -64,9 +64,9 @@ def readable(results: dict[str, Any], fabric: Fabric) -> dict[str, Any]:
             return record | {"drops_by_cause": dict.fromkeys(DROP_CAUSES)}
         return record | {"drops_by_cause": dict.fromkeys(DROP_CAUSES, 0) | record["drops_by_cause"]}
 
-    ports = {}
+    fabric, ports = observed.fabric, {}
     for name, port in results["ports"].items():
-        priorities = unused_priorities(fabric.ports[name], port) | port["priorities"]
+        priorities = unused_priorities(observed, fabric.ports[name]) | port["priorities"]
         ports[name] = with_causes(port) | {
             "priorities": {p: with_causes(r) for p, r in priorities.items()}
         }

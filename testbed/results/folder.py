@@ -12,11 +12,9 @@ from typing import Any
 
 from testbed.model.caller import Caller
 from testbed.model.errors import BadInput, LabFailure, Location
-from testbed.model.files import create_file, create_folders
+from testbed.model.files import PROGRAMS_FOLDER, TC_FILE, create_file, create_folders
 
 RESULTS_FILE = "results.json"
-_TC_FILE = "tc.txt"
-_PROGRAMS = "programs"
 
 
 def default_folder(scenario_name: str) -> Path:
@@ -30,16 +28,16 @@ class OutputFolder:
 
     def files_of_run(self) -> tuple[str, ...]:
         """Those present that a run with these captures makes, besides its results."""
-        programs = self.path / _PROGRAMS
+        programs = self.path / PROGRAMS_FOLDER
         outputs = [] if programs.is_symlink() else programs.glob("*.*.*.std???")
-        names = (_TC_FILE, *self._captures, *(f"{_PROGRAMS}/{file.name}" for file in outputs))
+        names = (TC_FILE, *self._captures, *(f"{PROGRAMS_FOLDER}/{file.name}" for file in outputs))
         return tuple(sorted(name for name in names if os.path.lexists(self.path / name)))
 
     def discard_run(self) -> None:
         for name in self.files_of_run():
             (self.path / name).unlink()
         with contextlib.suppress(OSError):
-            (self.path / _PROGRAMS).rmdir()
+            (self.path / PROGRAMS_FOLDER).rmdir()
 
     def save(self, results: dict[str, Any]) -> None:
         try:
@@ -90,9 +88,9 @@ def claim_folder(
 def _make_room(folder: OutputFolder, owner: Caller, where: Location, overwrite: bool) -> None:
     """An earlier results.json stays until the new one replaces it."""
     earlier = folder.path / RESULTS_FILE
-    if (folder.path / _PROGRAMS).is_symlink():
-        raise BadInput(f"'{_PROGRAMS}' is a symbolic link: choose another --out", where)
-    present = (RESULTS_FILE,) * os.path.lexists(earlier) + folder.files_of_run()
+    if (folder.path / PROGRAMS_FOLDER).is_symlink():
+        raise BadInput(f"'{PROGRAMS_FOLDER}' is a symbolic link: choose another --out", where)
+    present = (RESULTS_FILE,) if os.path.lexists(earlier) else folder.files_of_run()
     if present and not overwrite:
         raise BadInput(f"already holds {present[0]}: add --overwrite, or choose another", where)
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):

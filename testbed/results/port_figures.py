@@ -3,20 +3,18 @@
 from typing import Any
 
 from testbed.fabric.graph import Port
-from testbed.model.measurement import NIC_COUNTERS, RXE_COUNTERS, QueueCounts
+from testbed.model.measurement import NIC_COUNTERS, RXE_COUNTERS, PortCounts, QueueCounts
 from testbed.model.pause import PRIORITIES
 from testbed.results.flow_figures import microseconds
 from testbed.results.observed import Observed
 
 Record = dict[str, Any]
 
-_UNKNOWN_DROPS = {"drops": None, "drops_by_cause": None}
-
 
 def port_record(observed: Observed, port: Port) -> Record:
     counts = observed.counts(port.name)
     priorities = {
-        str(priority): priority_record(port, priority, queue)
+        str(priority): _priority_record(port, priority, queue) | _unknown_drops(counts)
         for priority, queue in sorted(counts.priorities.items())
         if queue.tx_bytes
         or queue.rx_bytes
@@ -24,15 +22,16 @@ def port_record(observed: Observed, port: Port) -> Record:
         or queue.peak_queue_bytes
         or (port.qos.flow_control == "pfc" and (queue.pause_rx or queue.pause_tx))
     }
-    record = {"rate_gbps": port.rate_bps / 1e9, **_counters(counts), "priorities": priorities}
-    if record["drops"] != sum(queue["drops"] for queue in priorities.values()):
-        # A frame too large to come in is lost before it has a priority.
-        for queue in priorities.values():
-            queue |= _UNKNOWN_DROPS
-    return record
+    return {"rate_gbps": port.rate_bps / 1e9, **_counters(counts), "priorities": priorities}
 
 
-def priority_record(port: Port, priority: int, counts: QueueCounts) -> Record:
+def _unknown_drops(port: PortCounts) -> Record:
+    """A frame too large to come in is lost before it has a priority, so none can be counted."""
+    placed = sum(sum(queue.drops.values()) for queue in port.priorities.values())
+    return {} if placed == sum(port.drops.values()) else {"drops": None, "drops_by_cause": None}
+
+
+def _priority_record(port: Port, priority: int, counts: QueueCounts) -> Record:
     lossless = priority in port.qos.lossless
     limits = port.qos.thresholds if lossless else None
     marking = port.qos.marking
@@ -49,12 +48,11 @@ def priority_record(port: Port, priority: int, counts: QueueCounts) -> Record:
     }
 
 
-def unused_priorities(port: Port, record: Record) -> dict[str, Record]:
+def unused_priorities(observed: Observed, port: Port) -> dict[str, Record]:
     """What an expectation reads for a priority that carried nothing."""
     idle = QueueCounts(peak_queue_bytes=0, peak_ingress_bytes=0)
-    placed = sum(queue["drops"] or 0 for queue in record["priorities"].values())
-    drops = {} if placed == record["drops"] else _UNKNOWN_DROPS
-    return {str(p): priority_record(port, p, idle) | drops for p in PRIORITIES}
+    drops = _unknown_drops(observed.counts(port.name))
+    return {str(p): _priority_record(port, p, idle) | drops for p in PRIORITIES}
 
 
 def headroom_peak(port: Port, counts: QueueCounts) -> int:

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from testbed.linux import namespaces
-from testbed.linux.tc.elements import Filter, HtbClass, Qdisc
+from testbed.linux.tc.elements import Filter, HtbClass, Qdisc, batch
 from testbed.linux.tc.queues import red
 from testbed.linux.tc.readback import verify
 from testbed.model.commands import output_of
@@ -31,7 +31,7 @@ complaints = {}
 with namespaces.scratch():
     output_of(["ip", "link", "add", "one", "type", "veth", "peer", "name", "two"])
     output_of(["ip", "link", "set", "lo", "up"])
-    output_of(["tc", "-batch", "-"], stdin="".join(f"{c}\n" for e in TREE for c in e.commands()))
+    output_of(["tc", "-batch", "-"], stdin=batch(TREE))
     for name, elements in ASKED.items():
         try:
             verify(elements)

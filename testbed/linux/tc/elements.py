@@ -1,5 +1,6 @@
 """The parts of a tc tree: how each is made, and how it must look when it is read back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -76,6 +77,11 @@ class Filter:
 
 
 Element = Qdisc | HtbClass | Filter
+
+
+def batch(elements: Iterable[Element]) -> str:
+    """The input of `tc -batch`."""
+    return "".join(f"{line}\n" for element in elements for line in element.commands())
 
 
 def scheduler_handle(number: int) -> str:

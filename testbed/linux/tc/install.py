@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from testbed.linux import namespaces
 from testbed.linux.lab import Lab
 from testbed.linux.tc import classifiers, queues
-from testbed.linux.tc.elements import Element, Qdisc
+from testbed.linux.tc.elements import Element, Qdisc, batch
 from testbed.linux.tc.queues import PortQueues
 from testbed.linux.tc.readback import verify
 from testbed.model.commands import output_of
@@ -20,7 +20,7 @@ class TcPlan:
     elements: dict[str | None, list[Element]]  # by namespace
 
     def script(self, namespace: str | None) -> str:
-        return "".join(f"{line}\n" for e in self.elements[namespace] for line in e.commands())
+        return batch(self.elements[namespace])
 
 
 def plan(lab: Lab, flows: Sequence[Flow], peek: bool) -> TcPlan:
