@@ -20,9 +20,11 @@ from testbed.model.caller import Caller
 from testbed.model.errors import BadInput, Location, suggest
 from testbed.model.flows import Flow
 from testbed.model.measurement import Measurement
+from testbed.model.series import Sampling
 from testbed.results.assemble import Circumstances, assemble, check_judgeable
 from testbed.results.folder import OutputFolder, claim_folder
 from testbed.results.observed import Observed
+from testbed.results.sampling import plan_sampling
 from testbed.scenario.load import Loaded, Source, load
 from testbed.traffic.expand import expand
 from testbed.vm.guest import Guest
@@ -53,6 +55,7 @@ class Experiment:
     loaded: Loaded
     fabric: Fabric
     flows: list[Flow]
+    sampling: Sampling
 
 
 def run(
@@ -79,11 +82,12 @@ def prepare(
 ) -> Experiment:
     loaded = load(source, {**(changes or {}), **({"backend": backend} if backend else {})})
     with loaded.locating_errors():
-        fabric = build_fabric(loaded.scenario)
+        fabric = build_fabric(loaded.scenario, loaded.folder)
         flows = expand(loaded.scenario, fabric)
         check_judgeable(loaded.scenario, fabric, flows)
         dispatch.check_time_scale(loaded.scenario.time_scale, fabric)
-    return Experiment(loaded, fabric, flows)
+        sampling = plan_sampling(loaded.scenario, fabric)
+    return Experiment(loaded, fabric, flows, sampling)
 
 
 def perform(
@@ -114,6 +118,7 @@ def perform(
             experiment.loaded.folder,
             folder.path,
             caller,
+            experiment.sampling,
         )
         measurement = _measure(job, guest if in_vm else None, folder, tell)
         how = Circumstances(in_vm, time.monotonic() - began, str(job.folder), folder.files_of_run())
@@ -140,9 +145,9 @@ def _measure(
 def _capture_files(ports: Sequence[str], fabric: Fabric) -> dict[str, str]:
     files = {}
     for name in [ports] if isinstance(ports, str) else ports:
-        port = fabric.hosts[name].port.name if name in fabric.hosts else name
-        if port not in fabric.ports:
+        port = fabric.find_port(name)
+        if port is None:
             hint = suggest(name, fabric.ports)
             raise BadInput(f"there is no such port: {hint}", Location(f"--pcap {name}"))
-        files[port] = f"{port.replace(':', '-')}.pcap"
+        files[port.name] = f"{port.node}-{port.peer}.pcap"
     return files

@@ -7,6 +7,7 @@ from testbed.fabric.graph import Fabric
 from testbed.linux.processes import Identity
 from testbed.model.caller import Caller
 from testbed.model.flows import Flow
+from testbed.model.series import Sampling
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Job:
     folder: Path
     out: Path
     caller: Caller
+    sampling: Sampling
     owner: Identity | None = None  # the asking process, if it is on the worker's machine
 
 

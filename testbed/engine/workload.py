@@ -11,6 +11,7 @@ from testbed.engine.transport.requester import Requester
 from testbed.engine.transport.responder import Responder
 from testbed.fabric.graph import Fabric
 from testbed.model import opcodes
+from testbed.model.control import DcqcnSettings
 from testbed.model.flows import Flow
 from testbed.model.measurement import FlowOutcome
 
@@ -59,7 +60,9 @@ class Workload:
         )
         nic, line_rate = sender.host.nic, sender.host.port.rate_bps
         dcqcn = nic.congestion_control
-        control = Dcqcn(line_rate, dcqcn) if dcqcn else RateControl(line_rate)
+        control = (
+            Dcqcn(line_rate, dcqcn) if isinstance(dcqcn, DcqcnSettings) else RateControl(line_rate)
+        )
         work = _work(flow, number)
         requester = Requester(connection, work, control, nic, flow.timeout_ps, sender.counters)
         responder = Responder(connection, receiver.host.nic, receiver.cnps, receiver.counters)

@@ -1,4 +1,4 @@
-"""Which nodes are joined, and the shortest paths among the switches."""
+"""Which nodes are joined."""
 
 import re
 from collections import deque
@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from testbed.model.errors import SettingError
 from testbed.scenario.topology import LeafSpine, LinkChange, Topology
 
-# A lab has 4,096 addresses, and every node costs a namespace.
-MAX_NODES = 1024
-MAX_LINKS = 4096
+MAX_NODES = 100_000
+MAX_LINKS = 200_000
+
+_Links = list[tuple[str, str, LinkChange | None]]
 
 
 def is_host(node: str) -> bool:
@@ -18,7 +19,7 @@ def is_host(node: str) -> bool:
 
 @dataclass(frozen=True)
 class Cabling:
-    links: list[tuple[str, str, LinkChange | None]]
+    links: _Links
     neighbours: dict[str, list[str]]  # hosts first
 
     def distances_from(self, origin: str) -> dict[str, int]:
@@ -33,8 +34,7 @@ class Cabling:
 
 
 def cable(topology: Topology) -> Cabling:
-    key = "leaf_spine" if topology.leaf_spine else "links"
-    links = _leaf_spine(topology.leaf_spine) if topology.leaf_spine else list(topology.links or ())
+    key, links = _links(topology)
     neighbours: dict[str, list[str]] = {}
     for index, (one, other, _) in enumerate(links):
         if problem := _problem_with(one, other, neighbours):
@@ -55,7 +55,28 @@ def cable(topology: Topology) -> Cabling:
     return cabling
 
 
-def _leaf_spine(shape: LeafSpine) -> list[tuple[str, str, LinkChange | None]]:
+def _links(topology: Topology) -> tuple[str, _Links]:
+    if topology.leaf_spine:
+        return "leaf_spine", _leaf_spine(topology.leaf_spine)
+    if topology.fat_tree:
+        return "fat_tree", _fat_tree(topology.fat_tree.k)
+    return "links", list(topology.links or ())
+
+
+def _fat_tree(k: int) -> _Links:
+    """Al-Fares et al., SIGCOMM 2008: k pods, each of k/2 leaves and k/2 spines, under the cores."""
+    half = k // 2
+    tier, hosts = k * half, k * half * half
+    _check_size(hosts + 2 * tier + half * half, 3 * hosts, "fat_tree")
+    ports_up = [(n, up) for n in range(tier) for up in range(half)]
+    return [
+        *((f"h{n + 1}", f"leaf{n // half + 1}", None) for n in range(hosts)),
+        *((f"leaf{n + 1}", f"spine{n - n % half + up + 1}", None) for n, up in ports_up),
+        *((f"spine{n + 1}", f"core{n % half * half + up + 1}", None) for n, up in ports_up),
+    ]
+
+
+def _leaf_spine(shape: LeafSpine) -> _Links:
     hosts = shape.leaves * shape.hosts_per_leaf
     nodes, links = hosts + shape.leaves + shape.spines, hosts + shape.leaves * shape.spines
     _check_size(nodes, links, "leaf_spine")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from testbed.model.faults import Fault
 from testbed.model.qos import NicSettings, PortQos
 from testbed.model.wire import ETHERNET_HEADER
 
@@ -38,12 +39,30 @@ class Host:
 
 
 @dataclass(frozen=True)
+class Memory:
+    """How a modelled switch divides its buffer. The rest is the groups' reserved bytes."""
+
+    cell: int
+    shared: int
+    kept_for_lossy: int  # of `shared`, so that CNPs get through a switch full of paused traffic
+    headroom: int  # less than `headroom_wanted` where that does not fit
+    headroom_wanted: int
+    ingress_pools: dict[str, int]
+    egress_pools: dict[str, int]
+
+
+# For each other switch that has hosts: the ports on the shortest paths to it.
+Routes = dict[str, tuple[Port, ...]]
+
+
+@dataclass(frozen=True)
 class Switch:
     name: str
     ports: tuple[Port, ...]
     buffer: int
-    # For each other switch that has hosts: the ports on the shortest paths to it.
-    routes: dict[str, tuple[Port, ...]] = field(default_factory=dict)
+    memory: Memory
+    routes: Routes = field(default_factory=dict)
+    static_routes: dict[str, Port] = field(default_factory=dict)  # by host
 
 
 @dataclass(frozen=True)
@@ -51,11 +70,18 @@ class Fabric:
     hosts: dict[str, Host]
     switches: dict[str, Switch]
     ports: dict[str, Port]
+    faults: list[Fault] = field(default_factory=list)
+
+    def find_port(self, name: str) -> Port | None:
+        """A host's name stands for its one port."""
+        return self.hosts[name].port if name in self.hosts else self.ports.get(name)
 
     def opposite(self, port: Port) -> Port:
         return self.ports[f"{port.peer}:{port.node}"]
 
     def next_hops(self, switch: str, host: str) -> tuple[Port, ...]:
+        if static := self.switches[switch].static_routes.get(host):
+            return (static,)
         edge = self.hosts[host].port
         if edge.peer == switch:
             return (self.opposite(edge),)
@@ -64,7 +90,6 @@ class Fabric:
     def hops(self, src: str, dst: str) -> list[tuple[Port, ...]]:
         """For each step from one host to another, every port that ECMP might send from."""
         steps: list[tuple[Port, ...]] = [(self.hosts[src].port,)]
-        while steps[-1][0].peer != dst:
-            reached = dict.fromkeys(port.peer for port in steps[-1])
+        while reached := dict.fromkeys(port.peer for port in steps[-1] if port.peer != dst):
             steps.append(tuple(port for node in reached for port in self.next_hops(node, dst)))
         return steps

@@ -1,5 +1,7 @@
 """How much can still arrive after a port decides to pause its peer."""
 
+import math
+
 from testbed.model.wire import FRAME_OVERHEAD, PAUSE_QUANTUM_BYTES, bytes_in, transmission_ps
 
 # IEEE 802.3 Annex 31B's bound on the response, in pause quanta, by Gbit/s.
@@ -13,9 +15,13 @@ def standard_response_ps(rate_bps: int) -> int:
     return transmission_ps(size, min(rate_bps, gigabits * 10**9))
 
 
-def required_headroom(rate_bps: int, delay_ps: int, response_ps: int, frame: int) -> int:
+def required_headroom(
+    rate_bps: int, delay_ps: int, response_ps: int, frame: int, cell: int = 1
+) -> int:
     """The round trip, the peer's response, and three frames.
 
     One frame crosses XOFF, one holds up the pause frame, and the peer has just begun the third.
+    Cells waste most on a frame one byte longer than a cell, or on the shortest (mlxsw's hdroom_sz).
     """
-    return bytes_in(2 * delay_ps + response_ps, rate_bps) + 3 * (frame + FRAME_OVERHEAD)
+    on_the_wire = bytes_in(2 * delay_ps + response_ps, rate_bps) + 3 * (frame + FRAME_OVERHEAD)
+    return math.ceil(on_the_wire * max(2 * cell / (cell + 1), cell / 64))

@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 from testbed.fabric.cabling import Cabling, is_host
 from testbed.model.errors import SettingError, suggest
-from testbed.scenario.devices import NIC_WIDE_KEYS, CongestionControl, Nic, Override
+from testbed.scenario.control import Control
+from testbed.scenario.devices import NIC_WIDE_KEYS, SWITCH_WIDE_KEYS, Nic, Override
 from testbed.scenario.document import KeyPath
 from testbed.scenario.fields import Section
 from testbed.scenario.topology import Link
@@ -19,7 +20,7 @@ def merged(base: S, change: Section | None) -> S:
     for key in (change.model_fields_set if change else set()) & set(type(base).model_fields):
         old, new = getattr(base, key), getattr(change, key)
         both_sections = isinstance(old, Section) and isinstance(new, Section)
-        in_part = both_sections and not isinstance(new, CongestionControl)
+        in_part = both_sections and not isinstance(new, Control)
         update[key] = merged(old, new) if in_part else new
     if "delay" in update:
         update["length"] = None
@@ -31,6 +32,9 @@ class Overrides:
         self._overrides = overrides
         for pattern, change in overrides.items():
             _check(pattern, change, cabling)
+
+    def matching(self, port: tuple[str, str]) -> tuple[str, ...]:
+        return tuple(pattern for pattern in self._overrides if _matches(pattern, *port))
 
     def apply(self, base: S, *ports: tuple[str, str]) -> S:
         """In the scenario's order, every override that matches one of the ports or its node."""
@@ -66,7 +70,7 @@ def _check(pattern: str, change: Override, cabling: Cabling) -> None:
             problem = "is a switch's setting, and this matches only hosts"
         elif key == "pfc" and not switches and change.pfc.model_fields_set - {"priorities"}:
             problem = "a host takes only 'priorities': set thresholds on the switch's port"
-        elif key == "buffer" and ":" in pattern:
+        elif key in SWITCH_WIDE_KEYS and ":" in pattern:
             problem = "belongs to a whole switch: name the switch, not a port"
         if problem:
             raise SettingError(("overrides", pattern, key), problem)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from testbed.model.series import Series
+
 DROP_CAUSES = ("buffer", "headroom", "loss", "link_down", "watchdog", "mtu", "no_route")
 
 NIC_COUNTERS = (
@@ -11,6 +13,7 @@ NIC_COUNTERS = (
     "rp_cnp_ignored",
     "out_of_sequence",
     "packet_seq_err",
+    "implied_nak_seq_err",
     "local_ack_timeout_err",
     "duplicate_request",
 )
@@ -41,6 +44,12 @@ class QueueCounts:
     paused_ps: int = 0
     peak_queue_bytes: int | None = None
     peak_ingress_bytes: int | None = None
+    # Only the modelled switch knows these three.
+    early_drops: int | None = None  # those of the `buffer` drops that WRED made
+    peak_headroom_bytes: int | None = None
+    threshold_at_peak_bytes: int | None = None  # what XOFF stood at, when ingress was fullest
+    watchdog_trips: int = 0
+    watchdog_restores: int = 0
 
 
 @dataclass
@@ -64,7 +73,10 @@ class Crossing:
     connection: int  # the destination's queue pair for RoCE, else its port
     flow: int | None = None
     packets: int = 0
-    dropped: int = 0
+    bytes: int = 0
+    dropped: int = 0  # by this switch, and not by a fault or the watchdog
+    waited_ps: int = 0  # in the egress queue, summed over the packets
+    held_ps: int = 0  # the part of that during which the queue was paused
     paused_bytes: int = 0  # waiting in a paused queue when the run ended
 
 
@@ -91,7 +103,15 @@ class FlowOutcome:
 
 
 @dataclass
+class Event:
+    time_ps: int
+    kind: str
+    where: list[str]
+
+
+@dataclass
 class Measurement:
+    backend: str = "kernel"
     end_ps: int = 0
     packets_sent: int = 0
     packets_delivered: int = 0
@@ -103,6 +123,8 @@ class Measurement:
     flows: dict[int, FlowOutcome] = field(default_factory=dict)
     hosts: dict[str, dict[str, int]] = field(default_factory=dict)
     capture_gaps: dict[str, int] = field(default_factory=dict)
+    events: list[Event] = field(default_factory=list)  # besides the ports' firsts and the faults
+    series: Series = field(default_factory=Series)
 
     time_scale: int = 1
     worst_lag_ps: int = 0

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 ETHERTYPE = 0x8808
 PRIORITIES = range(8)
+LONGEST_QUANTA = 65535
 
 _DESTINATION = bytes.fromhex("0180c2000001")
 _GLOBAL, _PER_PRIORITY = 0x0001, 0x0101

@@ -1,8 +1,11 @@
 """The QoS settings of a port and of a NIC, with every default resolved."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
+from testbed.model.control import ControlSettings
 from testbed.model.pause import PRIORITIES
 
 FlowControl = Literal["none", "pause", "pfc"]
@@ -11,13 +14,39 @@ Trust = Literal["dscp", "pcp"]
 
 @dataclass(frozen=True)
 class Thresholds:
-    """When a switch port pauses its peer, in bytes that came in there and have not left."""
+    """When a switch port pauses its peer, in bytes that came in there and have not left.
+
+    Under a dynamic threshold, `xoff` is the most that it can be and `xon` keeps its distance.
+    """
 
     xoff: int
     xon: int
     headroom: int
     headroom_required: int
     quanta: int
+
+
+@dataclass(frozen=True)
+class Quota:
+    """What an ingress priority group or an egress queue may hold."""
+
+    pool: str | None = None
+    reserved: int = 0
+    limit: int | None = None  # with the reserved bytes
+    alpha: float | None = None  # beyond them, times the pool's free bytes
+
+
+@dataclass(frozen=True)
+class PriorityGroup:
+    priorities: frozenset[int]
+    quota: Quota
+    thresholds: Thresholds | None  # None: it drops beyond its quota, and does not pause
+
+
+@dataclass(frozen=True)
+class Watchdog:
+    detect_ps: int
+    restore_ps: int
 
 
 @dataclass(frozen=True)
@@ -37,14 +66,18 @@ class PortQos:
     pause_response_ps: int
     strict: frozenset[int]
     weights: tuple[int, ...]
-    thresholds: Thresholds | None = None
+    thresholds: Thresholds | None = None  # those of `pfc`, from which a group's may differ
     marking: Marking | None = None
+    groups: tuple[PriorityGroup, ...] = ()  # of a switch port: each priority is in one
+    queues: tuple[Quota, ...] = ()  # by priority; empty if none has a limit
+    watchdog: Watchdog | None = None
 
-    @property
+    @cached_property
     def lossless(self) -> frozenset[int]:
-        if self.flow_control == "pause":
-            return frozenset(PRIORITIES)
-        return self.pfc_priorities if self.flow_control == "pfc" else frozenset()
+        return lossless_priorities(self.flow_control, self.pfc_priorities)
+
+    def group_of(self, priority: int) -> PriorityGroup | None:
+        return next((group for group in self.groups if priority in group.priorities), None)
 
     def classify(self, dscp: int, pcp: int | None) -> int:
         """The priority of an arriving packet. Untagged ones get 0 where PCP is trusted."""
@@ -52,24 +85,17 @@ class PortQos:
 
 
 @dataclass(frozen=True)
-class DcqcnSettings:
-    g: float
-    alpha_period_ps: int
-    cnp_interval_ps: int
-    decrease_period_ps: int
-    increase_period_ps: int
-    increase_bytes: int
-    fast_recovery_steps: int
-    additive_bps: int
-    hyper_bps: int
-    min_rate_bps: int
-    clamp_target: bool
-
-
-@dataclass(frozen=True)
 class NicSettings:
-    congestion_control: DcqcnSettings | None
+    congestion_control: ControlSettings | None
+    cnp_interval_ps: int | None  # None: it sends no CNPs
     cnp_dscp: int
+    selective: bool  # repeat, and not go-back-N
     ack_every: int
     retries: int
     timeout_ps: int | None  # None: worked out from the fabric and the traffic
+
+
+def lossless_priorities(flow_control: FlowControl, with_pfc: Iterable[int]) -> frozenset[int]:
+    if flow_control == "pause":
+        return frozenset(PRIORITIES)
+    return frozenset(with_pfc if flow_control == "pfc" else ())

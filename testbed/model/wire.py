@@ -28,5 +28,10 @@ def bytes_in(duration_ps: int, rate_bps: int) -> int:
     return -(-duration_ps * rate_bps // (8 * SECOND))
 
 
+def in_cells(size: int, cell: int) -> int:
+    """The bytes of memory that a frame takes."""
+    return -(-size // cell) * cell
+
+
 def roce_payload(mtu: int) -> int:
     return next(size for size in ROCE_PAYLOADS if size + _ROCE_MTU_RESERVE <= mtu)

@@ -9,7 +9,14 @@ from testbed.model.errors import BadInput, Location, suggest
 from testbed.scenario.document import Document, KeyPath, dotted
 from testbed.scenario.yaml_reader import read_yaml
 
-_ALTERNATIVES = {"delay": "length", "length": "delay"}
+_ALTERNATIVES = {
+    "delay": ("length",),
+    "length": ("delay",),
+    "alpha": ("xoff", "xon"),
+    "leaf_spine": ("fat_tree", "links"),
+    "fat_tree": ("leaf_spine", "links"),
+    "links": ("leaf_spine", "fat_tree"),
+}
 _STEP = re.compile(r"""\[?"([^"]*)"\]?|\[?'([^']*)'\]?|\[(\d+)\]|([^.\[\]"']+)""")
 _PATH = re.compile(rf"(?:{_STEP.pattern})(?:(?:\.|(?=\[))(?:{_STEP.pattern}))*+")
 
@@ -65,8 +72,8 @@ def _assign(document: Document, key: str, value: Any, where: Location) -> None:
         current = holder[step] if isinstance(holder, list) else holder.get(step)
         if depth == len(steps):
             holder[step] = copy.deepcopy(value)
-            if step in _ALTERNATIVES:
-                holder.pop(_ALTERNATIVES[str(step)], None)
+            for alternative in _ALTERNATIVES.get(str(step), ()) if value is not None else ():
+                holder.pop(alternative, None)
             for replaced in [p for p in document.locations if p[:depth] == path]:
                 del document.locations[replaced]
             document.locations[path] = where

@@ -1,55 +1,30 @@
 """The `switch`, `nic` and `overrides` sections."""
 
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import (
-    BeforeValidator,
-    SerializerFunctionWrapHandler,
-    StrictBool,
-    model_serializer,
-    model_validator,
-)
+from typing import Annotated, Literal
 
 from testbed.model.pause import PRIORITIES
 from testbed.model.qos import FlowControl, Trust
+from testbed.model.units import MILLISECOND
+from testbed.scenario.buffers import Group, NicPfc, Pfc, Pool, Queue
+from testbed.scenario.control import CongestionControl, NoControl
 from testbed.scenario.fields import (
-    AutoBytes,
     AutoPeriod,
     AutoTime,
     Bytes,
     Count,
     Dscp,
     Fraction,
+    Name,
     NotBoolean,
     Period,
     Priority,
-    Rate,
     Section,
     Size,
-    Time,
     whole,
 )
-from testbed.scenario.topology import LinkChange, only_what_was_given
+from testbed.scenario.topology import LinkChange
 
 _WITHIN_TC = whole(1, 10**9)
-
-
-class NicPfc(Section):
-    priorities: tuple[Priority, ...] = (3,)
-    """The lossless priorities."""
-
-
-class Pfc(NicPfc):
-    """Under global pause the thresholds count all of a port's priorities together."""
-
-    xoff: Size = 100_000
-    """Pause the peer above this many bytes from one port and priority."""
-    xon: AutoBytes = "auto"
-    """Resume it at or below this. `auto` is 80% of `xoff`."""
-    headroom: AutoBytes = "auto"
-    """Room above `xoff`. `auto` covers the cable, the MTU and the peer's response."""
-    quanta: Annotated[int, whole(1, 65535), NotBoolean] = 65535
-    """The pause time in 512 bit times. XOFF is repeated at half of it."""
 
 
 class Ecn(Section):
@@ -69,11 +44,27 @@ class Scheduler(Section):
     """Shares of what the strict priorities leave. 1 where not given."""
 
 
+class Watchdog(Section):
+    detect: Period = 200 * MILLISECOND
+    """A queue that has packets and has been paused this long drops all that it gets."""
+    restore: Period = 200 * MILLISECOND
+    """It works again once it has gone this long without a pause."""
+
+
 class Switch(Section):
     buffer: Annotated[Size, _WITHIN_TC] = 12_000_000
+    cell: Annotated[Size, whole(1, 4096)] | None = None
+    """Frames take whole cells of this size in the buffer. Left out: their own bytes."""
     flow_control: FlowControl = "pfc"
     """`pause` is IEEE 802.3x, and `pfc` is 802.1Qbb."""
     pfc: Pfc = Pfc()
+    pools: dict[Name, Pool] = {}  # noqa: RUF012
+    groups: dict[Priority, Group] = {}  # noqa: RUF012
+    """Ingress priority groups, by number. A priority in none of them is a group of its own."""
+    queues: dict[Priority, Queue] = {}  # noqa: RUF012
+    """By priority."""
+    watchdog: Watchdog | None = None
+    """Left out: off."""
     ecn: Ecn | None = None
     """Left out: no marking."""
     trust: Trust = "dscp"
@@ -87,89 +78,11 @@ class Switch(Section):
     fabric: Literal["ethernet"] = "ethernet"
 
 
-# The paper is Zhu et al., SIGCOMM 2015. It states no hyper or minimum rate, so those are the ns-3
-# models'. mlx5's are the firmware defaults that mlxconfig prints.
-_DCQCN_PROFILES: dict[str, dict[str, object]] = {
-    "paper": {
-        "g": 1 / 256,
-        "alpha_period": "55us",
-        "cnp_interval": "50us",
-        "decrease_period": "0us",
-        "increase_period": "55us",
-        "increase_bytes": "10MB",
-        "fast_recovery_steps": 5,
-        "additive_rate": "40Mbit",
-        "hyper_rate": "200Mbit",
-        "min_rate": "100Mbit",
-        "clamp_target": True,
-    },
-    "mlx5": {
-        "g": 5 / 1024,
-        "alpha_period": "1us",
-        "cnp_interval": "4us",
-        "decrease_period": "4us",
-        "increase_period": "300us",
-        "increase_bytes": 32767 * 64,
-        "fast_recovery_steps": 1,
-        "additive_rate": "5Mbit",
-        "hyper_rate": "50Mbit",
-        "min_rate": "1Mbit",
-        "clamp_target": False,
-    },
-}
-
-
-class CongestionControl(Section):
-    """A name, or a mapping with DCQCN's parameters. Those left out come from the profile."""
-
-    name: Literal["none", "dcqcn"] = "none"
-    profile: Literal["mlx5", "paper"] = "mlx5"
-    g: Fraction | None = None
-    """The gain of alpha's moving average."""
-    alpha_period: Period | None = None
-    """Alpha decays once for each of these without a CNP."""
-    cnp_interval: Time | None = None
-    """The least time between a receiver's CNPs for one queue pair."""
-    decrease_period: Time | None = None
-    """The least time between rate cuts."""
-    increase_period: Period | None = None
-    increase_bytes: Bytes | None = None
-    """0 turns the byte counter off."""
-    fast_recovery_steps: Annotated[int, whole(0, 1000), NotBoolean] | None = None
-    additive_rate: Rate | None = None
-    hyper_rate: Rate | None = None
-    min_rate: Rate | None = None
-    clamp_target: StrictBool | None = None
-    """Whether every cut lowers the target rate, or only the first after an increase."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_profile(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("name") == "dcqcn":
-            profile = _DCQCN_PROFILES.get(str(given.get("profile", "mlx5")), {})
-            return profile | {key: value for key, value in given.items() if value is not None}
-        return given
-
-    @model_validator(mode="after")
-    def _parameters_need_dcqcn(self) -> Self:
-        if self.name == "none" and (extra := sorted(self.model_fields_set - {"name"})):
-            raise ValueError(f"'{extra[0]}' is a parameter of DCQCN: add 'name: dcqcn'")
-        return self
-
-    @model_serializer(mode="wrap")
-    def _dump(self, handler: SerializerFunctionWrapHandler) -> Any:
-        return "none" if self.name == "none" else handler(self)
-
-
 class _Transport(Section):
-    congestion_control: Annotated[
-        CongestionControl,
-        BeforeValidator(
-            lambda given: {"name": given} if isinstance(given, str) else given,
-            json_schema_input_type=Literal["none", "dcqcn"] | CongestionControl,
-        ),
-    ] = CongestionControl()
-    recovery: Literal["go_back_n"] = "go_back_n"
+    congestion_control: CongestionControl = NoControl()
+    """A name, or a mapping with `name` and the algorithm's parameters."""
+    recovery: Literal["go_back_n", "selective"] = "go_back_n"
+    """`selective` sends only the lost packets again."""
     timeout: AutoPeriod = "auto"
     """The retransmission timeout. `auto` allows twice the worst wait in a queue."""
     retries: Annotated[int, whole(0, 7), NotBoolean] = 7
@@ -195,9 +108,8 @@ class Nic(_Transport):
 class Override(Switch, _Transport, LinkChange):
     """Any keys of `switch`, `nic` or `topology.link`, for the nodes or ports that match."""
 
-    @model_serializer(mode="wrap")
-    def _dump(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return only_what_was_given(self, handler(self))
+    _dump = Section.dump_only_what_was_given()
 
 
 NIC_WIDE_KEYS = frozenset(_Transport.model_fields)
+SWITCH_WIDE_KEYS = frozenset({"buffer", "cell", "pools"})

@@ -3,13 +3,12 @@
 import re
 from typing import Any, get_args, get_origin
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Tag, ValidationError
 from pydantic_core import ErrorDetails
 
 from testbed.model.errors import BadInput, suggest
 from testbed.scenario.document import Document, KeyPath
 from testbed.scenario.schema import Scenario
-from testbed.scenario.traffic import KINDS
 
 _MOST_SHOWN = 10
 _LIST = "write a list, as in [a, b], or one item a line after '- '"
@@ -37,21 +36,22 @@ def explain(error: ValidationError, document: Document) -> BadInput:
 
 
 def _describe(detail: ErrorDetails) -> tuple[KeyPath, str]:
-    loc, kind, context = detail["loc"], detail["type"], detail.get("ctx", {})
-    # pydantic adds a step for a traffic entry's kind, and one when a key is itself wrong.
-    in_entry = loc[:1] == ("traffic",) and len(loc) > 2
-    path = tuple(step for step in (loc[:2] + loc[3:] if in_entry else loc) if step != "[key]")
-    given = str(detail["input"])
+    kind, context, given = detail["type"], detail.get("ctx", {}), str(detail["input"])
+    path, holder, tag = _follow(detail["loc"])
     if kind == "extra_forbidden":
-        what = f"'kind: {loc[2]}' has no such key" if in_entry and len(loc) == 4 else "unknown key"
-        return path, f"{what}: {suggest(str(loc[-1]), _keys_at(loc[:-1]))}"
+        what = f"'{_tag_key(path[:-1])}: {tag}' has no such key" if tag else "unknown key"
+        keys = [field.alias or key for key, field in holder.model_fields.items()]
+        return path, f"{what}: {suggest(str(path[-1]), keys)}"
     if kind == "missing":
         return path[:-1], f"'{path[-1]}' is missing: add it"
     if kind == "literal_error":
         choices = re.findall(r"'([^']*)'", context["expected"])
         return path, f"'{given}' is not allowed: {suggest(given, choices)}"
     if kind == "union_tag_invalid":
-        return (*path, "kind"), f"'{context['tag']}' is unknown: {suggest(context['tag'], KINDS)}"
+        hint = suggest(context["tag"], re.findall(r"'([^']*)'", context["expected_tags"]))
+        return (*path, _tag_key(path)), f"'{context['tag']}' is unknown: {hint}"
+    if kind == "union_tag_not_found":
+        return path, "write KEY: VALUE pairs here, with 'kind' among them"
     if detail["input"] is None:
         return path, "has no value: give one, or remove the key"
     if kind == "value_error":
@@ -59,24 +59,45 @@ def _describe(detail: ErrorDetails) -> tuple[KeyPath, str]:
     if kind in ("greater_than_equal", "less_than_equal"):
         bound = f"at least {context['ge']}" if "ge" in context else f"at most {context['le']}"
         return path, f"{given} is out of range: give {bound}"
+    if kind == "too_long":
+        return path, f"is too long: give at most {context['max_length']}"
     return path, _PLAIN.get(kind, detail["msg"])
 
 
-def _keys_at(loc: KeyPath) -> list[str]:
-    model: Any = Scenario
-    steps = list(loc)
-    while steps:
-        field = model.model_fields[steps.pop(0)]
-        models = _models_in(field.annotation)
-        if get_origin(field.annotation) is dict:
-            steps.pop(0)
-        # What is left leads to a link's settings, or starts with an entry's kind.
-        steps = [step for step in steps if isinstance(step, str)]
-        model = models[KINDS.index(str(steps.pop(0)))] if len(models) > 1 else models[0]
-    return [field.alias or key for key, field in model.model_fields.items()]
+def _follow(loc: KeyPath) -> tuple[KeyPath, Any, str | None]:
+    """The path as it was written, the section that holds its last key, and that one's tag.
+
+    pydantic adds a step for the member of a union, and one when a key is itself wrong.
+    """
+    path: list[str | int] = []
+    holder: Any = Scenario
+    inside: dict[str | None, Any] = {None: Scenario}  # the sections that may come next, by tag
+    holder_tag = tag = None
+    skip = False
+    for step in loc:
+        if step == "[key]":
+            continue
+        if skip or isinstance(step, int):  # A mapping's key, or a list's index.
+            skip = False
+        elif None not in inside and step in inside:
+            inside, tag = {None: inside[step]}, step
+            continue
+        elif None in inside:
+            holder, holder_tag, tag = inside[None], tag, None
+            field = holder.model_fields.get(step)
+            inside = _sections_in(field.rebuild_annotation()) if field else {}
+            skip = bool(field) and get_origin(field.annotation) is dict
+        path.append(step)
+    return tuple(path), holder, holder_tag
 
 
-def _models_in(annotation: Any) -> list[Any]:
+def _sections_in(annotation: Any, tag: str | None = None) -> dict[str | None, Any]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return [annotation]
-    return [model for inner in get_args(annotation) for model in _models_in(inner)]
+        return {tag: annotation}
+    inner = get_args(annotation)
+    tag = next((part.tag for part in inner if isinstance(part, Tag)), tag)
+    return {key: model for part in inner for key, model in _sections_in(part, tag).items()}
+
+
+def _tag_key(path: KeyPath) -> str:
+    return "name" if path[-1] == "congestion_control" else "kind"

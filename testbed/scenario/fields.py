@@ -12,7 +12,9 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
+    SerializerFunctionWrapHandler,
     WithJsonSchema,
+    model_serializer,
 )
 
 from testbed.model import units
@@ -22,6 +24,23 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
     )
+
+    @staticmethod
+    def dump_only_what_was_given() -> Any:
+        """The serializer of a change to other settings, which must not gain defaults when saved."""
+
+        def dump(self: Section, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+            return _only_what_was_given(self, handler(self))
+
+        return model_serializer(mode="wrap")(dump)
+
+
+def _only_what_was_given(section: Section, dumped: dict[str, Any]) -> dict[str, Any]:
+    given = {key: value for key, value in dumped.items() if key in section.model_fields_set}
+    for key, value in given.items():
+        if isinstance(inner := getattr(section, key), Section) and isinstance(value, dict):
+            given[key] = _only_what_was_given(inner, value)
+    return given
 
 
 _NUMBER = r"\s*[0-9.][0-9.eE+-]*\s*"
@@ -37,14 +56,14 @@ class _Quantity:
         example: str,
         *,
         positive: bool = False,
-        auto: bool = False,
+        word: str | None = None,
     ) -> None:
         self._parse, self._write, self._example = parse, write, example
-        self._positive, self._auto = positive, auto
+        self._positive, self._word = positive, word
 
     def _read(self, value: object) -> int | str:
-        if self._auto and value == "auto":
-            return "auto"
+        if self._word and value == self._word:
+            return self._word
         amount = self._parse(value)
         if self._positive and amount == 0:
             raise ValueError(f"must be above zero, as in {self._example}")
@@ -54,7 +73,7 @@ class _Quantity:
         bare = (
             {"type": "integer", "minimum": 0} if self._parse is units.parse_size else {"const": 0}
         )
-        pattern = f"^({_NUMBER}\\S*{'|auto' if self._auto else ''})$"
+        pattern = f"^({_NUMBER}\\S*{f'|{self._word}' if self._word else ''})$"
         forms = {
             "anyOf": [{"type": "string", "pattern": pattern}, bare],
             "examples": [self._example],
@@ -63,7 +82,7 @@ class _Quantity:
             Annotated[
                 Any,
                 PlainValidator(self._read),
-                PlainSerializer(lambda value: value if value == "auto" else self._write(value)),
+                PlainSerializer(lambda value: value if value == self._word else self._write(value)),
                 WithJsonSchema(forms),
             ]
         )
@@ -74,11 +93,12 @@ _SIZE = (units.parse_size, units.format_size, "100KB")
 
 Time = Annotated[int, _Quantity(*_TIME)]
 Period = Annotated[int, _Quantity(*_TIME, positive=True)]
-AutoTime = Annotated[int | Literal["auto"], _Quantity(*_TIME, auto=True)]
-AutoPeriod = Annotated[int | Literal["auto"], _Quantity(*_TIME, positive=True, auto=True)]
+AutoTime = Annotated[int | Literal["auto"], _Quantity(*_TIME, word="auto")]
+AutoPeriod = Annotated[int | Literal["auto"], _Quantity(*_TIME, positive=True, word="auto")]
+TimeOrNever = Annotated[int | Literal["never"], _Quantity(*_TIME, word="never")]
 Bytes = Annotated[int, _Quantity(*_SIZE)]
 Size = Annotated[int, _Quantity(*_SIZE, positive=True)]
-AutoBytes = Annotated[int | Literal["auto"], _Quantity(*_SIZE, auto=True)]
+AutoBytes = Annotated[int | Literal["auto"], _Quantity(*_SIZE, word="auto")]
 Rate = Annotated[int, _Quantity(units.parse_rate, units.format_rate, "100Gbit", positive=True)]
 Length = Annotated[int, _Quantity(units.parse_length, units.format_length, "300m")]
 Fraction = Annotated[
@@ -96,8 +116,8 @@ def _not_boolean(value: object) -> object:
     return value
 
 
-def whole(least: int, most: int) -> Any:
-    """Metadata for an integer with bounds."""
+def whole(least: float, most: float) -> Any:
+    """Metadata for a number with bounds."""
     return Field(ge=least, le=most)
 
 

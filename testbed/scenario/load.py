@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from testbed.model.errors import BadInput, Location, SettingError, suggest
 from testbed.scenario.changes import apply_changes
-from testbed.scenario.devices import CongestionControl
+from testbed.scenario.control import Dcqcn
 from testbed.scenario.document import Document
 from testbed.scenario.explain import explain
 from testbed.scenario.schema import Scenario
@@ -93,8 +93,10 @@ def _unwrap(document: Document, folder: Path) -> tuple[Document, Path]:
                 ("format_version",), f"is {saved['format_version']!r}, and {message}"
             )
         document = Document(saved.get("scenario"), Location(document.origin.source))
-        with contextlib.suppress(KeyError, TypeError, ValidationError):
-            _leave_to_profile(document.data["nic"]["congestion_control"])
+        with contextlib.suppress(KeyError, TypeError, AttributeError):
+            for section in (document.data["nic"], *document.data["overrides"].values()):
+                with contextlib.suppress(KeyError, TypeError, ValidationError):
+                    _leave_to_profile(section["congestion_control"])
         with contextlib.suppress(KeyError, TypeError):
             original = Path(saved["run"]["scenario_folder"])
             folder = original if original.is_dir() else folder
@@ -107,7 +109,7 @@ def _unwrap(document: Document, folder: Path) -> tuple[Document, Path]:
 def _leave_to_profile(control: Any) -> None:
     """Saved results spell out DCQCN's parameters, which would win over a change of profile."""
     named = {key: control[key] for key in ("name", "profile")}
-    for key, value in CongestionControl(**named).model_dump(mode="json").items():
+    for key, value in Dcqcn(**named).model_dump(mode="json").items():
         if key not in named and control.get(key) == value:
             del control[key]
 

@@ -6,7 +6,9 @@ from pydantic import Field, PlainValidator, WithJsonSchema
 
 from testbed.model.units import MAX_TIME_SCALE, SECOND
 from testbed.scenario.devices import Nic, Override, Switch
+from testbed.scenario.faults import Fault
 from testbed.scenario.fields import Name, NotBoolean, Period, Section, whole
+from testbed.scenario.measure import Measure
 from testbed.scenario.topology import Topology
 from testbed.scenario.traffic import Entry
 
@@ -35,7 +37,7 @@ class Scenario(Section):
     """Left out: the file's name."""
     description: str = ""
     seed: Annotated[int, whole(0, 2**32 - 1), NotBoolean] = 1
-    backend: Literal["auto", "kernel"] = "auto"
+    backend: Literal["auto", "kernel", "hybrid", "sim"] = "auto"
     time_scale: TimeScale = "auto"
     """How many times slower than real time the lab runs."""
     duration: Period = SECOND
@@ -46,6 +48,8 @@ class Scenario(Section):
     overrides: dict[str, Override] = {}  # noqa: RUF012
     """By node (leaf1) or port (leaf1:h1). Globs are allowed, and later entries win."""
     traffic: dict[Name, Entry] = Field(min_length=1)
+    faults: tuple[Fault, ...] = ()
+    measure: Measure = Measure()
     expect: tuple[str, ...] = ()
     """Comparisons over the results, such as `totals.drops == 0`."""
     allow: tuple[str, ...] = ()

@@ -92,30 +92,22 @@ APPROXIMATED = (
     ),
 )
 
-_PATTERNS = ("permutation", "poisson", "all_to_all", "ring_allreduce", "tree_allreduce")
-_CONTROLS = ("timely", "hpcc", "nscc", "rccc", "ibcc", "rrcc", "*.py:*")
+_COLLECTIVES = ("ring_allreduce", "tree_allreduce", "all_gather", "reduce_scatter")
+_CONTROLS = ("nscc", "rccc", "ibcc", "rrcc")
 
 REFUSED = (
-    Refused("backend", "use kernel", ("sim", "hybrid")),
-    Refused("faults", "remove it"),
-    Refused("measure", "remove it"),
-    Refused("topology.fat_tree", "write it out as topology.links"),
-    Refused("topology.routes", "routes follow all shortest paths"),
     Refused("switch.flow_control", "use pfc, pause or none", ("credit",)),
     Refused("switch.load_balancing", "use ecmp", ("flowlet", "spray", "adaptive")),
     Refused("switch.fabric", "use ethernet", ("scheduled",)),
-    Refused("switch.pfc.alpha", "give a fixed xoff"),
-    Refused("switch.cell", "buffers are counted in bytes"),
     Refused("switch.config", "give the settings as scenario keys"),
-    *(Refused(f"switch.{key}", "remove it") for key in ("watchdog", "trimming", "credit")),
+    *(Refused(f"switch.{key}", "remove it") for key in ("trimming", "credit")),
     Refused("switch.switchml", "remove it"),
     Refused("nic.config", "give the settings as scenario keys"),
-    Refused("nic.recovery", "use go_back_n", ("selective", "out_of_order")),
-    Refused("nic.congestion_control", "use dcqcn or none", _CONTROLS),
+    Refused("nic.recovery", "use go_back_n or selective", ("out_of_order",)),
+    Refused("nic.congestion_control", "use dcqcn, timely, hpcc or a class of your own", _CONTROLS),
     Refused("traffic.*.kind", "use roce", ("uet", "ib", "switchml")),
-    Refused("traffic.*.pattern", "use from and to", (*_PATTERNS, "all_gather", "reduce_scatter")),
-    Refused("traffic.*.file", "use from and to"),
-    *(Refused(f"traffic.*.{key}", "remove it") for key in ("load", "sizes", "order", "payload")),
+    Refused("traffic.*.pattern", "use all_to_all, or from and to", _COLLECTIVES),
+    *(Refused(f"traffic.*.{key}", "remove it") for key in ("order", "payload")),
 )
 
 

@@ -45,21 +45,21 @@ class Link(Section):
         return {key: value for key, value in handler(self).items() if key != unused}
 
 
-def only_what_was_given(section: Section, dumped: dict[str, Any]) -> dict[str, Any]:
-    """A change to other settings must not gain defaults when it is saved."""
-    given = {key: value for key, value in dumped.items() if key in section.model_fields_set}
-    for key, value in given.items():
-        if isinstance(inner := getattr(section, key), Section) and isinstance(value, dict):
-            given[key] = only_what_was_given(inner, value)
-    return given
-
-
 class LinkChange(Link):
     """What differs from `topology.link`."""
 
-    @model_serializer(mode="wrap")
-    def _dump(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return only_what_was_given(self, handler(self))
+    _dump = Section.dump_only_what_was_given()
+
+
+def _even(k: int) -> int:
+    if k % 2:
+        raise ValueError(f"{k} is odd, and half of a switch's ports go up: give {k + 1}")
+    return k
+
+
+class FatTree(Section):
+    k: Annotated[int, whole(2, 1024), NotBoolean, AfterValidator(_even)]
+    """The ports of each switch. There are k^3 / 4 hosts."""
 
 
 class LeafSpine(Section):
@@ -91,15 +91,18 @@ Cable = Annotated[
 class Topology(Section):
     leaf_spine: LeafSpine | None = None
     """`spines: 0, leaves: 1` is a single switch."""
+    fat_tree: FatTree | None = None
     links: tuple[Cable, ...] | None = None
     """Pairs of nodes. Names of the form hN are hosts."""
     link: Link = Link()
     """Every link's settings."""
     uplink: LinkChange | None = None
     """What differs between switches."""
+    routes: dict[str, dict[str, str]] = {}  # noqa: RUF012
+    """By switch and destination host, the next hop. It overrides the shortest paths."""
 
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
-        if (self.leaf_spine is None) == (self.links is None):
-            raise ValueError("give exactly one of 'leaf_spine' and 'links'")
+        if sum(shape is not None for shape in (self.leaf_spine, self.fat_tree, self.links)) != 1:
+            raise ValueError("give exactly one of 'leaf_spine', 'fat_tree' and 'links'")
         return self

@@ -204,9 +204,6 @@ class Exec(_Entry):
         return self
 
 
-KINDS = ("roce", "rxe", "iperf3", "ping", "exec")
-
-
 def _kind(entry: Any) -> str:
     if isinstance(entry, dict):
         return str(entry.get("kind", "roce"))

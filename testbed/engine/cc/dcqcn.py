@@ -1,7 +1,7 @@
 """DCQCN's reaction point (Zhu et al., SIGCOMM 2015)."""
 
 from testbed.engine.cc.base import RateControl
-from testbed.model.qos import DcqcnSettings
+from testbed.model.control import DcqcnSettings
 
 
 class Dcqcn(RateControl):

@@ -37,7 +37,7 @@ class Responder(Outbox):
         super().__init__(connection.dscp)
         self.bytes_delivered = 0
         self._connection, self._cnps, self._counters = connection, cnps, counters
-        self._dcqcn = nic.congestion_control
+        self._interval = nic.cnp_interval_ps
         self._expected = connection.first_psn
         self._messages = 0
         self._gap_reported = False
@@ -70,8 +70,8 @@ class Responder(Outbox):
 
     def _notify(self, now: int) -> None:
         self._counters["np_ecn_marked_roce_packets"] += 1
-        if self._dcqcn and now >= self._next_cnp_at:
-            self._next_cnp_at = now + self._dcqcn.cnp_interval_ps
+        if self._interval is not None and now >= self._next_cnp_at:
+            self._next_cnp_at = now + self._interval
             self._counters["np_cnp_sent"] += 1
             self._cnps.post(self._reply(self._cnps.dscp, opcodes.CNP, 0), now)
 

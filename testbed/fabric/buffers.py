@@ -1,0 +1,135 @@
+"""Resolves a switch port's priority groups and queue limits, and divides a switch's memory."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from testbed.fabric.graph import Memory, Port
+from testbed.fabric.overrides import merged
+from testbed.model.errors import SettingError, suggest
+from testbed.model.pause import PRIORITIES
+from testbed.model.qos import PriorityGroup, Quota, Thresholds
+from testbed.model.units import about_size, format_size
+from testbed.model.wire import in_cells
+from testbed.scenario import buffers, devices
+from testbed.scenario.document import KeyPath
+
+_ONLY_FOR_LOSSLESS = ("xoff", "xon", "xon_offset", "headroom")
+
+
+@dataclass(frozen=True)
+class PortBuffers:
+    settings: devices.Switch
+    frame: int
+    headroom_required: int
+    origin: Callable[[str], KeyPath]  # where a key of `switch` was last set for this port
+
+    def thresholds(self, pfc: buffers.Pfc, where: KeyPath) -> Thresholds:
+        if pfc.xoff is not None:
+            xoff, xon = pfc.xoff, pfc.xoff * 4 // 5 if pfc.xon == "auto" else pfc.xon
+            if pfc.xon_offset != "auto":
+                raise SettingError(where, "'xon_offset' goes with 'alpha': with 'xoff', give 'xon'")
+        elif pfc.alpha is None:
+            raise SettingError(where, "there is no threshold: give 'xoff' or 'alpha'")
+        else:
+            share = 1 if pfc.alpha == math.inf else pfc.alpha / (1 + pfc.alpha)
+            xoff = pfc.reserved + int(self.settings.buffer * share)
+            xon = max(xoff - (2 * self.frame if pfc.xon_offset == "auto" else pfc.xon_offset), 0)
+        if xon > xoff:
+            sizes = f"xon ({format_size(xon)}) is above xoff ({format_size(xoff)})"
+            at = (*where, "xon") if where[0] == "switch" else where
+            raise SettingError(at, f"{sizes}: lower it, or leave it out")
+        headroom = self.headroom_required if pfc.headroom == "auto" else pfc.headroom
+        return Thresholds(xoff, xon, headroom, self.headroom_required, pfc.quanta)
+
+    def groups(self, lossless: frozenset[int]) -> Iterator[PriorityGroup]:
+        left = set(PRIORITIES)
+        for number, group in self.settings.groups.items():
+            where = (*self.origin("groups"), str(number))
+            members = frozenset((number,) if group.priorities is None else group.priorities)
+            if taken := members - left:
+                raise SettingError(where, f"priority {min(taken)} is in two groups: keep it in one")
+            if members & lossless and members - lossless:
+                kinds = (
+                    f"{min(members & lossless)} is lossless and {min(members - lossless)} is not"
+                )
+                raise SettingError(where, f"priority {kinds}: put them in separate groups")
+            left -= members
+            if members:
+                yield self._group(members, bool(members & lossless), group, where)
+        together = self.settings.flow_control == "pause" and left
+        for rest in [left] if together else [{priority} for priority in sorted(left)]:
+            yield self._group(frozenset(rest), rest <= lossless, None, self.origin("pfc"))
+
+    def queues(self) -> Iterator[Quota]:
+        for priority in PRIORITIES:
+            queue = self.settings.queues.get(priority)
+            if queue is None:
+                yield Quota()
+                continue
+            self._check_pool(queue.pool, "egress", (*self.origin("queues"), str(priority)))
+            yield Quota(queue.pool, queue.reserved, queue.limit, queue.alpha)
+
+    def _group(
+        self, members: frozenset[int], lossless: bool, given: buffers.Group | None, where: KeyPath
+    ) -> PriorityGroup:
+        if lossless:
+            if given and given.limit is not None:
+                raise SettingError(where, "a lossless group has no 'limit': give 'xoff'")
+            pfc = merged(self.settings.pfc, given)
+            self._check_pool(pfc.pool, "ingress", where)
+            limits = self.thresholds(pfc, where)
+            quota = Quota(pfc.pool, pfc.reserved, limits.xoff, pfc.alpha)
+            return PriorityGroup(members, quota, limits)
+        if given is None:
+            return PriorityGroup(members, Quota(), None)
+        for key in _ONLY_FOR_LOSSLESS:
+            has_effect = self.settings.flow_control != "none"  # Turning it off is one change.
+            if (
+                has_effect
+                and key in given.model_fields_set
+                and getattr(given, key) not in (None, "auto")
+            ):
+                remedy = "add its priorities to pfc.priorities, or give 'limit' or 'alpha'"
+                raise SettingError(where, f"this group is lossy, so it has no '{key}': {remedy}")
+        self._check_pool(given.pool, "ingress", where)
+        quota = Quota(given.pool, given.reserved, given.limit, given.alpha)
+        return PriorityGroup(members, quota, None)
+
+    def _check_pool(self, name: str | None, direction: str, where: KeyPath) -> None:
+        known = [key for key, pool in self.settings.pools.items() if pool.direction == direction]
+        if name is not None and name not in known:
+            hint = suggest(name, known) if known else "add it to switch.pools"
+            raise SettingError((*where, "pool"), f"there is no {direction} pool '{name}': {hint}")
+
+
+def divide_memory(settings: devices.Switch, ports: Sequence[Port], where: KeyPath) -> Memory:
+    """Headroom is set aside in full, if a frame for each port still fits in what is shared."""
+    groups = [group for port in ports for group in port.qos.groups]
+    reserved = sum(group.quota.reserved for group in groups)
+    if reserved > settings.buffer:
+        sizes = f"{about_size(reserved)} of a {about_size(settings.buffer)} buffer"
+        message = f"the ports of {ports[0].node} reserve {sizes}: raise it, or reserve less"
+        raise SettingError(where, message)
+    wanted = sum(group.thresholds.headroom for group in groups if group.thresholds)
+    free = settings.buffer - reserved
+    frames = sum(in_cells(port.largest_frame, settings.cell or 1) for port in ports)
+    headroom = wanted if wanted + frames <= free else min(wanted, free // 2)
+    shared = free - headroom
+    return Memory(
+        cell=settings.cell or 1,
+        shared=shared,
+        kept_for_lossy=min(frames, shared // 8),
+        headroom=headroom,
+        headroom_wanted=wanted,
+        ingress_pools=_pool_sizes(settings.pools, "ingress", shared),
+        egress_pools=_pool_sizes(settings.pools, "egress", shared),
+    )
+
+
+def _pool_sizes(pools: Mapping[str, buffers.Pool], direction: str, shared: int) -> dict[str, int]:
+    return {
+        name: int(pool.size * shared) if isinstance(pool.size, float) else pool.size
+        for name, pool in pools.items()
+        if pool.direction == direction
+    }

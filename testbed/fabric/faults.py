@@ -1,0 +1,71 @@
+"""Places a scenario's faults on the fabric's ports."""
+
+from testbed.fabric.graph import Fabric, Port
+from testbed.fabric.headroom import required_headroom
+from testbed.model import faults
+from testbed.model.errors import SettingError, suggest
+from testbed.model.pause import LONGEST_QUANTA
+from testbed.model.qos import Thresholds
+from testbed.model.units import format_time
+from testbed.scenario import faults as entries
+from testbed.scenario.document import KeyPath
+from testbed.scenario.schema import Scenario
+
+
+def place_faults(scenario: Scenario, fabric: Fabric) -> list[faults.Fault]:
+    placed: list[faults.Fault] = []
+    for index, entry in enumerate(scenario.faults):
+        where = ("faults", index)
+        if entry.start >= scenario.duration:
+            deadline = f"the deadline ({format_time(scenario.duration)})"
+            raise SettingError((*where, "start"), f"is not before {deadline}: raise duration")
+        fault = _fault(entry, _port(entry, fabric, (*where, "at")), fabric, where)
+        if any(_overlap(fault, earlier, fabric) for earlier in placed):
+            message = f"overlaps an earlier {fault.kind} at {entry.at}: give that one a 'stop'"
+            raise SettingError(where, message)
+        placed.append(fault)
+    return placed
+
+
+def _port(entry: entries.Fault, fabric: Fabric, where: KeyPath) -> Port:
+    port = fabric.find_port(entry.at)
+    if isinstance(entry, entries.Loss | entries.LinkDown):
+        if port is None:
+            hint = suggest(entry.at, fabric.ports)
+            raise SettingError(where, f"there is no port '{entry.at}': {hint}")
+    elif port is None or port.node not in fabric.hosts:
+        hint = suggest(entry.at, fabric.hosts)
+        raise SettingError(where, f"{entry.kind} needs a host, and '{entry.at}' is none: {hint}")
+    return port
+
+
+def _fault(entry: entries.Fault, port: Port, fabric: Fabric, where: KeyPath) -> faults.Fault:
+    common = (port.name, entry.start, entry.stop)
+    if isinstance(entry, entries.Loss):
+        return faults.Loss(*common, entry.rate)
+    if isinstance(entry, entries.LinkDown):
+        return faults.LinkDown(*common, None if entry.reroute == "never" else entry.reroute)
+    if isinstance(entry, entries.PauseDelay):
+        return faults.PauseDelay(*common, entry.delay)
+    if isinstance(entry, entries.SlowReceiver):
+        peer = fabric.opposite(port)
+        frame = max(port.largest_frame, peer.largest_frame)
+        room = required_headroom(port.rate_bps, port.delay_ps, peer.qos.pause_response_ps, frame)
+        limits = Thresholds(entry.xoff, entry.xoff * 4 // 5, room, room, LONGEST_QUANTA)
+        return faults.SlowReceiver(*common, entry.rate, limits)
+    if entry.priority is None and not port.qos.lossless:
+        message = f"{port.node} has no lossless priority to pause: give 'priority'"
+        raise SettingError(where, message)
+    chosen = port.qos.lossless if entry.priority is None else frozenset({entry.priority})
+    return faults.PauseStorm(*common, chosen)
+
+
+def _overlap(one: faults.Fault, other: faults.Fault, fabric: Fabric) -> bool:
+    places = {one.port}
+    if isinstance(one, faults.LinkDown):
+        places.add(fabric.opposite(fabric.ports[one.port]).name)
+    if isinstance(one, faults.PauseStorm) and isinstance(other, faults.PauseStorm):
+        places = places if one.priorities & other.priorities else set()
+    first, second = sorted((one, other), key=lambda fault: fault.start_ps)
+    at_once = first.stop_ps is None or first.stop_ps > second.start_ps
+    return one.kind == other.kind and other.port in places and at_once

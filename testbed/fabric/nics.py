@@ -1,0 +1,91 @@
+"""Resolves a NIC's transport settings and its congestion control."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from testbed.model.control import (
+    ControlSettings,
+    DcqcnSettings,
+    HpccSettings,
+    TimelySettings,
+    UserSettings,
+)
+from testbed.model.errors import SettingError
+from testbed.model.qos import NicSettings
+from testbed.model.units import MICROSECOND
+from testbed.scenario import control, devices
+from testbed.scenario.document import KeyPath
+
+_OWN_CLASS_CNP_INTERVAL = 4 * MICROSECOND  # mlx5's
+
+
+def nic_settings(
+    nic: devices.Nic, folder: Path, longest_rtt_ps: Callable[[], int], where: KeyPath
+) -> NicSettings:
+    given = nic.congestion_control
+    settings: ControlSettings | None = None
+    cnp_interval = None
+    if isinstance(given, control.Dcqcn):
+        settings, cnp_interval = _dcqcn(dict(given)), given.cnp_interval
+    elif isinstance(given, control.Timely):
+        settings = _timely(given)
+    elif isinstance(given, control.Hpcc):
+        rtt = longest_rtt_ps() if given.base_rtt == "auto" else given.base_rtt
+        settings = HpccSettings(
+            given.eta, given.max_stage, given.additive_rate, given.min_rate, rtt
+        )
+    elif isinstance(given, control.OwnClass):
+        settings, cnp_interval = _own_class(given, folder, where), _OWN_CLASS_CNP_INTERVAL
+    return NicSettings(
+        congestion_control=settings,
+        cnp_interval_ps=cnp_interval,
+        cnp_dscp=nic.cnp_dscp,
+        selective=nic.recovery == "selective",
+        ack_every=nic.ack_every,
+        retries=nic.retries,
+        timeout_ps=None if nic.timeout == "auto" else nic.timeout,
+    )
+
+
+def _dcqcn(given: dict[str, Any]) -> DcqcnSettings:
+    return DcqcnSettings(
+        g=given["g"],
+        alpha_period_ps=given["alpha_period"],
+        decrease_period_ps=given["decrease_period"],
+        increase_period_ps=given["increase_period"],
+        increase_bytes=given["increase_bytes"],
+        fast_recovery_steps=given["fast_recovery_steps"],
+        additive_bps=given["additive_rate"],
+        hyper_bps=given["hyper_rate"],
+        min_rate_bps=given["min_rate"],
+        clamp_target=given["clamp_target"],
+    )
+
+
+def _timely(given: control.Timely) -> TimelySettings:
+    return TimelySettings(
+        low_ps=given.t_low,
+        high_ps=given.t_high,
+        min_rtt_ps=given.min_rtt,
+        beta=given.beta,
+        weight=given.weight,
+        additive_bps=given.additive_rate,
+        hyper_bps=given.hyper_rate,
+        min_rate_bps=given.min_rate,
+    )
+
+
+def _own_class(given: control.OwnClass, folder: Path, where: KeyPath) -> UserSettings:
+    name, _, class_name = given.name.rpartition(":")
+    file = (folder / name).resolve()
+    if not file.is_file():
+        raise SettingError(
+            where, f"there is no file {file}: give its path from the scenario's folder"
+        )
+    try:
+        return UserSettings(file, class_name, json.dumps(given.model_extra, allow_nan=False))
+    except (TypeError, ValueError):
+        message = "its other keys are saved as JSON: give text, finite numbers, lists or mappings"
+        raise SettingError(where, message) from None

@@ -1,0 +1,88 @@
+"""Readings over time, and the bounded record of them that a backend keeps."""
+
+from array import array
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+MOST_PORTS = 32
+MOST_FLOWS = 32
+_MOST_SAMPLES, _FEWEST_SAMPLES = 1024, 64
+_MOST_READINGS = 400_000
+
+# Payload bytes delivered so far, by time. Each value holds until the next.
+Curve = list[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """What the scenario's `measure` asks of a backend."""
+
+    interval_ps: int  # the shortest; it doubles as often as the run's length needs
+    ports: tuple[str, ...] = ()  # none: those with the deepest queues and longest pauses
+    edges_ps: tuple[int, ...] = ()  # of the windows, where curves must be exact
+
+
+@dataclass
+class PortSeries:
+    """One value for each of `Series.times_ps`."""
+
+    tx_bytes: list[int]  # so far
+    paused_ps: list[int]  # so far
+    peak_queue_bytes: list[int]  # since the sample before
+
+
+@dataclass
+class Series:
+    times_ps: list[int] = field(default_factory=list)
+    ports: dict[str, PortSeries] = field(default_factory=dict)
+    groups: dict[str, Curve] = field(default_factory=dict)  # absent where not measured
+    flows: dict[int, Curve] = field(default_factory=dict)  # of the first MOST_FLOWS
+
+
+# Of every port in turn: bytes sent, time paused, and the deepest queue since the last reading.
+PortReader = Callable[[], tuple[Sequence[int], Sequence[int], Sequence[int]]]
+
+
+class PortRecorder:
+    """Call `record` at each `next_at`, and `finish` at the end of the run."""
+
+    def __init__(self, sampling: Sampling, ports: Sequence[str], read: PortReader) -> None:
+        self.times_ps: list[int] = []
+        self.next_at = self._interval = sampling.interval_ps
+        self._chosen, self._ports, self._read = sampling.ports, ports, read
+        pairs = min(max(_MOST_READINGS // len(ports), _FEWEST_SAMPLES), _MOST_SAMPLES) // 2
+        self._most = 2 * pairs
+        self._sent: list[array[int]] = []
+        self._paused: list[array[int]] = []
+        self._peaks: list[array[int]] = []
+
+    def record(self) -> None:
+        self._append(self.next_at)
+        if len(self.times_ps) == self._most:
+            self._interval *= 2
+            pairs = zip(self._peaks[::2], self._peaks[1::2], strict=True)
+            self._peaks = [array("q", map(max, *pair)) for pair in pairs]
+            del self.times_ps[::2], self._sent[::2], self._paused[::2]
+        self.next_at += self._interval
+
+    def finish(self, end_ps: int) -> Series:
+        if end_ps > max(self.times_ps, default=0):
+            self._append(end_ps)
+        if not self.times_ps:
+            return Series()
+        deepest = [max(column) for column in zip(*self._peaks, strict=True)]
+        sent, paused = self._sent[-1], self._paused[-1]
+        busy = [n for n in range(len(self._ports)) if sent[n] or deepest[n] or paused[n]]
+        worst = sorted(busy, key=lambda n: (deepest[n], paused[n], sent[n]), reverse=True)
+        columns = [self._ports.index(name) for name in self._chosen] or sorted(worst[:MOST_PORTS])
+        tables = (self._sent, self._paused, self._peaks)
+        ports = {
+            self._ports[n]: PortSeries(*([row[n] for row in table] for table in tables))
+            for n in columns
+        }
+        return Series(self.times_ps, ports)
+
+    def _append(self, now: int) -> None:
+        self.times_ps.append(now)
+        for table, row in zip((self._sent, self._paused, self._peaks), self._read(), strict=True):
+            table.append(array("q", row))

@@ -1,0 +1,202 @@
+"""`nic.congestion_control`: one class for each algorithm."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    StrictBool,
+    Tag,
+    model_serializer,
+    model_validator,
+)
+
+from testbed.model.errors import suggest
+from testbed.model.units import MICROSECOND
+from testbed.scenario.fields import (
+    AutoPeriod,
+    Bytes,
+    Fraction,
+    NotBoolean,
+    Period,
+    Rate,
+    Section,
+    Time,
+    whole,
+)
+
+_MBIT = 10**6
+
+# The paper is Zhu et al., SIGCOMM 2015. It states no hyper or minimum rate, so those are the ns-3
+# models'. mlx5's are the firmware defaults that mlxconfig prints.
+_DCQCN_PROFILES: dict[str, dict[str, object]] = {
+    "paper": {
+        "g": 1 / 256,
+        "alpha_period": "55us",
+        "cnp_interval": "50us",
+        "decrease_period": "0us",
+        "increase_period": "55us",
+        "increase_bytes": "10MB",
+        "fast_recovery_steps": 5,
+        "additive_rate": "40Mbit",
+        "hyper_rate": "200Mbit",
+        "min_rate": "100Mbit",
+        "clamp_target": True,
+    },
+    "mlx5": {
+        "g": 5 / 1024,
+        "alpha_period": "1us",
+        "cnp_interval": "4us",
+        "decrease_period": "4us",
+        "increase_period": "300us",
+        "increase_bytes": 32767 * 64,
+        "fast_recovery_steps": 1,
+        "additive_rate": "5Mbit",
+        "hyper_rate": "50Mbit",
+        "min_rate": "1Mbit",
+        "clamp_target": False,
+    },
+}
+
+
+class Control(Section):
+    """An override replaces one of these whole."""
+
+
+class NoControl(Control):
+    name: Literal["none"] = "none"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _takes_no_parameters(cls, given: Any) -> Any:
+        if isinstance(given, dict) and (extra := sorted(given.keys() - {"name"})):
+            raise ValueError(f"'{extra[0]}' needs an algorithm: add one, as in 'name: dcqcn'")
+        return given
+
+    @model_serializer
+    def _dump(self) -> Any:
+        return self.name
+
+
+class Dcqcn(Control):
+    """Parameters that are left out come from the profile."""
+
+    name: Literal["dcqcn"]
+    profile: Literal["mlx5", "paper"] = "mlx5"
+    g: Fraction | None = None
+    """The gain of alpha's moving average."""
+    alpha_period: Period | None = None
+    """Alpha decays once for each of these without a CNP."""
+    cnp_interval: Time | None = None
+    """The least time between a receiver's CNPs for one queue pair."""
+    decrease_period: Time | None = None
+    """The least time between rate cuts."""
+    increase_period: Period | None = None
+    increase_bytes: Bytes | None = None
+    """0 turns the byte counter off."""
+    fast_recovery_steps: Annotated[int, whole(0, 1000), NotBoolean] | None = None
+    additive_rate: Rate | None = None
+    hyper_rate: Rate | None = None
+    min_rate: Rate | None = None
+    clamp_target: StrictBool | None = None
+    """Whether every cut lowers the target rate, or only the first after an increase."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_profile(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        profile = _DCQCN_PROFILES.get(str(given.get("profile", "mlx5")), {})
+        return profile | {key: value for key, value in given.items() if value is not None}
+
+
+class Timely(Control):
+    """Mittal et al., SIGCOMM 2015. `weight` and `min_rtt` are those of HPCC's ns-3 model."""
+
+    name: Literal["timely"]
+    t_low: Time = 50 * MICROSECOND
+    """Below this round trip the rate always rises."""
+    t_high: Period = 500 * MICROSECOND
+    """Above this it always falls."""
+    min_rtt: Period = 20 * MICROSECOND
+    """What the round trip's gradient is measured against."""
+    beta: Fraction = 0.8
+    weight: Fraction = 0.875
+    """Of a new sample in the gradient's moving average."""
+    additive_rate: Rate = 10 * _MBIT
+    hyper_rate: Rate = 50 * _MBIT
+    """The step after five increases in a row."""
+    min_rate: Rate = 100 * _MBIT
+
+    @model_validator(mode="after")
+    def _thresholds_in_order(self) -> Self:
+        if self.t_low > self.t_high:
+            raise ValueError("'t_low' is above 't_high': lower it")
+        return self
+
+
+class Hpcc(Control):
+    """Li et al., SIGCOMM 2019."""
+
+    name: Literal["hpcc"]
+    eta: Annotated[Fraction, whole(0.01, 1)] = 0.95
+    """The utilisation to aim for."""
+    max_stage: Annotated[int, whole(0, 1000), NotBoolean] = 5
+    """Additive steps before a multiplicative one."""
+    additive_rate: Rate = 40 * _MBIT
+    min_rate: Rate = 100 * _MBIT
+    base_rtt: AutoPeriod = "auto"
+    """`auto` is the longest round trip of the idle fabric."""
+
+
+def _file_and_class(name: str) -> str:
+    if not re.fullmatch(r"[^\0]+\.py:[A-Za-z_]\w*", name):
+        raise ValueError(f"'{name}' does not name a class: write it as in cc.py:Mine")
+    return name
+
+
+class OwnClass(Control):
+    """A subclass of testbed.CongestionControl. The other keys reach its __init__."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: Annotated[str, AfterValidator(_file_and_class)]
+    """FILE.py:CLASS, with the file relative to the scenario."""
+
+
+CONTROLS: dict[str, type[Control]] = {
+    "none": NoControl,
+    "dcqcn": Dcqcn,
+    "timely": Timely,
+    "hpcc": Hpcc,
+    "FILE.py:CLASS": OwnClass,
+}
+
+
+def _algorithm(given: Any) -> str:
+    name = str(given.get("name", "none") if isinstance(given, dict) else given.name)
+    return "FILE.py:CLASS" if ".py" in name else name
+
+
+def _as_mapping(given: Any) -> Any:
+    if isinstance(given, Control):
+        return given
+    if not isinstance(given, str | dict):
+        raise ValueError(f"give a name, or a mapping with 'name': {suggest('', CONTROLS)}")
+    return {"name": given} if isinstance(given, str) else given
+
+
+_AnyControl = Annotated[
+    Annotated[NoControl, Tag("none")]
+    | Annotated[Dcqcn, Tag("dcqcn")]
+    | Annotated[Timely, Tag("timely")]
+    | Annotated[Hpcc, Tag("hpcc")]
+    | Annotated[OwnClass, Tag("FILE.py:CLASS")],
+    Discriminator(_algorithm),
+]
+CongestionControl = Annotated[
+    _AnyControl, BeforeValidator(_as_mapping, json_schema_input_type=str | _AnyControl)
+]

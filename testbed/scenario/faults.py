@@ -1,0 +1,86 @@
+"""The entries of the `faults` section, one class for each kind."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Tag, model_validator
+
+from testbed.model.units import MILLISECOND
+from testbed.scenario.fields import (
+    Fraction,
+    Period,
+    Priority,
+    Rate,
+    Section,
+    Size,
+    Time,
+    TimeOrNever,
+)
+
+
+class _Fault(Section):
+    at: str
+    """A port such as leaf1:h1, or a host."""
+    start: Time = 0
+    stop: Period | None = None
+    """Left out: it lasts."""
+
+    @model_validator(mode="after")
+    def _stops_after_it_starts(self) -> Self:
+        if self.stop is not None and self.stop <= self.start:
+            raise ValueError("'stop' must be later than 'start': both count from the run's start")
+        return self
+
+
+class Loss(_Fault):
+    """The port loses a share of what it sends, except pause frames."""
+
+    kind: Literal["loss"]
+    rate: Fraction
+
+
+class LinkDown(_Fault):
+    """Both directions of the port's link drop everything."""
+
+    kind: Literal["link_down"]
+    reroute: TimeOrNever = MILLISECOND
+    """How long routes take to leave the link, and to return to it."""
+
+
+class SlowReceiver(_Fault):
+    """The host takes frames in no faster than `rate`, and pauses or drops the rest."""
+
+    kind: Literal["slow_receiver"]
+    rate: Rate
+    xoff: Size = 100_000
+    """What its NIC holds of one priority before it pauses."""
+
+
+class PauseStorm(_Fault):
+    """The host pauses its switch port without a break."""
+
+    kind: Literal["pause_storm"]
+    priority: Priority | None = None
+    """Left out: all that are lossless at the host."""
+
+
+class PauseDelay(_Fault):
+    """The host obeys pause frames late."""
+
+    kind: Literal["pause_delay"]
+    delay: Period
+    """On top of `pause_response`."""
+
+
+def _kind(fault: Any) -> str | None:
+    kind = fault.get("kind") if isinstance(fault, dict) else getattr(fault, "kind", None)
+    return None if kind is None else str(kind)
+
+
+Fault = Annotated[
+    Annotated[Loss, Tag("loss")]
+    | Annotated[LinkDown, Tag("link_down")]
+    | Annotated[SlowReceiver, Tag("slow_receiver")]
+    | Annotated[PauseStorm, Tag("pause_storm")]
+    | Annotated[PauseDelay, Tag("pause_delay")],
+    Discriminator(_kind),
+]
