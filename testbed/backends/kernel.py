@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 
+from testbed.backends.following import follow, share_done
 from testbed.backends.job import Job, Progress
 from testbed.backends.kernel_traffic import Traffic
 from testbed.linux import probes, routing, rxe, wiring
@@ -22,7 +23,6 @@ from testbed.model.measurement import Measurement
 
 _AGENT_URGENCY = 50
 _LEAD_NS = 100_000_000
-_PROGRESS_NS = 250_000_000
 _SETTLE_NS = 60 * 10**9
 _NO_PEEKING = (
     "switch.ecn: this kernel loses a packet when a qdisc peeks through RED, so a queue does not "
@@ -97,7 +97,7 @@ def _measure(
     if captures:
         captures.call(Captures.start, clock)
     traffic.start(clock)
-    _follow(job, clock, traffic, agent, loop, tell)
+    follow(job, clock, loop, traffic.finished, partial(_share_done, job, clock, agent), tell)
     measurement.end_ps = min(clock.scenario_ps(now_ns()), job.duration_ps)
 
     tell(Progress("reading counters"))
@@ -115,29 +115,6 @@ def _measure(
     measurement.doubts += pace.doubts(lab.fabric, job.flows, lab.time_scale, report.timeliness)
 
 
-def _follow(
-    job: Job,
-    clock: Clock,
-    traffic: Traffic,
-    agent: Helper[Agent],
-    loop: Loop,
-    tell: Callable[[Progress], None],
-) -> None:
-    """Reports progress until the traffic has finished or the deadline has come."""
-    deadline_ns = clock.wall_ns(job.duration_ps)
-    longest_s = (deadline_ns - clock.epoch_ns) / 1e9
-    stage = f"running {clock.time_scale}x slower, for at most {_rough(longest_s)}"
-    size = sum(flow.size or 0 for flow in job.flows) if all(f.size for f in job.flows) else None
-    while not loop.run_until(traffic.finished, min(now_ns() + _PROGRESS_NS, deadline_ns)):
-        elapsed = clock.scenario_ps(now_ns()) / job.duration_ps
-        if now_ns() >= deadline_ns:
-            break
-        delivered = agent.call(Agent.bytes_to_hosts)  # Also shows at once if the agent has died.
-        done = delivered / size if size else 0
-        tell(Progress(stage, min(max(elapsed, done), 0.99)))
-
-
-def _rough(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} hours"
+def _share_done(job: Job, clock: Clock, agent: Helper[Agent]) -> float:
+    delivered = agent.call(Agent.bytes_to_hosts)  # Also shows at once if the agent has died.
+    return share_done(job, clock.scenario_ps(now_ns()), delivered)

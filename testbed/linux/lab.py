@@ -1,11 +1,13 @@
 """The names and addresses that a fabric has on this machine."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network
 
 from testbed.fabric.graph import Fabric, Port
 from testbed.linux.journal import Journal
+from testbed.model.flows import Flow
 
 # RFC 2544's benchmarking range, a block for each lab. The last block holds the gateway.
 BLOCKS = tuple(IPv4Network("198.18.0.0/15").subnets(new_prefix=20))
@@ -19,6 +21,7 @@ class Lab:
     journal: Journal
     time_scale: int
     rdma_hosts: frozenset[str]
+    modelled: frozenset[str] = frozenset()  # the nodes that exist in the engine alone
 
     @cached_property
     def id(self) -> str:
@@ -36,11 +39,17 @@ class Lab:
         """None for an RDMA host: before Linux 7.1, rxe listens only in the machine's own."""
         return None if node in self.rdma_hosts else f"testbed-{self.id}-{node}"
 
+    @property
+    def edge(self) -> str:
+        """The namespace in which the cables of real hosts meet a modelled fabric."""
+        return f"testbed-{self.id}"
+
     @cached_property
     def ports_by_namespace(self) -> dict[str | None, list[Port]]:
         grouped: dict[str | None, list[Port]] = {}
         for port in self.fabric.ports.values():
-            grouped.setdefault(self.namespace(port.node), []).append(port)
+            if port.node not in self.modelled:
+                grouped.setdefault(self.namespace(port.node), []).append(port)
         return grouped
 
     def veth(self, port: Port) -> str:
@@ -52,6 +61,15 @@ class Lab:
 
     def rdma_device(self, host: str) -> str:
         return f"rxe_{self.id}_{host}"
+
+    def stamps(self, host: str, flows: Iterable[Flow]) -> dict[str, int]:
+        """By destination prefix, the DSCP for what a user's program sends without one."""
+        stamps = {}
+        for flow in flows:
+            if flow.program and flow.dscp and host in flow.hosts:
+                peers = [self.addresses[other] for other in flow.hosts if other != host]
+                stamps[str(peers[0] if peers else self.block)] = flow.dscp
+        return stamps
 
     def wall_ns(self, picoseconds: int) -> int:
         return picoseconds * self.time_scale // 1000

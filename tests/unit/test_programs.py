@@ -1,6 +1,7 @@
 """Reading real programs: what they print, and what they put on the wire."""
 
 import contextlib
+import struct
 
 import pytest
 from hypothesis import given
@@ -9,8 +10,9 @@ from support import ROOT
 
 from testbed.engine import codec
 from testbed.engine.packet import Packet
-from testbed.linux.agent.conversations import RoceConversation
+from testbed.linux.agent.conversations import RoceConversation, TcpConversation
 from testbed.linux.programs import outputs
+from testbed.linux.programs.curves import curve_of
 from testbed.linux.programs.driver import split_evenly
 from testbed.model import opcodes
 
@@ -78,3 +80,22 @@ def test_a_conversation_counts_bytes_in_order_and_repeats_across_the_psn_wrap():
             conversation.delivered(frame(number), at)
     assert (conversation.bytes, conversation.retransmitted) == (3003, 3)
     assert (conversation.first_sent_ns, conversation.last_progress_ns) == (1, 5)
+
+
+@given(st.lists(st.tuples(st.integers(0, 120), st.integers(1, 9000))), st.sets(st.integers(0, 99)))
+def test_a_curve_holds_what_was_delivered_by_each_time(steps, times):
+    curve = curve_of(steps, [*sorted(times), 120], total=20_000)
+    for at, size in curve:
+        assert size == min(sum(more for when, more in steps if when <= at), 20_000)
+
+
+def test_a_long_conversation_keeps_few_steps_and_all_its_bytes():
+    conversation, count = TcpConversation(), 400_000
+    for number in range(count + 1):
+        frame = struct.pack("!42xIBB", 1000 * number, 0x50, 0x10)
+        conversation.delivered(frame, 10**18 + 1000 * number)
+    steps = list(conversation.steps())
+    assert len(steps) < 0.6 * count
+    assert sum(size for _, size in steps) == conversation.bytes == 1000 * count
+    half = sum(size for at, size in steps if at <= 10**18 + 500 * count)
+    assert half == pytest.approx(500 * count, rel=1e-4)

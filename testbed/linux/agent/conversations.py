@@ -5,6 +5,8 @@ and has too few digits for a slowed link.
 """
 
 import struct
+from array import array
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from testbed.model import opcodes
@@ -17,6 +19,7 @@ _TCP_ACK = 0x10
 _LAST_RELIABLE_OPCODE = 0x1F
 _READ_RESPONSES = frozenset(opcodes.READ_RESPONSE)
 _ACKNOWLEDGEMENTS = frozenset({opcodes.ACKNOWLEDGE, 0x12})
+_MOST_STEPS = 65536
 
 
 class Key(NamedTuple):
@@ -34,12 +37,31 @@ class Conversation:
         self.retransmitted = 0
         self.bytes = 0  # RoCE: delivered in order. TCP: acknowledged by this direction.
         self.last_progress_ns: int | None = None
+        self._step_times, self._step_bytes = array("q"), array("q")
+        self._grain_ns = 1  # Steps within one grain are joined. It grows, so that they stay few.
 
     def sent(self, frame: bytes, at_ns: int) -> None:
         raise NotImplementedError
 
     def delivered(self, frame: bytes, at_ns: int) -> None:
         raise NotImplementedError
+
+    def steps(self) -> Iterator[tuple[int, int]]:
+        """Each time at which `bytes` grew, and by how much."""
+        return zip(self._step_times, self._step_bytes, strict=True)
+
+    def _advance(self, more: int, at_ns: int) -> None:
+        self.bytes += more
+        self.last_progress_ns = at_ns
+        times, sizes = self._step_times, self._step_bytes
+        if times and at_ns // self._grain_ns == times[-1] // self._grain_ns:
+            times[-1] = at_ns
+            sizes[-1] += more
+            return
+        times.append(at_ns)
+        sizes.append(more)
+        if len(times) % _MOST_STEPS == 0:
+            self._grain_ns = max(2 * self._grain_ns, (at_ns - times[0]) // _MOST_STEPS)
 
 
 Conversations = dict[Key, Conversation]
@@ -77,8 +99,7 @@ class RoceConversation(Conversation):
         elif opcode <= _LAST_RELIABLE_OPCODE and self._expected.get(response) == psn:
             self._expected[response] = (psn + 1) & opcodes.PSN_MASK
             headers = ROCE_HEADERS - ETHERNET_HEADER + opcodes.EXTENSION_BYTES[opcode]
-            self.bytes += length - headers - (flags >> 4 & 3)
-            self.last_progress_ns = at_ns
+            self._advance(length - headers - (flags >> 4 & 3), at_ns)
 
 
 class TcpConversation(Conversation):
@@ -107,8 +128,7 @@ class TcpConversation(Conversation):
         # A step of one is the FIN's.
         if (more := _ahead(acknowledged, self._acknowledged)) > 1:
             self._acknowledged = acknowledged
-            self.bytes += more
-            self.last_progress_ns = at_ns
+            self._advance(more, at_ns)
 
 
 def _ahead(sequence: int, reference: int) -> int:

@@ -1,5 +1,7 @@
 """What the worker needs from whatever runs a flow with real programs."""
 
+from collections.abc import Iterable
+
 from testbed.linux.agent.conversations import Conversations
 from testbed.linux.loop import Clock
 from testbed.linux.programs.process import Stage
@@ -34,6 +36,10 @@ class Driver:
 
     def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
         raise NotImplementedError
+
+    def steps(self, conversations: Conversations) -> Iterable[tuple[int, int]] | None:
+        """The wall-clock time and size of each delivery. None where nothing measures them."""
+        return None
 
 
 def split_evenly(size: int, largest: int, fewest: int) -> tuple[int, int]:

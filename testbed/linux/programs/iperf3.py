@@ -4,7 +4,9 @@ The client runs at the receiver, in reverse mode. A sending client would end the
 written the last byte, and the server would discard what had yet to arrive.
 """
 
-from testbed.linux.agent.conversations import Conversations, Key
+from collections.abc import Iterable
+
+from testbed.linux.agent.conversations import Conversation, Conversations, Key
 from testbed.linux.loop import Clock, now_ns
 from testbed.linux.programs.driver import Driver, split_evenly
 from testbed.linux.programs.process import Program, Stage
@@ -69,7 +71,7 @@ class Iperf3(Driver):
         if failed := next((p for p in (self._client, self._server) if p and p.failed), None):
             outcome.failure = failed.complaint("iperf3")
         data = conversations.get(Key(self._src, self._dst, self._port, self._data_port))
-        acks = conversations.get(Key(self._dst, self._src, self._data_port, self._port))
+        acks = self._acknowledgements(conversations)
         if data and acks and data.first_sent_ns and acks.last_progress_ns:
             outcome.start_ps = clock.scenario_ps(data.first_sent_ns)
             outcome.bytes_delivered = min(acks.bytes, self._whole or acks.bytes)
@@ -78,6 +80,13 @@ class Iperf3(Driver):
             if outcome.completed or failed or self.flow.stop_ps:
                 outcome.finish_ps = clock.scenario_ps(acks.last_progress_ns)
         return outcome
+
+    def steps(self, conversations: Conversations) -> Iterable[tuple[int, int]]:
+        acks = self._acknowledgements(conversations)
+        return acks.steps() if acks else ()
+
+    def _acknowledgements(self, conversations: Conversations) -> Conversation | None:
+        return conversations.get(Key(self._dst, self._src, self._data_port, self._port))
 
     def _launch(self, host: str, role: str, options: list[str]) -> Program:
         device = self.stage.lab.veth(self.stage.lab.fabric.hosts[host].port)

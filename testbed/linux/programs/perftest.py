@@ -1,9 +1,10 @@
 """perftest's bandwidth and latency tests over rxe."""
 
 import math
+from collections.abc import Iterable
 
 from testbed.linux import rxe
-from testbed.linux.agent.conversations import Conversations, Key
+from testbed.linux.agent.conversations import Conversation, Conversations, Key
 from testbed.linux.loop import Clock
 from testbed.linux.programs import outputs
 from testbed.linux.programs.driver import Driver, split_evenly
@@ -54,10 +55,7 @@ class Perftest(Driver):
 
     def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
         src, dst = self.flow.hosts
-        data, answers = (
-            [c for qp in self._queue_pairs(b) if (c := conversations.get(Key(a, b, 0, qp)))]
-            for a, b in ((src, dst), (dst, src))
-        )
+        data, answers = (self._between(conversations, *way) for way in ((src, dst), (dst, src)))
         starts = [c.first_sent_ns for c in data + answers if c.first_sent_ns]
         ends = [c.last_progress_ns for c in data + answers if c.last_progress_ns]
         outcome = FlowOutcome(
@@ -78,6 +76,14 @@ class Perftest(Driver):
         if ends and (outcome.completed or failed or self.flow.stop_ps):
             outcome.finish_ps = clock.scenario_ps(max(ends))
         return outcome
+
+    def steps(self, conversations: Conversations) -> Iterable[tuple[int, int]]:
+        data = self._between(conversations, *self.flow.hosts)
+        return (step for conversation in data for step in conversation.steps())
+
+    def _between(self, conversations: Conversations, src: str, dst: str) -> list[Conversation]:
+        keys = (Key(src, dst, 0, queue_pair) for queue_pair in self._queue_pairs(dst))
+        return [conversations[key] for key in keys if key in conversations]
 
     def _read_report(self, client: Program, outcome: FlowOutcome) -> None:
         try:

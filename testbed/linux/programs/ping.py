@@ -1,6 +1,7 @@
 """Round-trip times, by ping."""
 
 import statistics
+from collections.abc import Iterable
 
 from testbed.linux.agent.conversations import Conversations
 from testbed.linux.loop import Clock
@@ -49,7 +50,7 @@ class Ping(Driver):
     def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
         if not self._ping:
             return FlowOutcome()
-        replies = outputs.ping_replies(self._ping.stdout(), self.flow.exchanges or 0)
+        replies = self._replies()
         outcome = FlowOutcome(
             client=self._ping.exit(), completed=len(replies) == self.flow.exchanges
         )
@@ -63,3 +64,10 @@ class Ping(Driver):
             times = [us / clock.time_scale for _, us in replies]
             outcome.latencies_us = {"p50": statistics.median_low(times), "max": max(times)}
         return outcome
+
+    def steps(self, conversations: Conversations) -> Iterable[tuple[int, int]]:
+        return ((int(at_s * 1e9), self.flow.payload) for at_s, _ in self._replies())
+
+    def _replies(self) -> list[tuple[float, float]]:
+        output = self._ping.stdout() if self._ping else ""
+        return outputs.ping_replies(output, self.flow.exchanges or 0)

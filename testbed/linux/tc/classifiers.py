@@ -26,7 +26,7 @@ def switch_filters(lab: Lab, queues: PortQueues) -> Iterator[Filter]:
             match = f"u32 match mark {priority} 7"
             yield Filter(device, "egress", 1, match, (_tag(priority),), "ip")
     else:
-        for match, priority in _dscp_matches(queues):
+        for match, priority in dscp_matches(queues):
             yield Filter(device, "ingress", 1, match, enter(priority))
     yield Filter(device, "ingress", 2, _ANY, enter(0))
 
@@ -52,13 +52,13 @@ def host_filters(lab: Lab, queues: PortQueues, stamps: Mapping[str, int]) -> Ite
     # In the machine's own namespace its daemons may announce themselves on any new link.
     shared = queues.port.node in lab.rdma_hosts
     ours = f" match ip dst {lab.block}" if shared else ""
-    for match, priority in (*_dscp_matches(queues), (_ANY, 0)):
+    for match, priority in (*dscp_matches(queues), (_ANY, 0)):
         yield Filter(device, "egress", 3, match + ours, leave(priority))
     if shared:
         yield Filter(device, "egress", 4, _ANY, (f"{bypass[0]} drop",))
 
 
-def _dscp_matches(queues: PortQueues) -> Iterator[tuple[str, int]]:
+def dscp_matches(queues: PortQueues) -> Iterator[tuple[str, int]]:
     """The exceptions, then the rule that a DSCP's top three bits are its priority."""
     for dscp, priority in enumerate(queues.port.qos.dscp_priorities):
         if priority != dscp // 8 and priority in queues.priorities:

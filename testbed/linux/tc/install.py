@@ -68,9 +68,4 @@ def _tree(lab: Lab, own: PortQueues, flows: Sequence[Flow], peek: bool) -> Itera
     if port.node in lab.fabric.switches:
         yield from classifiers.switch_filters(lab, own)
         return
-    stamps = {}
-    for flow in flows:
-        if flow.program and flow.dscp and port.node in flow.hosts:
-            peers = [lab.addresses[host] for host in flow.hosts if host != port.node]
-            stamps[str(peers[0] if peers else lab.block)] = flow.dscp
-    yield from classifiers.host_filters(lab, own, stamps)
+    yield from classifiers.host_filters(lab, own, lab.stamps(port.node, flows))

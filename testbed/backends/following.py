@@ -1,0 +1,37 @@
+"""Waits for a live run to end, and says how far it has come."""
+
+from collections.abc import Callable
+
+from testbed.backends.job import Job, Progress
+from testbed.linux.loop import Clock, Loop, now_ns
+
+_PROGRESS_NS = 250_000_000
+
+
+def follow(
+    job: Job,
+    clock: Clock,
+    loop: Loop,
+    finished: Callable[[], bool],
+    done: Callable[[], float],
+    tell: Callable[[Progress], None],
+) -> None:
+    """Reports progress until the traffic has finished or the deadline has come."""
+    deadline_ns = clock.wall_ns(job.duration_ps)
+    longest_s = (deadline_ns - clock.epoch_ns) / 1e9
+    stage = f"running {clock.time_scale}x slower, for at most {_rough(longest_s)}"
+    while not loop.run_until(finished, min(now_ns() + _PROGRESS_NS, deadline_ns)):
+        if now_ns() >= deadline_ns:
+            break
+        tell(Progress(stage, done()))
+
+
+def share_done(job: Job, now_ps: int, bytes_delivered: int) -> float:
+    size = sum(flow.size or 0 for flow in job.flows) if all(f.size for f in job.flows) else None
+    return min(max(now_ps / job.duration_ps, bytes_delivered / size if size else 0), 0.99)
+
+
+def _rough(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} hours"

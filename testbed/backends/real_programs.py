@@ -1,0 +1,106 @@
+"""The real programs of a live run, from their set-up to their outcomes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from testbed.backends.job import Job
+from testbed.linux import rxe
+from testbed.linux.agent.conversations import Conversations
+from testbed.linux.lab import Lab
+from testbed.linux.loop import Clock, Loop, now_ns
+from testbed.linux.programs.cast import drivers_for
+from testbed.linux.programs.curves import added, curve_of
+from testbed.linux.programs.process import Stage
+from testbed.model.files import PROGRAMS_FOLDER
+from testbed.model.flows import Flow
+from testbed.model.measurement import Crossing, Measurement
+from testbed.model.series import MOST_FLOWS
+
+_READY_S = 30  # since the last program became ready
+
+# A flow, and the destination ports or queue pairs that tell its packets from others'.
+Claim = tuple[Flow, Sequence[int]]
+
+
+class RealPrograms:
+    def __init__(self, job: Job, lab: Lab, loop: Loop) -> None:
+        self._lab, self._loop, self._sampling = lab, loop, job.sampling
+        self._stage = Stage(lab, loop, job.caller, job.folder, job.out / PROGRAMS_FOLDER)
+        self._drivers = drivers_for(self._stage, job.flows)
+        self._ended = False
+
+    def prepare(self, heartbeat: Callable[[], None]) -> None:
+        """A driver that never becomes ready says so in its outcome."""
+        waiting = list(self._drivers)
+
+        def some_became_ready() -> bool:
+            before = len(waiting)
+            waiting[:] = [driver for driver in waiting if not driver.ready()]
+            return len(waiting) < before
+
+        while waiting and self._loop.run_until(some_became_ready, now_ns() + _READY_S * 10**9):
+            heartbeat()
+
+    def start(self, clock: Clock) -> None:
+        for driver in self._drivers:
+            self._at(clock, driver.flow.start_ps, partial(driver.start, clock))
+            if driver.flow.stop_ps:
+                self._at(clock, driver.flow.stop_ps, driver.halt)
+
+    def finished(self) -> bool:
+        return all(driver.finished() for driver in self._drivers)
+
+    def end(self) -> None:
+        self._ended = True
+        for driver in self._drivers:
+            driver.halt()
+
+    def claims(self) -> list[Claim]:
+        return [(driver.flow, driver.connections()) for driver in self._drivers]
+
+    def collect(self, clock: Clock, conversations: Conversations, measurement: Measurement) -> None:
+        """Adds to what the measurement holds of the fabric and the synthetic flows."""
+        measurement.retransmitted_packets += sum(c.retransmitted for c in conversations.values())
+        for driver in self._drivers:
+            measurement.flows[driver.flow.index] = driver.outcome(clock, conversations)
+        for host in self._lab.rdma_hosts:
+            counters = measurement.hosts.setdefault(host, {})
+            for name, value in rxe.counters(self._lab, host).items():
+                counters[name] = counters.get(name, 0) + value
+        measurement.approximations += dict.fromkeys(self._stage.approximations)
+        self._add_curves(clock, conversations, measurement)
+
+    def _add_curves(
+        self, clock: Clock, conversations: Conversations, measurement: Measurement
+    ) -> None:
+        series, end = measurement.series, measurement.end_ps
+        times = sorted({*series.times_ps, *(t for t in self._sampling.edges_ps if t < end), end})
+        for driver in self._drivers:
+            steps, flow = driver.steps(conversations), driver.flow
+            if steps is None:
+                continue
+            total = measurement.flows[flow.index].bytes_delivered or 0
+            curve = curve_of(((clock.scenario_ps(ns), size) for ns, size in steps), times, total)
+            others = series.groups.get(flow.group)
+            series.groups[flow.group] = added(others, curve) if others else curve
+            if flow.index < MOST_FLOWS:
+                series.flows[flow.index] = curve
+
+    def _at(self, clock: Clock, time_ps: int, action: Callable[[], None]) -> None:
+        self._loop.at(clock.wall_ns(time_ps), lambda: None if self._ended else action())
+
+
+def attribute(crossings: Iterable[Crossing], claims: Iterable[Claim]) -> None:
+    """Tells each crossing its flow: by connection where that is known, else by hosts."""
+    owners: dict[tuple[frozenset[str | None], int | None], int] = {}
+    for flow, connections in claims:
+        for connection in connections or (None,):
+            owners.setdefault((frozenset(flow.hosts), connection), flow.index)
+    for crossing in crossings:
+        hosts = frozenset((crossing.src, crossing.dst))
+        candidates = (
+            (hosts, crossing.connection),
+            (hosts, None),
+            (frozenset([crossing.src]), None),
+        )
+        crossing.flow = next((owners[key] for key in candidates if key in owners), None)
