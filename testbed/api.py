@@ -83,7 +83,7 @@ def prepare(
     loaded = load(source, {**(changes or {}), **({"backend": backend} if backend else {})})
     with loaded.locating_errors():
         fabric = build_fabric(loaded.scenario, loaded.folder)
-        flows = expand(loaded.scenario, fabric)
+        flows = expand(loaded.scenario, fabric, loaded.folder)
         check_judgeable(loaded.scenario, fabric, flows)
         dispatch.check_time_scale(loaded.scenario.time_scale, fabric)
         sampling = plan_sampling(loaded.scenario, fabric)

@@ -18,7 +18,7 @@ class UserProgram:
     timeout_s: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Flow:
     index: int
     group: str
@@ -38,6 +38,7 @@ class Flow:
     payload: int = 0  # of a full packet
     timeout_ps: int = 0
     program: UserProgram | None = None
+    arrives_until_deadline: bool = False  # its entry does, so the last flows cannot finish
 
     @property
     def hosts(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The scenarios that come with the package."""
+"""The scenarios and size distributions that come with the package."""
 
 from pathlib import Path
 
@@ -6,6 +6,14 @@ _PACKAGE = Path(__file__).parent.parent
 
 
 def shipped_scenarios() -> dict[str, Path]:
+    return _shipped("scenarios/*.yaml")
+
+
+def shipped_distributions() -> dict[str, Path]:
+    return _shipped("traffic/*.txt")
+
+
+def _shipped(pattern: str) -> dict[str, Path]:
     # A wheel holds them inside the package, and a checkout beside it.
     root = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
-    return {path.stem: path for path in sorted((root / "scenarios").glob("*.yaml"))}
+    return {path.stem: path for path in sorted(root.glob(pattern))}

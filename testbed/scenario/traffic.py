@@ -1,7 +1,7 @@
 """The entries of the `traffic` section, one class for each kind."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -18,6 +18,7 @@ from testbed.model.units import MICROSECOND, SECOND
 from testbed.scenario.fields import (
     Count,
     Dscp,
+    Fraction,
     NotBoolean,
     Period,
     Rate,
@@ -52,6 +53,14 @@ def _word(word: object) -> object:
     return str(word) if type(word) in (int, float) or hasattr(word, "__fspath__") else word
 
 
+def _file_name(name: object) -> object:
+    name = str(name) if hasattr(name, "__fspath__") else name
+    if not isinstance(name, str) or not name or "\0" in name:
+        raise ValueError("write a file's path, from the scenario's folder")
+    return name
+
+
+FileName = Annotated[str, BeforeValidator(_file_name)]
 Hosts = Annotated[
     tuple[str, ...],
     BeforeValidator(_host_set),
@@ -62,32 +71,73 @@ QueuePairs = Annotated[int, whole(1, 64), NotBoolean]
 
 
 class _Entry(Section):
-    sources: Hosts = Field(alias="from")
+    usual_dscp: ClassVar[int] = 0
+
+    sources: Hosts | None = Field(None, alias="from")
     """h1, h1-h7, a list, or all."""
-    pattern: Literal["pairs"] | None = None
-    """Left out, each `from` sends to each `to`. `pairs` zips them."""
+    to: Hosts | None = None
+    pattern: Literal["pairs", "permutation", "all_to_all", "poisson"] | None = None
+    """Left out, each `from` sends to each `to`. `pairs` zips them. The others take `from` alone."""
     start: Time = 0
+    dscp: Dscp | None = 0
+
+    @property
+    def takes_from_alone(self) -> bool:
+        return self.pattern not in (None, "pairs")
+
+    @property
+    def effective_dscp(self) -> int:
+        return self.usual_dscp if self.dscp is None else self.dscp
+
+    def _check_hosts(self, *, needs_to: bool = True) -> None:
+        if self.pattern == "poisson" and not isinstance(self, Roce):
+            raise ValueError("a program starts too slowly for 'pattern: poisson': use 'kind: roce'")
+        if self.sources is None:
+            raise ValueError("'from' is missing: add it")
+        if self.takes_from_alone and self.to:
+            raise ValueError(f"'pattern: {self.pattern}' sends among 'from': remove 'to'")
+        if needs_to and not self.takes_from_alone and not self.to:
+            raise ValueError("'to' is missing: add it")
 
 
-class _Stream(_Entry):
-    to: Hosts
+class Stream(_Entry):
     size: Size | None = None
-    """For each flow. Without it, a flow runs until `stop` or the deadline."""
+    """For each flow, or under `all_to_all` each host's whole buffer. Without it, a flow runs until
+    `stop` or the deadline."""
     stop: Period | None = None
+    """Under `poisson` it ends the arrivals, and not the flows."""
+    file: FileName | None = None
+    """A traffic matrix in htsim's or HPCC's form. Its host 0 is the first of `from`, or of all."""
+    origin: Time = 0
+    """The time in `file` that becomes `start`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leaves_priorities_to_the_file(cls, given: Any) -> Any:
+        return {"dscp": None} | given if isinstance(given, dict) and given.get("file") else given
 
     @model_validator(mode="after")
-    def _stops_after_it_starts(self) -> Self:
+    def _is_consistent(self) -> Self:
         if self.stop is not None and self.stop <= self.start:
             raise ValueError("'stop' must be later than 'start': both count from the run's start")
+        if not self.file:
+            if self.origin:
+                raise ValueError("'origin' is a time in 'file': give that too")
+            self._check_hosts()
+        elif extra := next((k for k in ("to", "pattern", "size") if getattr(self, k)), None):
+            raise ValueError(f"'file' gives each flow's hosts and size: remove '{extra}'")
         return self
 
 
-class Roce(_Stream):
+class Roce(Stream):
     """Synthetic RoCEv2 reliable connections."""
 
+    usual_dscp: ClassVar[int] = _ROCE_DSCP
+
     kind: Literal["roce"] = "roce"
-    dscp: Dscp = _ROCE_DSCP
-    verb: Literal["write", "send"] = "write"
+    dscp: Dscp | None = _ROCE_DSCP
+    verb: Verb = "write"
+    """The data goes from `from` to `to`, so `to` issues READs."""
     qps: QueuePairs = 1
     """The flow's size and rate are split evenly among them."""
     rate: Rate | None = None
@@ -96,6 +146,22 @@ class Roce(_Stream):
     """The size of each message. Left out: up to 1 GiB."""
     gap: Time = 0
     """Idle time after each message."""
+    load: Fraction | None = None
+    """For `poisson`: the payload that each sender offers, as a fraction of its link's rate."""
+    sizes: FileName | None = None
+    """For `poisson`: a distribution's file, or web-search."""
+
+    @model_validator(mode="after")
+    def _fits_the_pattern(self) -> Self:
+        if self.pattern != "poisson":
+            if self.load is not None or self.sizes:
+                raise ValueError("'load' and 'sizes' belong to 'pattern: poisson'")
+        elif self.size:
+            raise ValueError("'pattern: poisson' draws from 'sizes': remove 'size'")
+        elif not self.load or not self.sizes:
+            example = "as in 'load: 0.5, sizes: web-search'"
+            raise ValueError(f"'pattern: poisson' needs a 'load' above 0 and 'sizes', {example}")
+        return self
 
     @model_validator(mode="after")
     def _fits_messages(self) -> Self:
@@ -108,11 +174,13 @@ class Roce(_Stream):
         return self
 
 
-class Rxe(_Stream):
+class Rxe(Stream):
     """perftest over soft-RoCE. The data goes from `from` to `to`, so `to` issues READs."""
 
+    usual_dscp: ClassVar[int] = _ROCE_DSCP
+
     kind: Literal["rxe"]
-    dscp: Dscp = _ROCE_DSCP
+    dscp: Dscp | None = _ROCE_DSCP
     verb: Verb = "write"
     test: Literal["bandwidth", "latency"] = "bandwidth"
     qps: QueuePairs = 1
@@ -125,31 +193,35 @@ class Rxe(_Stream):
     def _fits_the_test(self) -> Self:
         if self.test == "bandwidth" and self.count:
             raise ValueError("'count' belongs to 'test: latency': a bandwidth test takes 'size'")
-        if self.test == "latency" and (self.size or self.stop or self.qps > 1):
-            raise ValueError("a latency test takes 'count' and 'message', not size, stop or qps")
+        if self.test == "latency" and (self.size or self.stop or self.file or self.qps > 1):
+            raise ValueError(
+                "a latency test takes 'count' and 'message', not size, stop, file or qps"
+            )
         if self.message and self.message > 2**23:
             raise ValueError("'message' is at most 8MiB in rxe")
         return self
 
 
-class Iperf3(_Stream):
+class Iperf3(Stream):
     """One TCP connection."""
 
     kind: Literal["iperf3"]
-    dscp: Dscp = 0
     rate: Rate | None = None
     """A cap, on the payload."""
 
 
 class Ping(_Entry):
     kind: Literal["ping"]
-    to: Hosts
-    dscp: Dscp = 0
     count: Count = 10
     gap: Period = 10 * MICROSECOND
     """From one request to the next."""
     message: Annotated[Size, whole(16, 9000)] = 56
     """The payload."""
+
+    @model_validator(mode="after")
+    def _has_hosts(self) -> Self:
+        self._check_hosts()
+        return self
 
 
 class Ready(Section):
@@ -170,7 +242,6 @@ class Exec(_Entry):
     {tos} and {python} are filled in."""
 
     kind: Literal["exec"]
-    to: Hosts | None = None
     command: Command
     """Runs on `from`, once for each `to`."""
     server: Command | None = None
@@ -195,7 +266,9 @@ class Exec(_Entry):
     @model_validator(mode="after")
     def _has_what_it_names(self) -> Self:
         used = set(re.findall(r"{(\w+)}", " ".join(self.command + (self.server or ()))))
-        if self.to is None and (self.server or self.pattern or "peer" in used):
+        self._check_hosts(needs_to=False)
+        alone = self.to is None and not self.takes_from_alone
+        if alone and (self.server or self.pattern or "peer" in used):
             raise ValueError("'server', 'pattern' and {peer} need 'to'")
         if self.ready and not self.server:
             raise ValueError("'ready' describes the server: give 'server' too")

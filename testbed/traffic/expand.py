@@ -1,45 +1,110 @@
 """From a scenario's traffic entries to flows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
-from testbed.fabric.graph import Fabric
+from testbed.fabric.graph import Fabric, Host
+from testbed.model.control import DcqcnSettings, HpccSettings
 from testbed.model.errors import SettingError
 from testbed.model.flows import Flow, UserProgram
-from testbed.model.units import SECOND, format_time
-from testbed.model.wire import roce_payload
+from testbed.model.units import SECOND
+from testbed.model.wire import (
+    ETHERNET_HEADER,
+    RETH,
+    ROCE_HEADERS,
+    ROCE_PAYLOADS,
+    TELEMETRY,
+    roce_payload,
+)
 from testbed.scenario.schema import Scenario
 from testbed.scenario.traffic import Entry, Exec, Iperf3, Ping, Roce, Rxe
-from testbed.traffic.hosts import MAX_FLOWS, pairs_of
+from testbed.traffic.patterns import Pattern, Transfer
 from testbed.traffic.timeouts import Timeouts
 
 _TCP_HEADERS = 52
 _ICMP_HEADERS = 28
+_HPCC_HEADERS = ROCE_HEADERS - ETHERNET_HEADER + RETH + TELEMETRY
 _LATENCY_EXCHANGES = 20
 _LATENCY_MESSAGE = 64
 
 
-def expand(scenario: Scenario, fabric: Fabric) -> list[Flow]:
+def expand(scenario: Scenario, fabric: Fabric, folder: Path) -> list[Flow]:
+    """Files that the entries name are found from `folder`."""
+    groups: dict[str, list[Transfer]] = {}
+    for group in scenario.traffic:
+        before = sum(map(len, groups.values()))
+        groups[group] = Pattern(scenario, fabric, folder, group, before).transfers()
+    timeouts = Timeouts(fabric, scenario.traffic, groups)
     flows: list[Flow] = []
-    for group, entry in scenario.traffic.items():
-        if entry.start >= scenario.duration:
-            deadline = f"the deadline ({format_time(scenario.duration)})"
-            raise SettingError(
-                ("traffic", group, "start"), f"is not before {deadline}: raise duration"
-            )
-        for src, dst in pairs_of(entry, fabric.hosts, ("traffic", group)):
-            flow = Flow(len(flows), group, entry.kind, src, dst, 0, entry.start)
-            mtu = min(fabric.hosts[host].port.mtu for host in flow.hosts)
-            flows.append(_described(flow, entry, mtu))
-        if len(flows) > MAX_FLOWS:
-            raise SettingError(("traffic", group), f"is beyond the limit of {MAX_FLOWS:,} flows")
-    for flow in flows:
-        _check_congestion_control(flow, fabric)
+    for group, transfers in groups.items():
+        flows += _flows(scenario, fabric, group, transfers, timeouts, len(flows))
     _check_stamps(flows)
-    timeouts = Timeouts(fabric, flows)
-    return [replace(flow, timeout_ps=timeouts.of(flow)) for flow in flows]
+    return flows
+
+
+def _flows(
+    scenario: Scenario,
+    fabric: Fabric,
+    group: str,
+    transfers: list[Transfer],
+    timeouts: Timeouts,
+    first_index: int,
+) -> Iterator[Flow]:
+    entry = scenario.traffic[group]
+    # Hosts of one sort give flows that differ only in their ends, size and start.
+    sorts: dict[tuple[object, ...], int] = {}
+    sort_of = {
+        name: sorts.setdefault((host.port.mtu, host.nic), len(sorts))
+        for name, host in fabric.hosts.items()
+    }
+    models: dict[tuple[int, int], Flow] = {}
+    ways = zip(transfers, timeouts.ways[group], strict=True)
+    for index, ((src, dst, size, start, dscp), way) in enumerate(ways, first_index):
+        sort = sort_of[src], sort_of[dst or src]
+        like = models.get(sort)
+        if like is None:
+            like = models[sort] = _model(scenario, fabric, Flow(0, group, entry.kind, src, dst, 0))
+        yield Flow(
+            index,
+            group,
+            like.kind,
+            src,
+            dst,
+            like.dscp if dscp is None else dscp,
+            start,
+            like.stop_ps,
+            size,
+            like.verb,
+            size if size and size < like.qps else like.qps,
+            like.rate_bps,
+            like.message,
+            like.gap_ps,
+            like.exchanges,
+            like.payload,
+            timeouts.of(src, dst, way, like.payload, like.uses_rxe),
+            like.program,
+            like.arrives_until_deadline,
+        )
+
+
+def _model(scenario: Scenario, fabric: Fabric, flow: Flow) -> Flow:
+    entry, hosts = scenario.traffic[flow.group], [fabric.hosts[name] for name in flow.hosts]
+    mtu = min(host.port.mtu for host in hosts)
+    flow = _described(flow, entry, mtu)
+    if flow.dst and (flow.kind == "roce" or flow.uses_rxe):
+        _check_congestion_control(flow, *hosts)
+    if isinstance(entry, Roce):
+        if isinstance(hosts[0].nic.congestion_control, HpccSettings):
+            flow = replace(flow, payload=_payload_with_telemetry(flow, mtu))
+        if entry.pattern == "poisson":
+            endless = entry.stop is None or entry.stop >= scenario.duration
+            flow = replace(flow, stop_ps=None, arrives_until_deadline=endless)
+    return flow
 
 
 def _described(flow: Flow, entry: Entry, mtu: int) -> Flow:
+    flow = replace(flow, dscp=entry.effective_dscp)
     if isinstance(entry, Exec):
         ready = entry.ready
         program = UserProgram(
@@ -51,8 +116,7 @@ def _described(flow: Flow, entry: Entry, mtu: int) -> Flow:
             entry.raw_sockets,
             entry.timeout / SECOND,
         )
-        return replace(flow, dscp=entry.effective_dscp, program=program, payload=roce_payload(mtu))
-    flow = replace(flow, dscp=entry.dscp)
+        return replace(flow, program=program, payload=roce_payload(mtu))
     if isinstance(entry, Ping):
         if entry.message + _ICMP_HEADERS > mtu:
             limit = f"give at most {mtu - _ICMP_HEADERS}"
@@ -61,7 +125,7 @@ def _described(flow: Flow, entry: Entry, mtu: int) -> Flow:
             )
         size = entry.message
         return replace(flow, exchanges=entry.count, gap_ps=entry.gap, message=size, payload=size)
-    flow = replace(flow, size=entry.size, stop_ps=entry.stop)
+    flow = replace(flow, stop_ps=entry.stop)
     if isinstance(entry, Iperf3):
         return replace(flow, rate_bps=entry.rate, payload=mtu - _TCP_HEADERS)
     flow = replace(flow, verb=entry.verb, qps=entry.qps, payload=roce_payload(mtu))
@@ -77,20 +141,37 @@ def _perftest(flow: Flow, entry: Rxe) -> Flow:
     return replace(flow, message=entry.message)
 
 
-def _check_congestion_control(flow: Flow, fabric: Fabric) -> None:
-    if not fabric.hosts[flow.src].nic.congestion_control:
-        return
-    if flow.uses_rxe:
+def _payload_with_telemetry(flow: Flow, mtu: int) -> int:
+    fitting = [size for size in ROCE_PAYLOADS if size + _HPCC_HEADERS <= mtu]
+    if not fitting:
+        least = ROCE_PAYLOADS[-1] + _HPCC_HEADERS
+        message = f"hpcc's telemetry does not fit an MTU of {mtu}: give at least {least}"
+        raise SettingError(("traffic", flow.group), message)
+    return min(flow.payload, fitting[0])
+
+
+def _check_congestion_control(flow: Flow, sender: Host, receiver: Host) -> None:
+    control, where = sender.nic.congestion_control, ("traffic", flow.group)
+    if isinstance(control, DcqcnSettings):
+        if receiver.nic.cnp_interval_ps is None:
+            raise SettingError(
+                (*where, "to"),
+                f"{flow.src} runs DCQCN, but {flow.dst} would send it no CNPs: "
+                f"set 'congestion_control: dcqcn' on {flow.dst} too",
+            )
+    elif control and flow.verb == "read":
         raise SettingError(
-            ("traffic", flow.group, "kind"),
-            f"rxe has no congestion control, so the kernel backend refuses "
-            f"nic.congestion_control for {flow.src}: use 'kind: roce', or override it to none",
+            (*where, "verb"),
+            f"nothing acknowledges the data of a READ, and the congestion control of {flow.src} "
+            "needs ACKs, as timely, hpcc and a class of your own do: use write, send or dcqcn",
         )
-    if flow.kind == "roce" and not fabric.hosts[flow.hosts[1]].nic.congestion_control:
+    elif isinstance(control, HpccSettings) and not isinstance(
+        receiver.nic.congestion_control, HpccSettings
+    ):
         raise SettingError(
-            ("traffic", flow.group, "to"),
-            f"{flow.src} runs DCQCN, but {flow.dst} would send it no CNPs: "
-            f"set 'congestion_control: dcqcn' on {flow.dst} too",
+            (*where, "to"),
+            f"{flow.src} runs HPCC, but {flow.dst} would return no telemetry: "
+            f"set 'congestion_control: hpcc' on {flow.dst} too",
         )
 
 

@@ -1,13 +1,20 @@
 """The retransmission timeout of `nic.timeout: auto`."""
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
 
 from testbed.fabric.graph import Fabric
-from testbed.model.flows import Flow
+from testbed.model.units import SECOND
 from testbed.model.wire import transmission_ps
+from testbed.scenario.traffic import Entry, Roce, Rxe, Stream
+from testbed.traffic.patterns import Transfer
+from testbed.traffic.ways import Way, Ways
 
 _RXE_PACKETS_PER_ACK = 64
+# Turns for this many make a timeout of about hardware's 67 ms at 100 Gb/s.
+_MOST_DISTANT_RIVALS = 4096
 
 
 class Timeouts:
@@ -18,30 +25,55 @@ class Timeouts:
     a single lost tail last for minutes in a slowed lab.
     """
 
-    def __init__(self, fabric: Fabric, flows: Sequence[Flow]) -> None:
-        self._fabric = fabric
-        self._steps = {flow.hosts: fabric.hops(flow.src, flow.dst) for flow in flows if flow.dst}
-        self._queue_pairs = Counter(host for flow in flows for host in flow.hosts * flow.qps)
-        rates = (p.rate_bps for steps in self._steps.values() for step in steps for p in step)
-        self._slowest_in_use = min(rates, default=0)
+    def __init__(
+        self, fabric: Fabric, entries: Mapping[str, Entry], groups: Mapping[str, list[Transfer]]
+    ) -> None:
+        self._hosts = fabric.hosts
+        between = Ways(fabric).between
+        self.ways = {
+            group: [between(t.src, t.dst) if t.dst else None for t in transfers]
+            for group, transfers in groups.items()
+        }
+        in_use = {way for ways in self.ways.values() for way in ways if way}
+        self._slowest_in_use = min((way.rate_bps for way in in_use), default=0)
+        self._queue_pairs: Counter[str] = Counter()
+        self._all_queue_pairs = 0
+        for group, transfers in groups.items():
+            self._count_rivals(fabric, entries[group], transfers)
 
-    def of(self, flow: Flow) -> int:
-        nic = self._fabric.hosts[flow.src].nic
-        if nic.timeout_ps or flow.dst is None:
+    def of(self, src: str, dst: str | None, way: Way | None, payload: int, rxe: bool) -> int:
+        nic = self._hosts[src].nic
+        if nic.timeout_ps or dst is None or way is None:
             return nic.timeout_ps or 0
-        steps = self._steps[flow.hosts]
-        ports = [port for step in steps for port in step]
-        round_trip = 2 * sum(
-            max(port.delay_ps + transmission_ps(port.largest_frame, port.rate_bps) for port in step)
-            for step in steps
-        )
-        rate = min(port.rate_bps for port in ports)
-        rivals = sum(self._queue_pairs[host] for host in flow.hosts)
-        if any(port.qos.lossless for port in ports):
+        rate, rivals = way.rate_bps, self._queue_pairs[src] + self._queue_pairs[dst]
+        if way.lossless:
             # Pauses spread, so any flow can be held up behind any other.
-            rate, rivals = self._slowest_in_use, self._queue_pairs.total()
-        burst = flow.payload * (_RXE_PACKETS_PER_ACK if flow.uses_rxe else nic.ack_every)
-        buffer = max(self._fabric.switches[port.node].buffer for port in ports[1:])
-        limits = [port.qos.thresholds for port in ports if port.qos.thresholds]
-        overrun = max(limit.headroom_required + limit.xoff - limit.xon for limit in limits)
-        return 2 * (round_trip + transmission_ps(buffer + rivals * (burst + overrun), rate))
+            rate = self._slowest_in_use
+            rivals = max(rivals, min(self._all_queue_pairs, _MOST_DISTANT_RIVALS))
+        burst = payload * (_RXE_PACKETS_PER_ACK if rxe else nic.ack_every)
+        waiting = transmission_ps(way.buffer + rivals * (burst + way.overrun), rate)
+        return 2 * (2 * way.crossing_ps + waiting)
+
+    def _count_rivals(self, fabric: Fabric, entry: Entry, transfers: list[Transfer]) -> None:
+        qps = entry.qps if isinstance(entry, Roce | Rxe) else 1
+        ends = Counter(t.src for t in transfers) + Counter(t.dst for t in transfers if t.dst)
+        at_once = len(transfers)
+        if isinstance(entry, Stream) and (entry.file or entry.pattern == "poisson"):
+            at_once = _most_at_once(fabric, transfers)
+        self._queue_pairs.update({host: min(count, at_once) * qps for host, count in ends.items()})
+        self._all_queue_pairs += min(ends.total(), 2 * at_once) * qps
+
+
+def _most_at_once(fabric: Fabric, transfers: Sequence[Transfer]) -> int:
+    """If each host sent, and received, one flow after another at its link's rate."""
+    per_byte = {name: 8 * SECOND / host.port.rate_bps for name, host in fabric.hosts.items()}
+    sending, receiving = dict.fromkeys(per_byte, 0.0), dict.fromkeys(per_byte, 0.0)
+    starts, finishes = [], []
+    for src, dst, size, start, _ in sorted(transfers, key=attrgetter("start_ps")):
+        starts.append(start)
+        if size and dst:
+            sent = sending[src] = max(sending[src], start) + size * per_byte[src]
+            received = receiving[dst] = max(receiving[dst], start) + size * per_byte[dst]
+            finishes.append(max(sent, received))
+    finishes.sort()
+    return max(1, *(n - bisect_right(finishes, start) for n, start in enumerate(starts, 1)))

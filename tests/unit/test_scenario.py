@@ -89,12 +89,6 @@ def write(tmp_path):
         ("expect:", "nic: {congestion_control: {name: dcqcn, gg: 1}}\nexpect:", 9, "'g'"),
         ("expect:", "nic: {congestion_control: rccc}\nexpect:", 9, "'rccc' is not supported"),
         ("expect:", "seed: !!python/name:os.system\nexpect:", 9, "tags"),
-        (
-            "traffic:\n  a: {kind: roce",
-            "nic: {congestion_control: dcqcn}\ntraffic:\n  a: {kind: rxe",
-            9,
-            "rxe has no congestion control",
-        ),
     ],
 )
 def test_mistakes_are_reported_with_file_line_and_remedy(write, old, new, line, says):

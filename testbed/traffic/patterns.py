@@ -1,0 +1,186 @@
+"""Who sends how much to whom, and when, for one traffic entry."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from operator import attrgetter
+from pathlib import Path
+from typing import NamedTuple
+
+from testbed.fabric.graph import Fabric
+from testbed.model.errors import SettingError
+from testbed.model.units import SECOND, format_time
+from testbed.scenario.document import KeyPath
+from testbed.scenario.schema import Scenario
+from testbed.scenario.traffic import Entry, Roce, Stream
+from testbed.traffic.hosts import host_set
+from testbed.traffic.matrices import Demand, read_matrix
+from testbed.traffic.sizes import find_distribution
+
+MAX_FLOWS = 1_000_000
+MAX_PROGRAMS = 10_000
+
+
+class Transfer(NamedTuple):
+    src: str
+    dst: str | None
+    size: int | None
+    start_ps: int
+    dscp: int | None = None  # None: the entry's
+
+
+@dataclass(frozen=True)
+class Pattern:
+    scenario: Scenario
+    fabric: Fabric
+    folder: Path
+    group: str
+    flows_before: int  # of the entries above
+
+    def transfers(self) -> list[Transfer]:
+        entry = self.scenario.traffic[self.group]
+        if entry.start >= self.scenario.duration:
+            deadline = f"the deadline ({format_time(self.scenario.duration)})"
+            raise SettingError(self._at("start"), f"is not before {deadline}: raise duration")
+        if isinstance(entry, Stream) and entry.file:
+            return list(self._from_file(entry, entry.file))
+        sources = host_set(entry.sources or (), self.fabric.hosts, self._at("from"))
+        if entry.takes_from_alone:
+            self._check_peers(sources, entry)
+        if isinstance(entry, Roce) and entry.pattern == "poisson":
+            return self._poisson(entry, sources)
+        size = entry.size if isinstance(entry, Stream) else None
+        if size and entry.pattern == "all_to_all":
+            if size < len(sources):
+                message = f"is each host's whole buffer, split among {len(sources)}: raise it"
+                raise SettingError(self._at("size"), message)
+            size //= len(sources)
+        return [Transfer(src, dst, size, entry.start) for src, dst in self._pairs(entry, sources)]
+
+    def _at(self, *keys: str) -> KeyPath:
+        return ("traffic", self.group, *keys)
+
+    def _check_count(self, count: float, remedy: str) -> None:
+        synthetic = isinstance(self.scenario.traffic[self.group], Roce)
+        if not synthetic and count > MAX_PROGRAMS:
+            limit = f"the limit of {MAX_PROGRAMS:,} for real programs"
+        elif self.flows_before + count > MAX_FLOWS:
+            limit = f"the limit of {MAX_FLOWS:,} in a run"
+        else:
+            return
+        raise SettingError(self._at(), f"its {count:,.0f} flows go beyond {limit}: {remedy}")
+
+    def _check_peers(self, hosts: list[str], entry: Entry) -> None:
+        host, times = Counter(hosts).most_common(1)[0]
+        if times > 1:
+            raise SettingError(self._at("from"), f"{host} is given {times} times: keep one")
+        if len(hosts) < 2:
+            message = f"'{entry.pattern}' sends among these hosts: give at least two"
+            raise SettingError(self._at("from"), message)
+
+    def _pairs(self, entry: Entry, sources: list[str]) -> Iterator[tuple[str, str | None]]:
+        count = len(sources)
+        if entry.pattern == "all_to_all":
+            self._check_count(count * (count - 1), "use fewer hosts")
+            # Each starts with its neighbour, or else all would start on the first host.
+            turns = ((rank, step) for rank in range(count) for step in range(1, count))
+            return ((sources[rank], sources[(rank + step) % count]) for rank, step in turns)
+        self._check_count(count, "use fewer hosts")
+        if entry.pattern == "permutation":
+            draw = random.Random(f"{self.scenario.seed} {self.group}")
+            return zip(sources, _derangement(sources, draw), strict=True)
+        if entry.to is None:
+            return ((src, None) for src in sources)
+        targets = host_set(entry.to, self.fabric.hosts, self._at("to"))
+        if entry.pattern == "pairs":
+            if count != len(targets):
+                counts = f"{count} in 'from' and {len(targets)} in 'to'"
+                raise SettingError(self._at("pattern"), f"cannot pair {counts}: make them equal")
+            if alone := next((a for a, b in zip(sources, targets, strict=True) if a == b), None):
+                message = f"{alone} is paired with itself: reorder one list"
+                raise SettingError(self._at("to"), message)
+            return zip(sources, targets, strict=True)
+        times = Counter(targets)
+        total = sum(len(targets) - times[src] for src in sources)
+        if not total:
+            raise SettingError(self._at("to"), "a host cannot send to itself: name another")
+        self._check_count(total, "use fewer hosts")
+        return ((src, dst) for src in sources for dst in targets if src != dst)
+
+    def _poisson(self, entry: Roce, hosts: list[str]) -> list[Transfer]:
+        assert entry.sizes
+        assert entry.load
+        sizes = find_distribution(entry.sizes, self.folder, self._at("sizes"))
+        end = min(entry.stop or self.scenario.duration, self.scenario.duration)
+        per_bit = entry.load / (8 * sizes.mean * SECOND)
+        per_ps = [self.fabric.hosts[host].port.rate_bps * per_bit for host in hosts]
+        fewer = "give an earlier 'stop', a lower 'load' or fewer hosts"
+        self._check_count(sum(per_ps) * (end - entry.start), fewer)
+        transfers = []
+        for rank, src in enumerate(hosts):
+            # With a stream for each sender, a later end only adds arrivals.
+            draw = random.Random(f"{self.scenario.seed} {self.group} {src}").random
+            now = float(entry.start)
+            while (now := now - math.log(1 - draw()) / per_ps[rank]) < end:
+                dst = hosts[(rank + 1 + int(draw() * (len(hosts) - 1))) % len(hosts)]
+                transfers.append(Transfer(src, dst, sizes.size_at(draw()), int(now)))
+        self._check_count(len(transfers), fewer)
+        if not transfers:
+            message = f"no flow arrives before {format_time(end)}: raise load, stop or duration"
+            raise SettingError(self._at(), message)
+        return sorted(transfers, key=attrgetter("start_ps"))
+
+    def _from_file(self, entry: Stream, name: str) -> Iterator[Transfer]:
+        count, demands = read_matrix(self.folder / name, self._at("file"))
+        self._check_count(count, "shorten the file")
+        if not count:
+            raise SettingError(self._at("file"), f"{name} declares no flows: correct its count")
+        hosts = host_set(entry.sources or ("all",), self.fabric.hosts, self._at("from"))
+        end = min(entry.stop or self.scenario.duration, self.scenario.duration)
+
+        @cache
+        def dscp_for(src: str, priority: int) -> int | None:
+            priorities = self.fabric.hosts[src].port.qos.dscp_priorities
+            choices = (entry.usual_dscp, *range(len(priorities)))
+            return next((dscp for dscp in choices if priorities[dscp] == priority), None)
+
+        for demand in demands:
+            if max(demand.src, demand.dst) >= len(hosts):
+                raise demand.row.error(
+                    f"there is no host {max(demand.src, demand.dst)}: hosts count from 0, and "
+                    f"{len(hosts) - 1} ({hosts[-1]}) is the last, so use more of them"
+                )
+            src, dst, dscp = hosts[demand.src], hosts[demand.dst], None
+            if src == dst:
+                raise demand.row.error(f"{src} cannot send to itself: remove this flow")
+            start = entry.start + demand.start_ps - entry.origin
+            if not entry.start <= start < end:
+                raise demand.row.error(_out_of_time(demand, entry, end))
+            if demand.priority is not None and entry.dscp is None:
+                dscp = dscp_for(src, demand.priority)
+                if dscp is None:
+                    message = f"no DSCP has priority {demand.priority} at {src}: change dscp_map"
+                    raise demand.row.error(message)
+            yield Transfer(src, dst, demand.size, start, dscp)
+
+
+def _derangement(hosts: list[str], draw: random.Random) -> list[str]:
+    """All are equally likely. At least a third of the shuffles leave no host in its place."""
+    targets = list(hosts)
+    while any(src == dst for src, dst in zip(hosts, targets, strict=True)):
+        draw.shuffle(targets)
+    return targets
+
+
+def _out_of_time(demand: Demand, entry: Stream, end: int) -> str:
+    starts = f"this flow starts at {format_time(demand.start_ps)}"
+    if demand.start_ps < entry.origin:
+        return f"{starts}, before the entry's origin: lower that"
+    key = "stop" if end == entry.stop else "duration"
+    remedy = f"raise {key}"
+    if not entry.origin and (seconds := demand.start_ps // SECOND):
+        remedy += f", or add 'origin: {seconds}s' to the entry to count the file's times from there"
+    return f"{starts}, too late for '{key}: {format_time(end)}': {remedy}"

@@ -1,0 +1,85 @@
+"""Distributions of flow sizes."""
+
+import math
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+from itertools import dropwhile, pairwise
+from pathlib import Path
+
+from testbed.model.errors import BadInput, Location, SettingError, suggest
+from testbed.scenario.document import KeyPath
+from testbed.scenario.shipped import shipped_distributions
+from testbed.traffic.rows import Row, read_rows
+
+_FORM = "write a size in bytes, then the share of flows up to that size"
+_OTHER_UNIT = re.compile(r"(?<![a-z])([kmg]i?b(ytes)?|packets|pkts)(?![a-z])", re.I)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """Points of the cumulative curve, from share 0 to share 1, joined by straight lines."""
+
+    sizes: tuple[float, ...]
+    shares: tuple[float, ...]
+
+    @property
+    def mean(self) -> float:
+        points = pairwise(zip(self.sizes, self.shares, strict=True))
+        return sum(max((a + b) / 2, 1) * (high - low) for (a, low), (b, high) in points)
+
+    def size_at(self, share: float) -> int:
+        """For a share from 0 up to, but not at, 1."""
+        above = bisect_right(self.shares, share)
+        low, small = self.shares[above - 1], self.sizes[above - 1]
+        along = (share - low) / (self.shares[above] - low)
+        return round(small + along * (self.sizes[above] - small)) or 1
+
+
+def find_distribution(name: str, folder: Path, named_at: KeyPath) -> Distribution:
+    """A file of that name wins over a shipped distribution."""
+    file, shipped = folder / name, shipped_distributions()
+    if re.fullmatch(r"[\w -]{1,64}", name) and not file.is_file():
+        known = {_letters(key): path for key, path in shipped.items()}
+        if _letters(name) not in known:
+            hint = suggest(name, shipped)
+            raise SettingError(named_at, f"'{name}' is no file, nor a shipped distribution: {hint}")
+        file = known[_letters(name)]
+    return _read(file, named_at)
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[ _-]", "", name.lower())
+
+
+def _read(file: Path, named_at: KeyPath) -> Distribution:
+    rows = list(dropwhile(_is_heading_in_bytes, read_rows(file, named_at)))
+    if not rows:
+        raise BadInput(f"holds no sizes: on each line, {_FORM}", Location(str(file)))
+    points = [_point(row) for row in rows]
+    for row, (before, point) in zip(rows[1:], pairwise(points), strict=True):
+        if point[0] < before[0]:
+            raise row.error("this size is below the one before: sort the rows by size")
+        if point[1] < before[1]:
+            raise row.error("this share is below the one before: make the column cumulative")
+    largest, total = points[-1]
+    ends = (100,) if rows[-1].cells[1].endswith("%") else (1, 100)
+    if not any(math.isclose(total, end, rel_tol=1e-4) for end in ends):
+        raise rows[-1].error(f"the shares end at {total:g}: make them run up to 1 or to 100")
+    if largest < 1:
+        raise rows[-1].error("no size reaches a byte: give the sizes in bytes")
+    points.insert(0, (points[0][0], 0))  # The first point's share is all at its size.
+    return Distribution(tuple(size for size, _ in points), tuple(s / total for _, s in points))
+
+
+def _is_heading_in_bytes(row: Row) -> bool:
+    if row.is_heading and (unit := _OTHER_UNIT.search(" ".join(row.cells))):
+        raise row.error(f"the heading speaks of {unit[0]}: give the sizes in bytes")
+    return row.is_heading
+
+
+def _point(row: Row) -> tuple[float, float]:
+    if len(row.cells) != 2:
+        raise row.error(f"expected 2 columns, and found {len(row.cells)}: {_FORM}")
+    size, share = row.cells
+    return row.number(size, "a size in bytes"), row.number(share.removesuffix("%"), "a share")
