@@ -20,7 +20,17 @@ FOLDER = Path("/run/rdma-testbed")
 SLOTS = 31
 
 Kind = Literal[
-    "id", "owner", "worker", "helper", "program", "namespace", "link", "rule", "rdma", "sysctl"
+    "id",
+    "owner",
+    "worker",
+    "helper",
+    "program",
+    "namespace",
+    "link",
+    "gate",
+    "rule",
+    "rdma",
+    "sysctl",
 ]
 
 

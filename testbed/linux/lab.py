@@ -56,7 +56,7 @@ class Lab:
         return f"tb{self.id}e{port.index}"
 
     def wire(self, port: Port) -> str:
-        """The ifb that delays what is on its way to the port."""
+        """The ifb that delays what is on its way to the port, or the veth's end at the edge."""
         return f"tb{self.id}w{port.index}"
 
     def rdma_device(self, host: str) -> str:

@@ -1,4 +1,4 @@
-"""The three netlink requests that the pause agent makes while packets are flowing.
+"""The few netlink requests that are made while packets are flowing.
 
 They are packed by hand, since pyroute2 takes longer over one than a pause may.
 """
@@ -23,6 +23,8 @@ _RTA_DST, _RTA_SRC, _RTA_IIF, _RTA_OIF, _RTA_IP_PROTO, _RTA_SPORT, _RTA_DPORT = 
     29,
 )
 _PLUG_BUFFER, _PLUG_RELEASE_INDEFINITE = 0, 2
+_TBF_PARAMETERS, _TBF_BURST, _ETHERNET = 1, 6, 1
+_TBF_OPTIONS = struct.Struct("=xBH4xI12xI8x")  # struct tc_tbf_qopt: link, overhead, rate, limit
 _QUEUE_LENGTH = struct.Struct("=28xI")  # in struct tc_stats
 
 
@@ -30,6 +32,15 @@ def plug_request(ifindex: int, handle: int, *, block: bool) -> bytes:
     action = struct.pack("=iI", _PLUG_BUFFER if block else _PLUG_RELEASE_INDEFINITE, 0)
     body = _TC_MESSAGE.pack(0, ifindex, handle, 0, 0)
     body += _attribute(_TCA_KIND, b"plug\0") + _attribute(_TCA_OPTIONS, action)
+    return _message(_NEW_QDISC, _ACK, body)
+
+
+def refill_request(ifindex: int, handle: int, burst: int, overhead: int, limit: int) -> bytes:
+    """Changing a tbf fills its bucket. At a byte a second, nothing else does."""
+    options = _attribute(_TBF_PARAMETERS, _TBF_OPTIONS.pack(_ETHERNET, overhead, 1, limit))
+    options += _attribute(_TBF_BURST, struct.pack("=I", burst))
+    body = _TC_MESSAGE.pack(0, ifindex, handle, 0, 0)
+    body += _attribute(_TCA_KIND, b"tbf\0") + _attribute(_TCA_OPTIONS, options)
     return _message(_NEW_QDISC, _ACK, body)
 
 

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import socket
+from collections.abc import Callable
 from pathlib import Path
 
 from testbed.linux import namespaces, rxe
@@ -15,6 +16,7 @@ from testbed.model.qos import Marking
 
 _log = logging.getLogger(__name__)
 
+_VETH = "link add name a numtxqueues 2 type veth peer name b"
 _FILTER = "filter add dev a ingress"
 _TRIALS = {
     "mqprio": "qdisc replace dev a root mqprio num_tc 2 map 0 1 queues 1@0 1@1 hw 0",
@@ -32,19 +34,20 @@ _TRIALS = {
     "pedit": f"{_FILTER} u32 match u32 0 0 action pedit munge offset 1 u8 set 1",
     "csum": f"{_FILTER} u32 match u32 0 0 action csum ip4h",
 }
+_GATE_TRIALS = {
+    "tbf": _TRIALS["tbf"],
+    "htb": "qdisc replace dev a root handle 1: htb",
+    "u32": "filter add dev a parent 1: u32 match u32 0 0 flowid 1:1",
+}
 
 
 def missing_for_fabric() -> list[str]:
-    """What stands in the way of building a lab here, for people to read."""
-    if os.geteuid() != 0:
-        return ["root"]
-    if tools := [tool for tool in ("ip", "tc", "setpriv") if not find(tool)]:
-        return tools
-    try:
-        with namespaces.scratch():
-            return _missing_in_kernel()
-    except OSError:
-        return ["the right to make network namespaces"]
+    """What stands in the way of building a kernel lab here, for people to read."""
+    return _missing(_missing_in_kernel)
+
+
+def missing_for_hybrid() -> list[str]:
+    return _missing(_missing_for_gates)
 
 
 def missing_for_rxe() -> list[str]:
@@ -76,16 +79,37 @@ def red_survives_peeking() -> bool:
             return False
 
 
+def _missing(try_kernel: Callable[[], list[str]]) -> list[str]:
+    if os.geteuid() != 0:
+        return ["root"]
+    if tools := [tool for tool in ("ip", "tc", "setpriv") if not find(tool)]:
+        return tools
+    try:
+        with namespaces.scratch():
+            return try_kernel()
+    except OSError:
+        return ["the right to make network namespaces"]
+
+
 def _missing_in_kernel() -> list[str]:
     # Left to load itself, ifb would add two links to the machine.
     _load("ifb", "numifbs=0")
     links = {
-        "veth": "link add name a numtxqueues 2 type veth peer name b",
+        "veth": _VETH,
         "ifb": "link add name c type ifb",
     }
     missing = _failures("ip", links) or _failures("tc", _TRIALS)
     if not namespaces.sysctl("net/ipv4/fib_multipath_hash_fields").exists():
         missing.append("ECMP hash fields (Linux 5.14)")
+    return missing
+
+
+def _missing_for_gates() -> list[str]:
+    missing = _failures("ip", {"veth": _VETH}) or _failures("tc", _GATE_TRIALS)
+    try:
+        socket.socket(socket.AF_PACKET, socket.SOCK_RAW).close()
+    except OSError:
+        missing.append("packet sockets")
     return missing
 
 

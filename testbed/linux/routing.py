@@ -48,7 +48,8 @@ def _index(lab: Lab, port: Port) -> int:
 
 
 def _bring_up(lab: Lab, netlink: Any, port: Port) -> None:
-    netlink.link("set", index=socket.if_nametoindex(lab.wire(port)), state="up")
+    if port.peer not in lab.modelled:
+        netlink.link("set", index=socket.if_nametoindex(lab.wire(port)), state="up")
     netlink.link("set", index=_index(lab, port), state="up")
 
 

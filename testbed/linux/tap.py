@@ -27,16 +27,25 @@ class Tap:
     """Sees frames as they leave a veth for the link, or an ifb for the port behind it."""
 
     def __init__(
-        self, device: str | None, keep: int, slots: int, ethertype: int | None = None
+        self,
+        device: str | None,
+        keep: int,
+        slots: int,
+        ethertype: int | None = None,
+        *,
+        arriving: bool = False,
     ) -> None:
-        """`device` None watches the whole namespace, which must then be one of ours."""
+        """`device` None watches the whole namespace, which must then be one of ours.
+
+        With `arriving` it sees what comes in, and not what leaves.
+        """
         self._slot_size = 1 << (keep + _SLOT_OVERHEAD - 1).bit_length()
         self._size = -(-slots * self._slot_size // _BLOCK) * _BLOCK
         self._offset = 0
         # Only the constructor can listen to every device. The filter comes before the ring.
         protocol = 0 if device else socket.htons(_ALL_PROTOCOLS)
         self._socket = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, protocol)
-        attach_filter(self._socket, _outgoing(keep, ethertype))
+        attach_filter(self._socket, _one_way(keep, ethertype, arriving))
         self._socket.setsockopt(_SOL_PACKET, _VERSION, _TPACKET_V2)
         ring = (_BLOCK, self._size // _BLOCK, self._slot_size, self._size // self._slot_size)
         self._socket.setsockopt(_SOL_PACKET, _RX_RING, struct.pack("=4I", *ring))
@@ -83,11 +92,13 @@ def attach_filter(target: socket.socket, program: list[tuple[int, int, int, int]
     target.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, pointer)
 
 
-def _outgoing(keep: int, ethertype: int | None) -> list[tuple[int, int, int, int]]:
+def _one_way(keep: int, ethertype: int | None, arriving: bool) -> list[tuple[int, int, int, int]]:
     of_type = [(_LOAD_HALF, 0, 0, 12), (_JUMP_IF_EQUAL, 0, 1, ethertype)] if ethertype else []
+    to_refusal = len(of_type) + 1
+    if_outgoing, otherwise = (to_refusal, 0) if arriving else (0, to_refusal)
     return [
         (_LOAD_WORD, 0, 0, _PACKET_TYPE),
-        (_JUMP_IF_EQUAL, 0, len(of_type) + 1, socket.PACKET_OUTGOING),
+        (_JUMP_IF_EQUAL, if_outgoing, otherwise, socket.PACKET_OUTGOING),
         *of_type,
         (_RETURN, 0, 0, keep),
         (_RETURN, 0, 0, 0),

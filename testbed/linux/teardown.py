@@ -6,7 +6,7 @@ import signal
 import socket
 from pathlib import Path
 
-from testbed.linux import namespaces
+from testbed.linux import host_gate, namespaces
 from testbed.linux.journal import Journal
 from testbed.linux.processes import Identity, programs_of, wait_until
 from testbed.linux.tc.drain import drain, release
@@ -25,8 +25,9 @@ def tear_down(journal: Journal) -> None:
     places: dict[str | None, set[str] | None] = dict.fromkeys(spaces)
     if links:
         places[None] = links
-    # rxe cannot close a queue pair whose packets are held in a plug. It gives up after 50 s, and
+    # rxe cannot close a queue pair whose packets are held in a queue. It gives up after 50 s, and
     # the kernel then faults when they are freed. So release before ending any program.
+    host_gate.remove(journal.entries("gate"))
     for name, devices in places.items():
         with namespaces.inside(name):
             release(devices)

@@ -1,6 +1,10 @@
 """Makes a lab's namespaces and links."""
 
+import fcntl
 import os
+import socket
+import struct
+from array import array
 from ipaddress import IPv4Network
 from pathlib import Path
 
@@ -11,6 +15,7 @@ from testbed.linux import namespaces
 from testbed.linux.lab import BLOCKS, Lab
 from testbed.model.pause import PRIORITIES
 
+_SIOCETHTOOL, _ETHTOOL_SET_TX_CHECKSUM = 0x8946, 0x17
 _SWITCH_SYSCTLS = {
     "net/ipv4/ip_forward": "1",
     "net/ipv4/ip_forward_update_priority": "0",  # Keep the priority that the ingress port chose.
@@ -28,13 +33,8 @@ def slots_in_use() -> set[int]:
 
 def make_namespaces(lab: Lab) -> None:
     for node in (*lab.fabric.switches, *lab.fabric.hosts):
-        if name := lab.namespace(node):
-            lab.journal.record("namespace", name)
-            with namespaces.scratch():
-                netns.attach(name, os.getpid())
-                _disable_ipv6("default")
-                for key, value in _SWITCH_SYSCTLS.items() if node in lab.fabric.switches else ():
-                    namespaces.sysctl(key).write_text(value)
+        if node not in lab.modelled and (name := lab.namespace(node)):
+            _make_namespace(lab, name, _SWITCH_SYSCTLS if node in lab.fabric.switches else {})
 
 
 def make_links(lab: Lab) -> None:
@@ -49,9 +49,51 @@ def make_links(lab: Lab) -> None:
                 netlink.link("add", kind="veth", peer=_end(lab, opposite), **_end(lab, port))
             netlink.link("add", kind="ifb", ifname=lab.wire(port), **_placement(lab, port))
     for port in lab.ports_by_namespace.get(None, ()):
-        _disable_ipv6(lab.veth(port))
+        _quieten(lab.veth(port))
         _disable_ipv6(lab.wire(port))
-        namespaces.sysctl(f"net/ipv4/conf/{lab.veth(port)}/forwarding").write_text("0")
+
+
+def make_edge(lab: Lab) -> None:
+    """A veth from each real host to the namespace where the modelled fabric takes over.
+
+    The far end keeps an address of its own, so that its stack ignores what the host sends.
+    """
+    _make_namespace(lab, lab.edge, {})
+    with namespaces.inside(lab.edge), IPRoute() as netlink:
+        for namespace, ports in lab.ports_by_namespace.items():
+            for port in ports:
+                if namespace is None:
+                    lab.journal.record("link", lab.veth(port))
+                own = _end(lab, port) | {"num_tx_queues": 1}
+                netlink.link("add", kind="veth", ifname=lab.wire(port), mtu=port.mtu, peer=own)
+                netlink.link("set", index=socket.if_nametoindex(lab.wire(port)), state="up")
+    for namespace, ports in lab.ports_by_namespace.items():
+        with namespaces.inside(namespace):
+            for port in ports:
+                _quieten(lab.veth(port))
+                _checksum_in_software(lab.veth(port))
+
+
+def _make_namespace(lab: Lab, name: str, sysctls: dict[str, str]) -> None:
+    lab.journal.record("namespace", name)
+    with namespaces.scratch():
+        netns.attach(name, os.getpid())
+        _disable_ipv6("default")
+        for key, value in sysctls.items():
+            namespaces.sysctl(key).write_text(value)
+
+
+def _quieten(device: str) -> None:
+    _disable_ipv6(device)
+    namespaces.sysctl(f"net/ipv4/conf/{device}/forwarding").write_text("0")
+
+
+def _checksum_in_software(device: str) -> None:
+    """A veth leaves checksums undone, and segments unsplit, for a receiver that trusts it."""
+    command = array("I", (_ETHTOOL_SET_TX_CHECKSUM, 0))
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as control:
+        request = struct.pack("16sP16x", device.encode(), command.buffer_info()[0])
+        fcntl.ioctl(control, _SIOCETHTOOL, request)
 
 
 def _end(lab: Lab, port: Port) -> dict[str, object]:

@@ -1,0 +1,120 @@
+"""Holds a real host's programs back while its modelled NIC is full.
+
+    htb -> a class for each priority -> tbf at a byte a second
+
+Each tbf lets one window of bytes out, and the next only once it has been refilled. Meanwhile the
+packets wait in the host's own queue, charged to their sockets, so senders block as on hardware.
+"""
+
+import contextlib
+import socket
+from collections.abc import Collection, Iterator, Mapping
+
+from testbed.fabric.graph import Port
+from testbed.linux.lab import Lab
+from testbed.linux.netlink import Netlink, refill_request
+from testbed.linux.tap import frame_sender
+from testbed.linux.tc.classifiers import dscp_matches
+from testbed.linux.tc.elements import HtbClass, Qdisc, batch
+from testbed.linux.tc.queues import PortQueues
+from testbed.linux.tc.readback import qdiscs, verify
+from testbed.model import pause
+from testbed.model.commands import output_of
+from testbed.model.errors import LabFailure
+
+_ROOT, _FIRST_TBF = 1, 0x400
+_FIRST_CLASS, _BIN, _UNGATED = 0x10, 0x20, 0x21
+_LIMIT = 2**30  # A drop here would fail an rxe queue pair. Senders block long before.
+_UNSHAPED_BPS, _UNSHAPED_BURST = 32 * 10**9, 4_000_000
+_OVERHEAD = 128  # charged for each frame, so that a window of tiny ones fits the tap's ring
+_KICK = bytes(60)
+
+
+def install(lab: Lab, port: Port, stamps: Mapping[str, int]) -> str:
+    """Inside the host's namespace. Gives the commands."""
+    device = lab.veth(port)
+    if port.node in lab.rdma_hosts:
+        lab.journal.record("gate", device)
+    queues = list(_queues(device))
+    script = batch(queues) + "".join(
+        f"filter add dev {device} parent {_ROOT}: pref {preference} protocol {protocol} "
+        f"{match} flowid {_class(number)}\n"
+        for preference, protocol, match, number in _rules(lab, port, stamps)
+    )
+    output_of(["tc", "-batch", "-"], stdin=script)
+    verify(queues)
+    return script
+
+
+def remove(devices: Collection[str]) -> None:
+    """Frees what the gates hold, and lets all that follows through."""
+    if devices:
+        commands = "".join(f"qdisc del dev {device} root\n" for device in devices)
+        with contextlib.suppress(LabFailure):  # It may have gone already, or never been made.
+            output_of(["tc", "-force", "-batch", "-"], stdin=commands)
+
+
+def drops(devices: Collection[str]) -> int:
+    """In the current namespace."""
+    return sum(qdisc["drops"] for qdisc in qdiscs(devices).values() if qdisc["kind"] == "tbf")
+
+
+class HostGate:
+    """Make it inside the host's namespace."""
+
+    def __init__(self, device: str, window: int, netlink: Netlink) -> None:
+        self._window, self._netlink = window, netlink
+        ifindex = socket.if_nametoindex(device)
+        self._refills = [
+            refill_request(ifindex, (_FIRST_TBF + priority) << 16, window, _OVERHEAD, _LIMIT)
+            for priority in pause.PRIORITIES
+        ]
+        self._spent = [0] * len(pause.PRIORITIES)
+        self._kicker = frame_sender(device)
+        self._kicker.setsockopt(socket.SOL_SOCKET, socket.SO_PRIORITY, _ROOT << 16 | _BIN)
+        for priority in pause.PRIORITIES:
+            self.refill(priority)
+
+    def passed(self, priority: int, size: int) -> None:
+        self._spent[priority] += size + _OVERHEAD
+
+    def is_low(self, priority: int) -> bool:
+        return 2 * self._spent[priority] > self._window
+
+    def refill(self, priority: int) -> None:
+        self._spent[priority] = 0
+        self._netlink.ask(self._refills[priority])
+        # Only a new frame restarts the queue, and one that is dropped will do.
+        with contextlib.suppress(OSError):
+            self._kicker.send(_KICK)
+
+
+def _class(number: int) -> str:
+    return f"{_ROOT}:{number:x}"
+
+
+def _queues(device: str) -> Iterator[Qdisc | HtbClass]:
+    yield Qdisc(device, "root", f"{_ROOT}:", "htb", f"default {_BIN:x}")
+    for number in (*(_FIRST_CLASS + priority for priority in pause.PRIORITIES), _BIN, _UNGATED):
+        rates = _UNSHAPED_BPS, _UNSHAPED_BPS, _UNSHAPED_BURST
+        yield HtbClass(device, f"{_ROOT}:", _class(number), *rates, overhead=1, quantum=60_000)
+    for priority in pause.PRIORITIES:
+        # tc cannot express the bucket that HostGate sets.
+        arguments = f"rate {_UNSHAPED_BPS}bit burst {_UNSHAPED_BURST} limit {_LIMIT}"
+        handle = f"{_FIRST_TBF + priority:x}:"
+        yield Qdisc(device, _class(_FIRST_CLASS + priority), handle, "tbf", arguments)
+    yield Qdisc(device, _class(_BIN), f"{_BIN:x}:", "pfifo", "limit 0")
+    yield Qdisc(device, _class(_UNGATED), f"{_UNGATED:x}:", "bfifo", f"limit {_LIMIT}")
+
+
+def _rules(lab: Lab, port: Port, stamps: Mapping[str, int]) -> Iterator[tuple[int, str, str, int]]:
+    """Preference, protocol, match and class. What matches none is dropped."""
+    yield 1, "all", f"u32 match u16 {pause.ETHERTYPE:#x} 0xffff at -2", _UNGATED
+    for prefix, dscp in stamps.items():
+        unmarked = f"u32 match ip dsfield 0 0xfc match ip dst {prefix}"
+        yield 2, "ip", unmarked, _FIRST_CLASS + port.qos.dscp_priorities[dscp]
+    # In the machine's own namespace its daemons may announce themselves on any new link.
+    ours = f" match ip dst {lab.block}" if port.node in lab.rdma_hosts else ""
+    by_dscp = dscp_matches(PortQueues(port, (tuple(pause.PRIORITIES),)))
+    for match, priority in (*by_dscp, ("u32 match u32 0 0", 0)):
+        yield 3, "all", match + ours, _FIRST_CLASS + priority
