@@ -25,6 +25,7 @@ from testbed.results.assemble import Circumstances, assemble, check_judgeable
 from testbed.results.folder import OutputFolder, claim_folder
 from testbed.results.observed import Observed
 from testbed.results.sampling import plan_sampling
+from testbed.results.series import series_csv
 from testbed.scenario.load import Loaded, Source, load
 from testbed.traffic.expand import expand
 from testbed.vm.guest import Guest
@@ -121,8 +122,10 @@ def perform(
             experiment.sampling,
         )
         measurement = _measure(job, guest if in_vm else None, folder, tell)
+        observed = Observed(job.fabric, job.flows, measurement)
+        folder.save_series(series_csv(observed))
         how = Circumstances(in_vm, time.monotonic() - began, str(job.folder), folder.files_of_run())
-        results = Results(assemble(scenario, Observed(job.fabric, job.flows, measurement), how))
+        results = Results(assemble(scenario, observed, how))
         results.directory = folder.path
         folder.save(results)
     return results

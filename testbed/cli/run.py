@@ -1,6 +1,5 @@
 """`testbed run`."""
 
-import json
 import sys
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from testbed import api
 from testbed.backends.dispatch import VmPolicy
 from testbed.cli.progress import progress_bar
 from testbed.report.terminal import render
-from testbed.results.folder import RESULTS_FILE, default_folder
+from testbed.results.folder import RESULTS_FILE, default_folder, json_pieces
 from testbed.scenario.changes import parse_assignment
 from testbed.vm.guest import Guest
 
@@ -36,7 +35,7 @@ def run_scenario(
         print("interrupted", file=sys.stderr)
         return _INTERRUPTED
     if as_json:
-        print(json.dumps(results, indent=1))
+        sys.stdout.writelines(json_pieces(results))
     console = Console(stderr=as_json, highlight=False)
     console.print(render(results))
     console.print(f"Results: {out / RESULTS_FILE}", style="dim", markup=False, soft_wrap=True)

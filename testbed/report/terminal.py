@@ -1,5 +1,6 @@
 """The report in a terminal: the verdict, then why, then the figures."""
 
+import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,11 +10,13 @@ from rich.table import Table
 from rich.text import Text
 
 from testbed.model.units import about_size
+from testbed.results.findings.finding import listed
 
 Results = Mapping[str, Any]
 
 _MOST_PORTS = 12
 _MOST_FINDINGS = 12
+_MOST_ROWS = 24
 _SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
 _STATUSES = {0: ("PASSED", "green"), 1: ("FAILED", "red"), 4: ("UNTRUSTED", "yellow")}
 
@@ -22,7 +25,8 @@ def render(results: Results) -> RenderableType:
     """An untrusted run shows none of its figures."""
     parts = [_verdict(results), _findings(results)]
     if results["run"]["trusted"]:
-        parts += [_expectations(results), _traffic(results), _ports(results), _totals(results)]
+        figures = (_expectations, _traffic, _sizes, _windows, _ports, _totals)
+        parts += [part(results) for part in figures]
     spaced = (piece for part in (*parts, _footer(results)) if part for piece in (part, ""))
     return Group(*list(spaced)[:-1])
 
@@ -67,7 +71,7 @@ def _expectations(results: Results) -> RenderableType | None:
     return table if table.row_count else None
 
 
-def _traffic(results: Results) -> RenderableType:
+def _traffic(results: Results) -> RenderableType | None:
     rows = [
         {
             "Traffic": name,
@@ -77,7 +81,7 @@ def _traffic(results: Results) -> RenderableType:
             "Goodput Gb/s": _number(group["goodput_gbps"]),
             "FCT p50 us": _number(group["fct_us_p50"]),
             "FCT max us": _number(group["fct_us_max"]),
-            "Fairness": _number(group["fairness"] if group["flows"] > 1 else None),
+            **_merit(results["scenario"]["traffic"][name], group),
             "RTT p50 us": _number(group.get("rtt_us_p50")),
             "Latency p50 us": _number(group.get("latency_us_p50")),
         }
@@ -86,8 +90,52 @@ def _traffic(results: Results) -> RenderableType:
     return _table(rows)
 
 
+def _merit(entry: Results, group: Results) -> dict[str, str]:
+    """The one figure that suits the pattern, as a terminal has no room for all three."""
+    if group.get("busbw_gbps"):
+        return {"Busbw Gb/s": _number(group["busbw_gbps"])}
+    if entry["pattern"] == "poisson" or entry.get("file"):
+        return {"Slowdown p99": _number(group["slowdown_p99"])}
+    return {"Fairness": _number(group["fairness"] if group["flows"] > 1 else None)}
+
+
+def _sizes(results: Results) -> RenderableType | None:
+    rows = [
+        {
+            "Traffic": name,
+            "Sizes": f"up to {_size(part['max_bytes'])}"
+            if part["max_bytes"]
+            else f"above {_size(part['min_bytes'] - 1)}",
+            "Done": f"{part['completed']}/{part['flows']}",
+            "FCT p50 us": _number(part["fct_us_p50"]),
+            "FCT p99 us": _number(part["fct_us_p99"]),
+            "Slowdown p50": _number(part["slowdown_p50"]),
+            "Slowdown p99": _number(part["slowdown_p99"]),
+        }
+        for name, group in results["groups"].items()
+        for part in group.get("by_size", ())
+        if part["flows"]
+    ]
+    return _table(rows)
+
+
+def _windows(results: Results) -> RenderableType | None:
+    rows = [
+        {
+            "Traffic": name,
+            "Window": window,
+            "Span": "-".join(results["scenario"]["measure"]["windows"][window]),
+            "Goodput Gb/s": _number(figures["goodput_gbps"]),
+        }
+        for name, group in results["groups"].items()
+        for window, figures in group.get("windows", {}).items()
+        if figures["goodput_gbps"] is not None
+    ]
+    return _table(rows)
+
+
 def _ports(results: Results) -> RenderableType | None:
-    queues = sorted(_switch_queues(results), key=_trouble, reverse=True)
+    queues = heapq.nlargest(_MOST_PORTS, _switch_queues(results), key=_trouble)
     rows = [
         {
             "Port": name,
@@ -102,9 +150,9 @@ def _ports(results: Results) -> RenderableType | None:
             "Peak ingress": _size(queue["peak_ingress_bytes"]),
             "XOFF": _size(queue["xoff_bytes"]),
         }
-        for name, priority, queue in queues[:_MOST_PORTS]
+        for name, priority, queue in queues
     ]
-    return _table(rows) if rows else None
+    return _table(rows)
 
 
 def _switch_queues(results: Results) -> Iterator[tuple[str, str, Any]]:
@@ -116,7 +164,13 @@ def _switch_queues(results: Results) -> Iterator[tuple[str, str, Any]]:
 def _trouble(row: tuple[str, str, Any]) -> tuple[int, ...]:
     queue = row[2]
     deepest = max(queue["peak_queue_bytes"] or 0, queue["peak_ingress_bytes"] or 0)
-    return queue["drops"] or 0, queue["ecn_marks"], deepest, queue["tx_bytes"]
+    return (
+        queue["watchdog_trips"],
+        queue["drops"] or 0,
+        queue["ecn_marks"],
+        deepest,
+        queue["tx_bytes"],
+    )
 
 
 def _totals(results: Results) -> RenderableType:
@@ -128,31 +182,52 @@ def _totals(results: Results) -> RenderableType:
         f"{totals['packets_in_flight']:,} in flight, "
         f"{totals['retransmitted_packets']:,} retransmitted.\n"
         f"Signals: {totals['pause_frames']:,} pause frames, {totals['ecn_marks']:,} ECN marks, "
-        f"{totals['cnps']:,} CNPs."
+        f"{totals['cnps']:,} CNPs.{_watchdogs(results)}"
     )
+
+
+def _watchdogs(results: Results) -> str:
+    tripped = {name: port for name, port in results["ports"].items() if port["watchdog_trips"]}
+    if not tripped:
+        return ""
+    trips, restores = (
+        sum(port[key] for port in tripped.values())
+        for key in ("watchdog_trips", "watchdog_restores")
+    )
+    return f"\nWatchdog: {trips:,} tripped and {restores:,} restored, at {listed(tripped)}."
 
 
 def _footer(results: Results) -> RenderableType:
     run = results["run"]
     approximated = dict.fromkeys(note.partition(": ")[0] for note in run["approximations"])
-    return Text(
-        f"Backend {run['backend']}, Linux {run['kernel']}{' in a VM' if run['in_vm'] else ''}, "
-        f"time_scale {run['time_scale']}, {run['wall_seconds']:.0f} s.\n"
-        f"Approximated (see run.approximations): {', '.join(approximated)}.",
-        "dim",
-    )
+    facts = [f"Backend {run['backend']}"]
+    if run["kernel"]:
+        facts.append(f"Linux {run['kernel']}{' in a VM' if run['in_vm'] else ''}")
+    if run["time_scale"]:
+        facts.append(f"time_scale {run['time_scale']}")
+    else:
+        facts.append(f"{_number(run['end_us'])} us of virtual time")
+    lines = [f"{', '.join(facts)}, {run['wall_seconds']:.1f} s."]
+    if approximated:
+        lines.append(f"Approximated (see run.approximations): {', '.join(approximated)}.")
+    return Text("\n".join(lines), "dim")
 
 
-def _table(rows: Sequence[Mapping[str, str]]) -> Table:
+def _table(all_rows: Sequence[Mapping[str, str]]) -> RenderableType | None:
     """Leaves out the columns in which nothing was measured."""
+    rows = all_rows[:_MOST_ROWS]
+    if not rows:
+        return None
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    first, *others = (key for key in rows[0] if any(row[key] != "-" for row in rows))
+    headings = dict.fromkeys(key for row in rows for key in row)
+    first, *others = (key for key in headings if any(row.get(key, "-") != "-" for row in rows))
     table.add_column(first, overflow="fold")
     for heading in others:
         table.add_column("\n".join(heading.rsplit(" ", 1)), justify="right", overflow="fold")
     for row in rows:
-        table.add_row(*(Text(row[key]) for key in (first, *others)))
-    return table
+        table.add_row(*(Text(row.get(key, "-")) for key in (first, *others)))
+    more = len(all_rows) - len(rows)
+    return Group(table, f"and {more:,} more in results.json") if more else table
 
 
 def _number(value: float | None) -> str:

@@ -40,7 +40,7 @@ def check_judgeable(scenario: Scenario, fabric: Fabric, flows: list[Flow]) -> No
 
 
 def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict[str, Any]:
-    flows = [flow_figures.flow_record(observed, flow) for flow in observed.flows]
+    flows = flow_figures.flow_records(observed)
     ports = observed.fabric.ports
     results: dict[str, Any] = {
         "format_version": RESULTS_FORMAT,
@@ -48,7 +48,9 @@ def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
         "run": _run(scenario, observed.measurement, how),
         "totals": _totals(observed.measurement),
         "groups": {
-            name: flow_figures.group_record(observed, members, [flows[f.index] for f in members])
+            name: flow_figures.group_record(
+                scenario, observed, members, [flows[f.index] for f in members]
+            )
             for name, members in observed.groups.items()
         },
         "flows": flows,

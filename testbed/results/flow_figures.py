@@ -2,20 +2,23 @@
 
 import math
 import statistics
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
-from testbed.fabric.graph import Port
+from testbed.model.control import HpccSettings
 from testbed.model.flows import Flow
 from testbed.model.measurement import FlowOutcome, ProgramExit
 from testbed.model.units import MICROSECOND
-from testbed.model.wire import AETH, FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
+from testbed.results.alone import alone_ps
 from testbed.results.observed import Observed
+from testbed.results.paths import Paths
+from testbed.results.series import gbps, value_at
+from testbed.scenario.schema import Scenario
 
 Record = dict[str, Any]
 
-_TCP_HEADERS = 66
 # How a latency figure is combined over several flows.
 _COMBINE: dict[str, Callable[[list[float]], float]] = {
     "min": min,
@@ -29,99 +32,112 @@ def microseconds(picoseconds: int | None) -> float | None:
     return None if picoseconds is None else round(picoseconds / MICROSECOND, 4)
 
 
-def flow_record(observed: Observed, flow: Flow) -> Record:
-    outcome, path = observed.outcome(flow), observed.path(flow)
-    span = _span_ps(observed, [flow])
-    fct = span if outcome.completed else None
-    alone = _alone_ps(observed, flow, path) if path else None
-    return {
+def flow_records(observed: Observed) -> list[Record]:
+    paths = Paths(observed)
+    return [_flow_record(observed, flow, paths) for flow in observed.flows]
+
+
+def _flow_record(observed: Observed, flow: Flow, paths: Paths) -> Record:
+    outcome, taken = observed.outcome(flow), paths.of(flow)
+    span = _span_ps(outcome.start_ps, outcome.finish_ps or observed.measurement.end_ps)
+    fct, size, slowdown = span if outcome.completed else None, outcome.bytes_delivered, None
+    if fct and size and flow.size and taken:
+        control = observed.fabric.hosts[flow.src].nic.congestion_control
+        with_telemetry = flow.kind == "roce" and isinstance(control, HpccSettings)
+        slowdown = round(fct / alone_ps(flow, size, taken, with_telemetry), 4)
+    record = {
         "group": flow.group,
         "src": flow.src,
         "dst": flow.dst,
         "size_bytes": flow.size,
         "start_us": microseconds(outcome.start_ps),
         "completed": outcome.completed,
-        "bytes_delivered": outcome.bytes_delivered,
+        "bytes_delivered": size,
         "fct_us": microseconds(fct),
-        "slowdown": round(fct / alone, 4) if fct and alone else None,
-        "goodput_gbps": _gbps(outcome.bytes_delivered, span),
+        "slowdown": slowdown,
+        "goodput_gbps": gbps(size, span),
         "retransmitted_packets": outcome.retransmitted_packets,
-        "path": [flow.src, *(port.peer for port in path)] if path else None,
-        **_latencies(flow, [outcome]),
+        "path": [flow.src, *[hop.peer for hop in taken.busiest]] if taken else None,
     }
+    return record | _latencies(flow, [outcome]) if flow.exchanges else record
 
 
-def group_record(observed: Observed, flows: list[Flow], records: Sequence[Record]) -> Record:
-    def known(key: str) -> list[Any]:
-        return [record[key] for record in records if record[key] is not None]
-
+def group_record(
+    scenario: Scenario, observed: Observed, flows: list[Flow], records: Sequence[Record]
+) -> Record:
+    name, measure, end = flows[0].group, scenario.measure, observed.measurement.end_ps
     outcomes = [observed.outcome(flow) for flow in flows]
-    span = _span_ps(observed, flows)
-    delivered = sum(known("bytes_delivered")) if known("bytes_delivered") else None
+    starts = [outcome.start_ps for outcome in outcomes if outcome.start_ps is not None]
+    span = _span_ps(min(starts, default=None), max(o.finish_ps or end for o in outcomes))
+    sizes = _known(records, "bytes_delivered")
+    delivered = sum(sizes) if sizes else None
     group = {
         "kind": flows[0].kind,
-        "flows": len(flows),
-        "completed": sum(known("completed")),
+        **_completions(records),
         "bytes_delivered": delivered,
-        "goodput_gbps": _gbps(delivered, span),
+        "goodput_gbps": gbps(delivered, span),
         "finish_us": microseconds(span),
-        "fct_us_p50": _percentile(known("fct_us"), 50),
-        "fct_us_p99": _percentile(known("fct_us"), 99),
-        "fct_us_max": _percentile(known("fct_us"), 100),
-        "slowdown_p99": _percentile(known("slowdown"), 99),
         "fairness": _jain([record["goodput_gbps"] or 0 for record in records]),
         **_latencies(flows[0], outcomes),
     }
+    if scenario.traffic[name].pattern == "all_to_all":
+        group |= _all_to_all(flows, span if group["completed"] == len(flows) else None)
+    if measure.size_bins:
+        group["by_size"] = _by_size(records, measure.size_bins)
+    if measure.windows:
+        curve = observed.measurement.series.groups.get(name)
+        group["windows"] = {}
+        for window, (first, last) in measure.windows.items():
+            within = None if curve is None else value_at(curve, last) - value_at(curve, first)
+            group["windows"][window] = {"goodput_gbps": gbps(within, last - first)}
     if flows[0].kind != "roce":
         group |= _programs("client", [outcome.client for outcome in outcomes])
         group |= _programs("server", [outcome.server for outcome in outcomes])
     return group
 
 
-def _span_ps(observed: Observed, flows: list[Flow]) -> int | None:
-    """From the first start to the last finish, or to the run's end if one did not finish."""
-    outcomes = [observed.outcome(flow) for flow in flows]
-    starts = [outcome.start_ps for outcome in outcomes if outcome.start_ps is not None]
-    end = max(outcome.finish_ps or observed.measurement.end_ps for outcome in outcomes)
-    return end - min(starts) if starts and end > min(starts) else None
+def _known(records: Sequence[Record], key: str) -> list[Any]:
+    return [record[key] for record in records if record[key] is not None]
 
 
-def _gbps(size: int | None, span_ps: int | None) -> float | None:
-    return None if size is None or span_ps is None else round(size * 8000 / span_ps, 6)
+def _completions(records: Sequence[Record]) -> Record:
+    figures: Record = {"flows": len(records), "completed": sum(_known(records, "completed"))}
+    for key in ("fct_us", "slowdown"):
+        values = sorted(_known(records, key))
+        # By nearest rank, so each is a value that occurred.
+        for name, percent in (("p50", 50), ("p99", 99), ("max", 100)):
+            rank = math.ceil(len(values) * percent / 100)
+            figures[f"{key}_{name}"] = values[rank - 1] if values else None
+        figures[f"{key}_mean"] = round(statistics.fmean(values), 4) if values else None
+    return figures
 
 
-def _percentile(values: list[float], percent: int) -> float | None:
-    """By nearest rank, so it is always a value that occurred."""
-    return sorted(values)[math.ceil(len(values) * percent / 100) - 1] if values else None
+def _by_size(records: Sequence[Record], bounds: Sequence[int]) -> list[Record]:
+    bins: list[list[Record]] = [[] for _ in range(len(bounds) + 1)]
+    for record in records:
+        bins[bisect_left(bounds, record["size_bytes"] or math.inf)].append(record)
+    return [
+        {"min_bytes": above + 1, "max_bytes": up_to, **_completions(members)}
+        for above, up_to, members in zip((0, *bounds), (*bounds, None), bins, strict=True)
+    ]
+
+
+def _all_to_all(flows: list[Flow], span_ps: int | None) -> Record:
+    """As in nccl-tests: a rank's buffer includes the share that it keeps, which busbw omits."""
+    ranks, share = len({flow.src for flow in flows}), flows[0].size
+    return {
+        "algbw_gbps": gbps(share and share * ranks, span_ps),
+        "busbw_gbps": gbps(share and share * (ranks - 1), span_ps),
+    }
+
+
+def _span_ps(start: int | None, end: int) -> int | None:
+    return end - start if start is not None and end > start else None
 
 
 def _jain(rates: list[float]) -> float | None:
     squares = sum(rate * rate for rate in rates)
     return round(sum(rates) ** 2 / (len(rates) * squares), 4) if squares else None
-
-
-def _alone_ps(observed: Observed, flow: Flow, path: list[Port]) -> int | None:
-    """From the first bit sent to the last acknowledgement, on an idle fabric."""
-    size = observed.outcome(flow).bytes_delivered
-    if not flow.size or not size or not flow.dst:
-        return None
-    headers = FRAME_OVERHEAD + (_TCP_HEADERS if flow.kind == "iperf3" else ROCE_HEADERS)
-    message = flow.message or size
-    messages, rest = divmod(size, message)
-    on_wire = size + headers * (messages * -(-message // flow.payload) + -(-rest // flow.payload))
-    frame = min(flow.payload, message, size) + headers
-    # Several queue pairs may have taken several paths.
-    used = {path[0].name} | {crossing.egress for crossing in observed.crossings_by_flow[flow.index]}
-    steps = observed.fabric.hops(flow.src, flow.dst)
-    capacity = min(sum(port.rate_bps for port in step if port.name in used) for step in steps)
-    # The last packet waits for those before it, and then crosses each link in turn.
-    waiting = transmission_ps(on_wire - frame, capacity)
-    if flow.rate_bps:
-        waiting = max(waiting, transmission_ps(on_wire - frame * flow.qps, flow.rate_bps))
-    gaps = (-(-size // message // flow.qps) - 1) * flow.gap_ps
-    there_and_back = frame + headers + AETH
-    crossing = sum(2 * p.delay_ps + transmission_ps(there_and_back, p.rate_bps) for p in path)
-    return waiting + gaps + crossing
 
 
 def _latencies(flow: Flow, outcomes: list[FlowOutcome]) -> Record:

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,32 @@ from testbed.model.errors import BadInput, LabFailure, Location
 from testbed.model.files import PROGRAMS_FOLDER, TC_FILE, create_file, create_folders
 
 RESULTS_FILE = "results.json"
+SERIES_FILE = "series.csv"
+
+_LONG_SECTIONS = ("flows", "ports", "switches", "hosts", "events")
 
 
 def default_folder(scenario_name: str) -> Path:
     stem = re.sub(r"[^\w-]+", "-", scenario_name)[:64] + time.strftime("-%Y%m%d-%H%M%S")
     return Path("results", f"{stem}-{os.urandom(2).hex()}")
+
+
+def json_pieces(results: dict[str, Any]) -> Iterator[str]:
+    """Long sections get a line for each record, since json is slow when it indents."""
+    encode = json.JSONEncoder(allow_nan=False).encode
+    yield "{"
+    for number, (key, section) in enumerate(results.items()):
+        yield f"{',' if number else ''}\n {encode(key)}: "
+        if key not in _LONG_SECTIONS:
+            yield json.dumps(section, indent=1, allow_nan=False).replace("\n", "\n ")
+            continue
+        brackets, lines = "[]", map(encode, section)
+        if isinstance(section, dict):
+            brackets, lines = "{}", map("{}: {}".format, lines, map(encode, section.values()))
+        yield brackets[0]
+        yield from (f"{',' if index else ''}\n  {line}" for index, line in enumerate(lines))
+        yield f"\n {brackets[1]}"
+    yield "\n}\n"
 
 
 class OutputFolder:
@@ -30,7 +51,8 @@ class OutputFolder:
         """Those present that a run with these captures makes, besides its results."""
         programs = self.path / PROGRAMS_FOLDER
         outputs = [] if programs.is_symlink() else programs.glob("*.*.*.std???")
-        names = (TC_FILE, *self._captures, *(f"{PROGRAMS_FOLDER}/{file.name}" for file in outputs))
+        names = [TC_FILE, SERIES_FILE, *self._captures]
+        names += (f"{PROGRAMS_FOLDER}/{file.name}" for file in outputs)
         return tuple(sorted(name for name in names if os.path.lexists(self.path / name)))
 
     def discard_run(self) -> None:
@@ -40,11 +62,17 @@ class OutputFolder:
             (self.path / PROGRAMS_FOLDER).rmdir()
 
     def save(self, results: dict[str, Any]) -> None:
+        self._write(RESULTS_FILE, json_pieces(results))
+
+    def save_series(self, text: str) -> None:
+        self._write(SERIES_FILE, [text])
+
+    def _write(self, name: str, pieces: Iterable[str]) -> None:
         try:
             with self.draft() as draft:
                 with create_file(draft, self._owner) as file:
-                    file.write(json.dumps(results, indent=1, allow_nan=False).encode() + b"\n")
-                draft.replace(self.path / RESULTS_FILE)
+                    file.writelines(piece.encode() for piece in pieces)
+                draft.replace(self.path / name)
         except OSError as error:
             raise LabFailure(f"the results could not be saved in {self.path}: {error}") from None
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from testbed.fabric.graph import Fabric, Port
+from testbed.fabric.graph import Fabric
 from testbed.model.flows import Flow
 from testbed.model.measurement import Crossing, FlowOutcome, Measurement, PortCounts
 
@@ -33,16 +33,3 @@ class Observed:
         for crossing in self.measurement.crossings:
             grouped.setdefault(crossing.flow, []).append(crossing)
         return grouped
-
-    def path(self, flow: Flow) -> list[Port] | None:
-        """The ports that its busiest connection left by, if it got all the way."""
-        onward = [c for c in self.crossings_by_flow.get(flow.index, ()) if c.src == flow.src]
-        if not onward:
-            return None
-        connection = max(onward, key=lambda crossing: crossing.packets).connection
-        exits = {c.ingress: c.egress for c in onward if c.connection == connection}
-        ports = [self.fabric.hosts[flow.src].port]
-        for _ in self.fabric.switches:
-            if egress := exits.get(self.fabric.opposite(ports[-1]).name):
-                ports.append(self.fabric.ports[egress])
-        return ports if ports[-1].peer == flow.dst else None

@@ -22,6 +22,7 @@ from testbed.scenario.yaml_reader import read_yaml
 
 RESULTS_FORMAT = 1
 _MAX_YAML_BYTES = 2_000_000
+_MAX_RESULTS_BYTES = 800_000_000  # room for a million flows
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -73,7 +74,7 @@ def _read(path: Path) -> Document:
             text = file.read(_MAX_YAML_BYTES + 1)
             if path.suffix == ".json":
                 with contextlib.suppress(ValueError, RecursionError):
-                    data = json.loads(text + file.read(100 * _MAX_YAML_BYTES))
+                    data = json.loads(text + file.read(_MAX_RESULTS_BYTES))
                     if isinstance(data, dict) and "format_version" in data:
                         return Document(data, Location(str(path)))
     except OSError as error:

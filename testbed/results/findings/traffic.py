@@ -30,7 +30,17 @@ def incomplete_flows(observed: Observed) -> Iterator[Finding]:
         ]
         if not short:
             continue
-        flow, outcome = short[0], outcomes[short[0]]
+        if short[0].arrives_until_deadline and not any(outcomes[f].failure for f in short):
+            message = (
+                f"{len(short)} of the {len(flows)} flows of '{group}' were still running at the "
+                "deadline, as flows arrive until then. Completion times and slowdowns leave them "
+                "out, so they are too good: give a 'stop' well before the deadline."
+            )
+            senders = list(dict.fromkeys(flow.src for flow in short))
+            yield Finding("incomplete", "warning", senders, message)
+            continue
+        flow = next((flow for flow in short if outcomes[flow].failure), short[0])
+        outcome = outcomes[flow]
         got = f"{flow.src} delivered {about_size(outcome.bytes_delivered or 0)}"
         if flow.size:
             got += f" of {about_size(flow.size)}"

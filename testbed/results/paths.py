@@ -1,0 +1,79 @@
+"""The links that each connection of a flow was seen to take."""
+
+from functools import cache
+from typing import NamedTuple
+
+from testbed.model.flows import Flow
+from testbed.model.units import SECOND
+from testbed.model.wire import VLAN_TAG
+from testbed.results.observed import Observed
+
+
+class Hop(NamedTuple):
+    port: str
+    ps_per_byte: float
+    delay_ps: int
+    tag_bytes: int
+    peer: str
+    far_port: str
+
+
+Path = list[Hop]
+
+
+class Taken(NamedTuple):
+    busiest: Path
+    onward: list[Path]  # in the order of the queue pairs
+    back: list[Path]
+
+
+class Paths:
+    def __init__(self, observed: Observed) -> None:
+        self._fabric, self._crossings = observed.fabric, observed.crossings_by_flow
+        self._hop = cache(self._describe)
+
+    def of(self, flow: Flow) -> Taken | None:
+        """None if no connection got all the way."""
+        if flow.dst is None or flow.index not in self._crossings:
+            return None
+        exits: dict[tuple[str | None, int], dict[str, str | None]] = {}
+        packets: dict[tuple[str | None, int], int] = {}
+        for crossing in self._crossings[flow.index]:
+            key = crossing.src, crossing.connection
+            if key not in exits:
+                exits[key], packets[key] = {}, crossing.packets
+            exits[key][crossing.ingress] = crossing.egress
+        onward: dict[int, Path] = {}
+        back: dict[int, Path] = {}
+        # A real program also has a connection to set the others up, which carries less.
+        for key in sorted(packets, key=packets.__getitem__, reverse=True):
+            if key[0] == flow.src:
+                if len(onward) < flow.qps and (
+                    path := self._follow(flow.src, flow.dst, exits[key])
+                ):
+                    onward[key[1]] = path
+            elif len(back) < flow.qps and (path := self._follow(flow.dst, flow.src, exits[key])):
+                back[key[1]] = path
+        if not onward:
+            return None
+        there = [onward[connection] for connection in sorted(onward)]
+        if len(back) == len(there):
+            returning = [back[connection] for connection in sorted(back)]
+        else:
+            returning = [[self._hop(hop.far_port) for hop in reversed(path)] for path in there]
+        return Taken(next(iter(onward.values())), there, returning)
+
+    def _follow(self, src: str, dst: str, exits: dict[str, str | None]) -> Path | None:
+        hop = self._hop(src)
+        path = [hop]
+        while egress := exits.pop(hop.far_port, None):
+            hop = self._hop(egress)
+            path.append(hop)
+        return path if hop.peer == dst else None
+
+    def _describe(self, name: str) -> Hop:
+        port = self._fabric.find_port(name)
+        assert port
+        tag = VLAN_TAG if port.qos.trust == "pcp" else 0
+        far_port = self._fabric.opposite(port).name
+        return Hop(port.name, 8 * SECOND / port.rate_bps, port.delay_ps, tag, port.peer, far_port)

@@ -1,0 +1,201 @@
+"""From traffic entries to flows: patterns, payloads, limits and timeouts."""
+
+import statistics
+from collections import Counter
+from itertools import pairwise, permutations
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import flow, one_switch
+
+from testbed import BadInput
+from testbed.api import prepare
+from testbed.model.units import MILLISECOND as MS
+from testbed.model.wire import transmission_ps
+from testbed.traffic.ways import Ways
+
+POISSON = {"from": "all", "pattern": "poisson", "load": 0.5, "sizes": "web-search"}
+
+
+def flows_of(entry, hosts=4, **sections):
+    return prepare(one_switch(hosts, {"a": entry}, **sections) | {"backend": "auto"}).flows
+
+
+def arrivals(flows):
+    return [(f.src, f.dst, f.size, f.start_ps) for f in flows if f.group == "a"]
+
+
+@settings(max_examples=25)
+@given(st.integers(2, 12), st.integers(0, 2**32 - 1))
+def test_in_a_permutation_each_host_sends_once_and_receives_once_from_another(hosts, seed):
+    flows = flows_of({"from": "all", "pattern": "permutation"}, hosts, seed=seed)
+    assert sorted(f.dst for f in flows) == sorted({f.src for f in flows})
+    assert len(flows) == hosts
+    assert all(f.src != f.dst for f in flows)
+
+
+def test_the_seed_chooses_the_permutation():
+    entry = {"from": "all", "pattern": "permutation"}
+    one, again, other = (arrivals(flows_of(entry, 16, seed=seed)) for seed in (1, 1, 2))
+    assert one == again != other
+
+
+def test_all_to_all_splits_each_buffer_among_all_ranks():
+    flows = flows_of({"from": "all", "pattern": "all_to_all", "size": "4MB"})
+    assert {(f.src, f.dst) for f in flows} == set(permutations(["h1", "h2", "h3", "h4"], 2))
+    assert [f.size for f in flows] == [10**6] * 12
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"kind": "rxe"},
+        {"kind": "iperf3"},
+        {"kind": "ping"},
+        {"kind": "exec", "command": ["{peer}"]},
+    ],
+)
+def test_real_programs_take_the_patterns_that_start_together(keys):
+    assert len(flows_of({"from": "all", "pattern": "permutation", **keys})) == 4
+    assert len(flows_of({"from": "all", "pattern": "all_to_all", **keys})) == 12
+    with pytest.raises(BadInput, match="too slowly for 'pattern: poisson'"):
+        flows_of({"from": "all", "pattern": "poisson", **keys})
+
+
+def test_poisson_offers_each_senders_load_at_exponential_intervals():
+    flows = flows_of(POISSON, 3, duration="2s", overrides={"h3": {"rate": "50Gbit"}})
+    for host, gbps in (("h1", 50), ("h3", 25)):
+        own = [f for f in flows if f.src == host]
+        gaps = [later.start_ps - earlier.start_ps for earlier, later in pairwise(own)]
+        assert sum(f.size for f in own) * 8 / 2e9 == pytest.approx(gbps, rel=0.1)
+        assert statistics.stdev(gaps) / statistics.mean(gaps) == pytest.approx(1, rel=0.06)
+        (_, most), (_, fewest) = Counter(f.dst for f in own).most_common()
+        assert most / fewest < 1.1
+    assert sum(f.size <= 200_000 for f in flows) / len(flows) == pytest.approx(0.6, abs=0.02)
+
+
+def test_arrivals_depend_only_on_the_seed_the_hosts_and_the_entry():
+    plain = arrivals(flows_of(POISSON))
+    others = {"nic": {"congestion_control": "hpcc"}, "topology": {"link": {"mtu": 1500}}}
+    crowded = one_switch(4, {"first": POISSON, "a": POISSON}, **others) | {"backend": "auto"}
+    both = prepare(crowded).flows
+    assert arrivals(both) == plain
+    assert not {f.start_ps for f in both if f.group == "first"} & {start for *_, start in plain}
+    assert arrivals(flows_of(POISSON, duration="10ms"))[: len(plain)] == plain
+    assert arrivals(flows_of(POISSON, seed=2)) != plain
+
+
+def test_stop_ends_the_arrivals_and_not_the_flows():
+    flows = flows_of(POISSON | {"start": "1ms", "stop": "3ms"})
+    assert all(1 * MS <= f.start_ps < 3 * MS and f.stop_ps is None for f in flows)
+
+
+@pytest.mark.parametrize(
+    ("entry", "says"),
+    [
+        (POISSON | {"to": "h1"}, "remove 'to'"),
+        (POISSON | {"size": "1MB"}, "remove 'size'"),
+        (POISSON | {"load": 0}, "needs a 'load' above 0"),
+        (POISSON | {"load": 50}, "not between 0 and 1"),
+        (POISSON | {"load": 1e-9}, "no flow arrives"),
+        (POISSON | {"sizes": "web-serch"}, "did you mean 'web-search'"),
+        (POISSON | {"sizes": "sizes.txt"}, "there is no file"),
+        (POISSON | {"from": "h1"}, "at least two"),
+        (POISSON | {"from": ["h1-h2", "h2"]}, "h2 is given 2 times"),
+        (flow(load=0.5), "belong to 'pattern: poisson'"),
+        (flow(origin="2s"), "a time in 'file'"),
+        (flow(file="a.cm"), "remove 'to'"),
+        ({"from": "h1"}, "'to' is missing"),
+        ({"from": "all", "pattern": "all_to_all", "size": 3}, "whole buffer"),
+    ],
+)
+def test_entries_that_make_no_sense_are_refused(entry, says):
+    with pytest.raises(BadInput, match=says):
+        flows_of(entry)
+
+
+@pytest.mark.parametrize(
+    ("entry", "hosts", "says"),
+    [
+        (POISSON, 4, "beyond the limit of 1,000,000"),
+        ({"from": "all", "pattern": "all_to_all"}, 1001, "its 1,001,000 flows"),
+        (flow(src="all", dst="all"), 1001, "its 1,001,000 flows"),
+        (flow(src="all", dst="all", kind="ping"), 101, "10,000 for real programs"),
+    ],
+)
+def test_too_many_flows_are_refused_before_they_are_made(entry, hosts, says):
+    with pytest.raises(BadInput, match=says):
+        flows_of(entry, hosts, duration="10000s")
+
+
+@pytest.mark.parametrize(
+    ("mtu", "plain", "with_hpcc"), [(4200, 4096, 4096), (4198, 4096, 4096), (4197, 4096, 2048)]
+)
+def test_the_payload_leaves_room_for_telemetry(mtu, plain, with_hpcc):
+    for control, payload in (("none", plain), ("hpcc", with_hpcc)):
+        sections = {"topology": {"link": {"mtu": mtu}}, "nic": {"congestion_control": control}}
+        assert flows_of(flow(), **sections)[0].payload == payload
+
+
+@pytest.mark.parametrize(
+    ("sender", "receiver", "verb", "says"),
+    [
+        ("timely", "none", "write", None),
+        ("dcqcn", "dcqcn", "read", None),
+        ("none", "timely", "read", None),
+        ("dcqcn", "timely", "write", "no CNPs"),
+        ("hpcc", "dcqcn", "write", "no telemetry"),
+        ("timely", "timely", "read", "needs ACKs"),
+        ("hpcc", "hpcc", "read", "needs ACKs"),
+    ],
+)
+def test_a_congestion_control_must_get_its_signals(sender, receiver, verb, says):
+    overrides = {"h1": {"congestion_control": sender}, "h2": {"congestion_control": receiver}}
+    if says is None:
+        assert flows_of(flow(verb=verb), overrides=overrides)[0].verb == verb
+        return
+    with pytest.raises(BadInput, match=says):
+        flows_of(flow(verb=verb), overrides=overrides)
+
+
+def test_the_timeout_grows_with_the_flows_at_once_and_not_with_those_that_came_before():
+    def timeout(entry, duration):
+        return flows_of(entry, 8, duration=duration)[0].timeout_ps
+
+    alone = timeout(flow(), "1ms")
+    assert alone < timeout(POISSON, "20ms") <= timeout(POISSON, "400ms") < 4 * alone
+    assert timeout(flow(src="all", dst="all", qps=8), "1ms") > 4 * alone
+
+
+@st.composite
+def meshes(draw):
+    """Any connected graph of switches, with a host on some, and at times a static route."""
+    count = draw(st.integers(1, 7))
+    trunks = {(draw(st.integers(0, n - 1)), n) for n in range(1, count)}
+    numbers = st.integers(0, count - 1)
+    trunks |= {(a, b) for a, b in draw(st.lists(st.tuples(numbers, numbers), max_size=12)) if a < b}
+    edges = draw(st.lists(numbers, min_size=2, max_size=6))
+    ends = [(f"s{a}", f"s{b}") for a, b in sorted(trunks)]
+    ends += [(f"h{n}", f"s{edge}") for n, edge in enumerate(edges, 1)]
+    cable = st.fixed_dictionaries(
+        {"rate": st.sampled_from(["10G", "40G", "100G"]), "delay": st.sampled_from(["1us", "7us"])}
+    )
+    topology = {"links": [[*pair, draw(cable)] for pair in ends]}
+    if direct := [a for a, b in trunks if b == edges[0] and draw(st.booleans())]:
+        topology["routes"] = {f"s{direct[0]}": {"h1": f"s{edges[0]}"}}
+    return topology
+
+
+@settings(max_examples=60)
+@given(meshes())
+def test_shared_ways_equal_those_found_pair_by_pair(topology):
+    fabric = prepare({"topology": topology, "traffic": {"a": flow()}}).fabric
+    ways = Ways(fabric)
+    for src, dst in permutations(fabric.hosts, 2):
+        steps, way = fabric.hops(src, dst), ways.between(src, dst)
+        assert way.rate_bps == min(port.rate_bps for step in steps for port in step)
+        assert way.crossing_ps == sum(
+            max(port.delay_ps + transmission_ps(port.largest_frame, port.rate_bps) for port in step)
+            for step in steps
+        )

@@ -1,0 +1,174 @@
+"""Size distributions and traffic matrices."""
+
+import contextlib
+import json
+import statistics
+from itertools import accumulate
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import one_switch
+
+from testbed import BadInput
+from testbed.api import prepare
+from testbed.model.units import MICROSECOND as US
+from testbed.traffic.matrices import read_matrix
+from testbed.traffic.sizes import find_distribution
+
+SIZES = "0 0\n1000 50\n3000 100\n"
+HTSIM = "Nodes 4\nConnections 2\n0->3 id 1 start 0 size 2000\n2->1 start 5000000 size 70\n"
+HPCC = "2\n0 3 3 100 2000 0\n2 1 3 100 70 0.000005\n"
+CONWEAVE = "2\n0 3 3 2000 0\n2 1 3 70 5e-6\n"
+SAVED_AS = {
+    "plain": str.encode,
+    "crlf": lambda text: text.replace("\n", " \r\n").encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "tabs": lambda text: text.replace(" ", "\t").encode(),
+    "commas": lambda text: text.replace(" ", ", ").encode(),
+    "semicolons": lambda text: text.replace(" ", ";").encode(),
+    "comments": lambda text: ("# é\n\n" + text.replace("\n", " # 1\n")).encode("latin-1"),
+    "heading": lambda text: f"size share\n{text}".encode(),
+}
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    return tmp_path_factory.mktemp("files") / "my data.txt"
+
+
+def distribution(file, text):
+    file.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return find_distribution(file.name, file.parent, ())
+
+
+def matrix(file, text, **keys):
+    file.write_bytes(text if isinstance(text, bytes) else text.encode())
+    scenario = file.with_name("lab.yaml")
+    scenario.write_text(json.dumps(one_switch(4, {"a": {"file": file.name, **keys}})))
+    return prepare(scenario)
+
+
+def described(experiment):
+    return [(f.src, f.dst, f.size, f.start_ps, f.dscp) for f in experiment.flows]
+
+
+@pytest.mark.parametrize("name", ["web-search", "web_search", "websearch", "WebSearch"])
+def test_web_search_has_its_published_mean(name):
+    assert find_distribution(name, Path(), ()).mean == pytest.approx(1_711_250)
+
+
+@pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
+def test_files_read_alike_however_they_were_saved(file, save):
+    for text in (SIZES, "0 0\n1e3 0.5\n3000 1\n", "0 0%\n1000 50%\n3000 100%\n"):
+        sizes = distribution(file, save(text))
+        assert (sizes.mean, sizes.size_at(0.25), sizes.size_at(0.75)) == (1250, 500, 2000)
+    for text in (HTSIM, HPCC, CONWEAVE):
+        flows = described(matrix(file, save(text)))
+        assert flows == [("h1", "h4", 2000, 0, 26), ("h3", "h2", 70, 5 * US, 26)]
+
+
+@given(st.lists(st.tuples(st.integers(0, 10**6), st.integers(0, 50)), min_size=1, max_size=8))
+@settings(max_examples=40)
+def test_drawn_sizes_follow_any_distribution(file, steps):
+    steps = [*steps, (100, 1)]
+    sizes, weights = (list(accumulate(column)) for column in zip(*steps, strict=True))
+    text = "".join(f"{s} {w / weights[-1]}\n" for s, w in zip(sizes, weights, strict=True))
+    found = distribution(file, text)
+    count = weights[-1] * 20
+    drawn = [found.size_at((n + 0.5) / count) for n in range(count)]
+    assert statistics.mean(drawn) == pytest.approx(found.mean, abs=1)
+    assert max(sizes[0], 1) <= drawn[0]
+    for size, weight in zip(sizes, weights, strict=True):
+        assert sum(one <= max(size, 1) for one in drawn) >= weight * 20
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "says"),
+    [
+        ("0 0\n1000 50\n", 2, "end at 50"),
+        ("0 0%\n1000 1%\n", 2, "end at 1"),
+        ("10 0\n5 100\n", 2, "sort the rows"),
+        ("10 60\n20 40\n", 2, "cumulative"),
+        ("6 1 0\n6 1 1\n", 1, "expected 2 columns"),
+        ("0 0\n1000 22,5\n2000 100\n", 2, "a point for decimals"),
+        ("0 0\n10KB 100\n", 2, "no sign or unit"),
+        ("0 0\nnan 100\n", 2, "not a size"),
+        ("size_KB cdf\n0 0\n10 1\n", 1, "speaks of KB"),
+    ],
+)
+def test_mistakes_in_a_distribution_have_file_and_line(file, text, line, says):
+    with pytest.raises(BadInput, match=says) as error:
+        distribution(file, text)
+    assert str(error.value).startswith(f"{file}:{line}: ")
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "says"),
+    [
+        (HTSIM.replace("start 0", "trigger 1"), 3, "'trigger' is not supported"),
+        (HTSIM.replace("id 1", "send_done_trigger 1"), 3, "'send_done_trigger' is not"),
+        (HTSIM.replace("id 1", "prio 1"), 3, "'prio' is not supported"),
+        (HTSIM.replace("id 1", "sise 1"), 3, "did you mean 'size'"),
+        (HTSIM.replace("id 1", "size 1"), 3, "once each"),
+        (HTSIM.replace("Nodes 4", "Failures 1"), 1, "scenario's faults"),
+        (HTSIM + "trigger id 1 oneshot\n", 5, "'trigger' is not supported"),
+        (HTSIM.replace("start 0", "start 1.5"), 3, "picoseconds"),
+        (HTSIM.replace("Nodes 4", "Nodes 3"), 3, "beyond 'Nodes 3'"),
+        (HTSIM.replace("ions 2", "ions 3"), 2, "declares 3 flows, and 2 follow"),
+        (HTSIM.replace("ions 2", "ions 1"), 4, "declares only 1"),
+        (HTSIM.replace("0->3", "3->3"), 3, "h4 cannot send to itself"),
+        (HPCC.replace("2\n", "3\n"), 1, "declares 3 flows, and 2 follow"),
+        (HPCC.replace("2\n", ""), 1, "does not start a traffic matrix"),
+        (HPCC.replace("0 3 3", "0 4 3"), 2, "no host 4"),
+        (HPCC.replace("0 3 3", "0 3 8"), 2, "no priority 8"),
+        (HPCC.replace("100 70", "70"), 3, "unlike line 2"),
+        (HPCC.replace("0.000005", "2.000005"), 3, "add 'origin: 2s'"),
+        (CONWEAVE.replace("5e-6", "0,000005"), 3, "a point for decimals"),
+    ],
+)
+def test_mistakes_in_a_matrix_have_file_and_line(file, text, line, says):
+    with pytest.raises(BadInput, match=says) as error:
+        matrix(file, text)
+    assert str(error.value).startswith(f"{file}:{line}: ")
+
+
+def test_the_entry_places_a_matrix_among_hosts_and_in_time(file):
+    keys = {"from": ["h3", "h1"], "origin": "2s", "start": "1us"}
+    flows = described(matrix(file, "1\n0 1 3 100 70 2.000005\n", **keys))
+    assert flows == [("h3", "h1", 70, 6 * US, 26)]
+
+
+def test_hpccs_priority_chooses_the_dscp_unless_the_entry_does_also_when_run_again(file):
+    text = HPCC.replace("2 1 3", "2 1 5")
+    for keys, dscps in (({}, [26, 40]), ({"dscp": 26}, [26, 26])):
+        first = matrix(file, text, **keys)
+        assert [flow.dscp for flow in first.flows] == dscps
+        run = {"scenario_folder": str(file.parent)}
+        saved = {"format_version": 1, "scenario": first.loaded.scenario.resolved(), "run": run}
+        assert prepare(saved).flows == first.flows
+
+
+def test_as_in_their_own_simulators_size_0_is_endless_and_hpcc_stops_at_its_count(file, caplog):
+    assert matrix(file, HTSIM.replace("size 70", "size 0")).flows[1].size is None
+    assert len(matrix(file, HPCC.replace("2\n", "1\n") + "\nSort by time!\n").flows) == 1
+    assert "the 1 after them are left out" in caplog.text
+
+
+WORDS = ["0", "1", "3", "100", "1e400", "-1", "²", "0->1", "->", "Nodes", "Connections", "start"]
+
+
+@given(
+    st.sampled_from([SIZES, HTSIM, HPCC]),
+    st.integers(0, 60),
+    st.lists(st.sampled_from([*WORDS, "size", " ", " ", "\n", ",", ";", "%", "#", "\0"])),
+)
+def test_any_damage_is_read_or_refused(file, text, at, pieces):
+    with contextlib.suppress(BadInput):
+        sizes = distribution(file, text[:at] + "".join(pieces) + text[at + 1 :])
+        assert 1 <= sizes.size_at(0) <= sizes.size_at(0.999999)
+    with contextlib.suppress(BadInput):
+        count, demands = read_matrix(file, ())
+        assert len(list(demands)) == count
