@@ -1,16 +1,18 @@
 """How long a flow would take alone on its paths, without congestion control."""
 
-from itertools import accumulate, groupby
+from functools import cache
+from itertools import accumulate, groupby, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
-from testbed.model.flows import Flow
+from testbed.model.flows import Flow, Kind, Verb
 from testbed.model.units import SECOND
 from testbed.model.wire import AETH, FRAME_OVERHEAD, RETH, ROCE_HEADERS, TELEMETRY
 from testbed.results.paths import Hop, Path, Taken
 
 _TCP_HEADERS = 66
 _LARGEST_MESSAGE = 2**30
+_MOST_READS = 16  # outstanding at once
 
 # When a frame is ready and its bytes on the wire, then the bytes and frames that directly follow.
 _Train = tuple[float, int, int, int]
@@ -26,50 +28,70 @@ class _Framing(NamedTuple):
 
 def alone_ps(flow: Flow, size: int, taken: Taken, with_telemetry: bool) -> float:
     """From the first bit sent to the last one received, which is an ACK's except for READ."""
-    framing = _framing(flow, with_telemetry)
-    count = min(flow.qps, size)
-    line = taken.busiest[0].ps_per_byte
-    shares = [_trains(flow, (size + n) // count, framing, line) for n in range(count)]
+    framing = _framing(flow.kind, flow.verb, flow.payload, with_telemetry)
+    request = [(0.0, framing.reply, 0, 0)]
+    if flow.qps == 1 and flow.verb != "read":  # Most flows are, and this is quicker.
+        delivered = _arrival(_trains(flow, size, framing, taken, 0), taken.busiest)
+        return delivered + _arrival(request, taken.back[0])
+    count, read_ps = min(flow.qps, size), 0.0
+    if flow.verb == "read" and flow.message:
+        response = _message(flow.message, framing, _pace(flow))
+        read_ps = _arrival(request, taken.back[0]) + _arrival(response, taken.onward[0])
+    shares = [_trains(flow, (size + n) // count, framing, taken, read_ps) for n in range(count)]
     onward, back = ((paths * count)[:count] for paths in (taken.onward, taken.back))
     if flow.verb == "read":
-        asked = _arrivals([[(0, framing.reply, 0, 0)]] * count, back)
+        asked = _arrivals([request] * count, back)
         shares = [[(at + t[0], *t[1:]) for t in s] for at, s in zip(asked, shares, strict=True)]
         return max(_arrivals(shares, onward))
     acks = [[(at, framing.reply, 0, 0)] for at in _arrivals(shares, onward)]
     return max(_arrivals(acks, back))
 
 
-def _framing(flow: Flow, with_telemetry: bool) -> _Framing:
-    if flow.kind == "iperf3":
+@cache
+def _framing(kind: Kind, verb: Verb, payload: int, with_telemetry: bool) -> _Framing:
+    if kind == "iperf3":
         headers = FRAME_OVERHEAD + _TCP_HEADERS
-        return _Framing(flow.payload, headers, 0, 0, headers)
+        return _Framing(payload, headers, 0, 0, headers)
     headers = FRAME_OVERHEAD + ROCE_HEADERS + with_telemetry * TELEMETRY
-    if flow.verb == "read":
-        return _Framing(flow.payload, headers, AETH, AETH, headers + RETH)
-    return _Framing(flow.payload, headers, RETH * (flow.verb == "write"), 0, headers + AETH)
+    if verb == "read":
+        return _Framing(payload, headers, AETH, AETH, headers + RETH)
+    return _Framing(payload, headers, RETH * (verb == "write"), 0, headers + AETH)
 
 
-def _trains(flow: Flow, size: int, framing: _Framing, line_ps_per_byte: float) -> list[_Train]:
-    """One queue pair's frames. Only a few can set the time; the rest just keep links busy."""
-    message = flow.message or _LARGEST_MESSAGE
-    earlier, rest = divmod(size - 1, message)
-    pace = 8 * SECOND * flow.qps / flow.rate_bps if flow.rate_bps else 0.0
+def _pace(flow: Flow) -> float:
+    """The picoseconds for a byte that `rate` leaves each queue pair."""
+    return 8 * SECOND * flow.qps / flow.rate_bps if flow.rate_bps else 0.0
+
+
+def _trains(flow: Flow, size: int, framing: _Framing, taken: Taken, read_ps: float) -> list[_Train]:
+    """One queue pair's frames. Only a few can set the time; the rest just keep links busy.
+
+    `read_ps` is how long one whole READ takes, from its request on.
+    """
+    message, pace = flow.message or _LARGEST_MESSAGE, _pace(flow)
+    if size <= message:
+        return _message(size, framing, pace)
+    line = taken.busiest[0].ps_per_byte
     # Between gaps, the queue pairs take turns.
-    turn = max(pace, line_ps_per_byte * flow.qps) if flow.gap_ps else pace
-    final = _message(rest + 1, framing, turn)
-    if not earlier:
-        return final
-    whole = _message(message, framing, turn)
+    turn = max(pace, line * flow.qps) if flow.gap_ps and not read_ps else pace
+    earlier, rest = divmod(size - 1, message)
+    whole, final = _message(message, framing, turn), _message(rest + 1, framing, turn)
     last_at, last_bytes, _, _ = whole[-1]
-    period = last_at + max(last_bytes * pace, last_bytes * line_ps_per_byte + flow.gap_ps)
-    trains = []
-    if earlier > 1:
-        wire = sum(head + following for _, head, following, _ in whole)
-        frames = sum(1 + following for _, _, _, following in whole)
-        head = whole[0][1]
-        trains.append((0.0, head, wire * (earlier - 1) - head, frames * (earlier - 1) - 1))
-    for number, part in ((earlier - 1, whole), (earlier, final)):
-        trains += [(number * period + at, head, more, n) for at, head, more, n in part]
+    period = last_at + max(last_bytes * pace, last_bytes * line + flow.gap_ps)
+    at_once = 1 if flow.gap_ps else _MOST_READS
+    cycle = max(read_ps + flow.gap_ps, at_once * period)
+    wire = sum(head + following for _, head, following, _ in whole)
+    frames = sum(1 + following for _, _, _, following in whole)
+    trains: list[_Train] = []
+    firsts = sorted({0, earlier - earlier % at_once, earlier - 1, earlier, earlier + 1})
+    for first, end in pairwise(firsts):
+        start = first // at_once * cycle + first % at_once * period
+        if end - first > 1:
+            head = whole[0][1]
+            trains.append((start, head, wire * (end - first) - head, frames * (end - first) - 1))
+        else:
+            part = final if first == earlier else whole
+            trains += [(start + at, head, more, number) for at, head, more, number in part]
     return trains
 
 

@@ -4,6 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 from testbed.model.flows import Flow
+from testbed.model.measurement import Crossing
 from testbed.model.units import SECOND
 from testbed.model.wire import VLAN_TAG
 from testbed.results.observed import Observed
@@ -36,9 +37,18 @@ class Paths:
         """None if no connection got all the way."""
         if flow.dst is None or flow.index not in self._crossings:
             return None
+        crossings = self._crossings[flow.index]
+        if flow.kind != "roce" or flow.qps > 1:
+            return self._of_several(flow, flow.dst, crossings)
+        src, dst = flow.src, flow.dst
+        path = self._follow(src, dst, {c.ingress: c.egress for c in crossings if c.src == src})
+        back = self._follow(dst, src, {c.ingress: c.egress for c in crossings if c.src == dst})
+        return Taken(path, [path], [back or self._reversed(path)]) if path else None
+
+    def _of_several(self, flow: Flow, dst: str, crossings: list[Crossing]) -> Taken | None:
         exits: dict[tuple[str | None, int], dict[str, str | None]] = {}
         packets: dict[tuple[str | None, int], int] = {}
-        for crossing in self._crossings[flow.index]:
+        for crossing in crossings:
             key = crossing.src, crossing.connection
             if key not in exits:
                 exits[key], packets[key] = {}, crossing.packets
@@ -48,11 +58,9 @@ class Paths:
         # A real program also has a connection to set the others up, which carries less.
         for key in sorted(packets, key=packets.__getitem__, reverse=True):
             if key[0] == flow.src:
-                if len(onward) < flow.qps and (
-                    path := self._follow(flow.src, flow.dst, exits[key])
-                ):
+                if len(onward) < flow.qps and (path := self._follow(flow.src, dst, exits[key])):
                     onward[key[1]] = path
-            elif len(back) < flow.qps and (path := self._follow(flow.dst, flow.src, exits[key])):
+            elif len(back) < flow.qps and (path := self._follow(dst, flow.src, exits[key])):
                 back[key[1]] = path
         if not onward:
             return None
@@ -60,8 +68,11 @@ class Paths:
         if len(back) == len(there):
             returning = [back[connection] for connection in sorted(back)]
         else:
-            returning = [[self._hop(hop.far_port) for hop in reversed(path)] for path in there]
+            returning = [self._reversed(path) for path in there]
         return Taken(next(iter(onward.values())), there, returning)
+
+    def _reversed(self, path: Path) -> Path:
+        return [self._hop(hop.far_port) for hop in reversed(path)]
 
     def _follow(self, src: str, dst: str, exits: dict[str, str | None]) -> Path | None:
         hop = self._hop(src)
