@@ -7,15 +7,16 @@ from functools import partial
 from testbed.backends.following import follow, share_done
 from testbed.backends.job import Job, Progress
 from testbed.backends.kernel_traffic import Traffic
-from testbed.linux import probes, routing, rxe, wiring
+from testbed.linux import probes, rerouting, routing, rxe, wiring
 from testbed.linux.agent.service import Agent
+from testbed.linux.agent.trace import Playback
 from testbed.linux.capture import Captures
 from testbed.linux.counters import read_counters, wires_are_empty
 from testbed.linux.helper import Helper
 from testbed.linux.journal import Journal
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
-from testbed.linux.tc import install
+from testbed.linux.tc import install, intake, losses
 from testbed.linux.teardown import tear_down
 from testbed.live import ballast, pace
 from testbed.model.files import TC_FILE, create_file
@@ -24,6 +25,7 @@ from testbed.model.measurement import Measurement
 _AGENT_URGENCY = 50
 _LEAD_NS = 100_000_000
 _SETTLE_NS = 60 * 10**9
+_MOST_BATCHES = 1000
 _NO_PEEKING = (
     "switch.ecn: this kernel loses a packet when a qdisc peeks through RED, so a queue does not "
     "mark while it is paused. Linux 6.1.195 and 6.12.122 have the fix."
@@ -35,6 +37,7 @@ def run(
 ) -> Measurement:
     """`guard` is called before the teardown, which must then not be interrupted."""
     automatic = pace.automatic_scale(job.fabric, job.flows)
+    intake.check_rates(job.fabric, job.time_scale or automatic)
     rdma_hosts = frozenset(host for flow in job.flows if flow.uses_rxe for host in flow.hosts)
     journal = Journal.begin(job.owner, wiring.slots_in_use())
     lab = Lab(job.fabric, journal, job.time_scale or automatic, rdma_hosts)
@@ -59,6 +62,7 @@ def _build(job: Job, lab: Lab, measurement: Measurement) -> install.TcPlan:
         measurement.approximations.append(_NO_PEEKING)
     if lab.rdma_hosts:
         measurement.approximations.append(rxe.PLACEMENT)
+    measurement.approximations += losses.approximations(lab.fabric)
     wiring.make_namespaces(lab)
     wiring.make_links(lab)
     routing.route(lab, job.flows, job.seed)
@@ -80,7 +84,8 @@ def _measure(
     tell: Callable[[Progress], None],
     measurement: Measurement,
 ) -> None:
-    agent = Helper("the pause agent", lab.journal, partial(Agent, lab, tc), _AGENT_URGENCY)
+    make_agent = partial(Agent, lab, tc, rerouting.install(lab, job.duration_ps))
+    agent = Helper("the pause agent", lab.journal, make_agent, _AGENT_URGENCY)
     captures = None
     if job.captures:
         captures = Helper(
@@ -97,16 +102,20 @@ def _measure(
     if captures:
         captures.call(Captures.start, clock)
     traffic.start(clock)
-    follow(job, clock, loop, traffic.finished, partial(_share_done, job, clock, agent), tell)
+    playback = Playback(lab.fabric, job.sampling, clock)
+    done = partial(_share_done, job, clock, agent, playback)
+    follow(job, clock, loop, traffic.finished, done, tell)
     measurement.end_ps = min(clock.scenario_ps(now_ns()), job.duration_ps)
 
     tell(Progress("reading counters"))
     traffic.end()
     agent.call(Agent.freeze)
-    loop.run_until(lambda: wires_are_empty(lab), now_ns() + _SETTLE_NS)
+    loop.run_until(lambda: wires_are_empty(lab, tc), now_ns() + _SETTLE_NS)
     report = agent.call(Agent.report, clock)
     measurement.ports, measurement.crossings = report.ports, report.crossings
     measurement.peak_buffer_bytes = report.peak_buffer_bytes
+    _fetch_notes(agent, playback)
+    measurement.series = playback.finish(measurement.end_ps)
     read_counters(lab, measurement, report.control_frames)
     traffic.collect(clock, report, measurement)
     if captures:
@@ -115,6 +124,14 @@ def _measure(
     measurement.doubts += pace.doubts(lab.fabric, job.flows, lab.time_scale, report.timeliness)
 
 
-def _share_done(job: Job, clock: Clock, agent: Helper[Agent]) -> float:
-    delivered = agent.call(Agent.bytes_to_hosts)  # Also shows at once if the agent has died.
-    return share_done(job, clock.scenario_ps(now_ns()), delivered)
+def _share_done(job: Job, clock: Clock, agent: Helper[Agent], playback: Playback) -> float:
+    """Also keeps the series up to date, and shows at once if the agent has died."""
+    _fetch_notes(agent, playback)
+    playback.advance(now_ns())
+    return share_done(job, clock.scenario_ps(now_ns()), agent.call(Agent.bytes_to_hosts))
+
+
+def _fetch_notes(agent: Helper[Agent], playback: Playback) -> None:
+    for _ in range(_MOST_BATCHES):
+        if not playback.add(agent.call(Agent.take_notes)):
+            return

@@ -7,6 +7,8 @@ from testbed.fabric.graph import Port
 from testbed.linux import namespaces
 from testbed.linux.lab import Lab
 from testbed.linux.tc.elements import plug_handle, red_handle
+from testbed.linux.tc.install import TcPlan
+from testbed.linux.tc.intake import slow_ports
 from testbed.linux.tc.readback import qdiscs
 from testbed.model.measurement import Measurement, PortCounts, QueueCounts
 
@@ -31,7 +33,7 @@ def read_counters(lab: Lab, measurement: Measurement, control_frames: dict[str, 
         for port in ports:
             counts, peer = measurement.ports[port.name], fabric.opposite(port)
             veth, wire = links[lab.veth(port)], links[lab.wire(port)]
-            counts.tx_bytes, counts.rx_bytes = veth.tx_bytes, veth.rx_bytes
+            counts.tx_bytes, counts.rx_bytes = veth.tx_bytes, wire.tx_bytes
             held = _read_queues(lab.veth(port), counts, queues)
             measurement.packets_in_flight += queues[lab.wire(port), "1:"]["qlen"]
             if peer.mtu < port.mtu:  # A veth refuses what its peer cannot take.
@@ -43,18 +45,26 @@ def read_counters(lab: Lab, measurement: Measurement, control_frames: dict[str, 
                 veth.tx_packets + veth.tx_dropped - control_frames[peer.name]
             )
             measurement.packets_delivered += wire.tx_packets - control_frames[port.name]
+            _read_intake(lab.wire(port), port, counts, queues)
             _copy_pauses_sent(counts, measurement.ports[peer.name])
     _check_conservation(measurement)
 
 
-def wires_are_empty(lab: Lab) -> bool:
-    def is_empty(port: Port, links: dict[str, _Link]) -> bool:
-        return links[lab.veth(port)].rx_bytes == links[lab.wire(port)].tx_bytes
+def wires_are_empty(lab: Lab, tc: TcPlan) -> bool:
+    faulty = slow_ports(lab.fabric) | {lab.fabric.opposite(d.sender).name for d in tc.droppers}
+
+    def is_empty(port: Port, links: dict[str, _Link], queues: _Qdiscs) -> bool:
+        wire = lab.wire(port)
+        if port.name not in faulty:
+            return links[lab.veth(port)].rx_bytes == links[wire].tx_bytes
+        plugs = (queues.get((wire, plug_handle(p))) for p in tc.queues[port.name].priorities)
+        return bool(queues[wire, "1:"]["qlen"] == sum(plug["qlen"] for plug in plugs if plug))
 
     for namespace, ports in lab.ports_by_namespace.items():
         with namespaces.inside(namespace):
             links = _links()
-        if not all(is_empty(port, links) for port in ports):
+            queues = qdiscs() if any(port.name in faulty for port in ports) else {}
+        if not all(is_empty(port, links, queues) for port in ports):
             return False
     return True
 
@@ -87,6 +97,14 @@ def _read_queues(device: str, port: PortCounts, queues: _Qdiscs) -> int:
         _add_drops(port, "buffer", outer["drops"])
         held += plug["qlen"]
     return held
+
+
+def _read_intake(wire: str, port: Port, counts: PortCounts, queues: _Qdiscs) -> None:
+    for priority, own in counts.priorities.items():
+        if plug := queues.get((wire, plug_handle(priority))):
+            cause = "headroom" if priority in port.qos.lossless else "buffer"
+            _add_drops(own, cause, plug["drops"])
+            _add_drops(counts, cause, plug["drops"])
 
 
 def _add_drops(counts: QueueCounts, cause: str, number: int) -> None:

@@ -1,4 +1,4 @@
-"""The few netlink requests that are made while packets are flowing.
+"""The netlink requests that are made while packets are flowing.
 
 They are packed by hand, since pyroute2 takes longer over one than a pause may.
 """
@@ -6,6 +6,9 @@ They are packed by hand, since pyroute2 takes longer over one than a pause may.
 import os
 import socket
 import struct
+from typing import NamedTuple
+
+from testbed.linux.tc.elements import HtbClass
 
 _HEADER = struct.Struct("=IHHII")
 _TC_MESSAGE = struct.Struct("=BxxxiIII")
@@ -22,17 +25,63 @@ _RTA_DST, _RTA_SRC, _RTA_IIF, _RTA_OIF, _RTA_IP_PROTO, _RTA_SPORT, _RTA_DPORT = 
     28,
     29,
 )
-_PLUG_BUFFER, _PLUG_RELEASE_INDEFINITE = 0, 2
-_TBF_PARAMETERS, _TBF_BURST, _ETHERNET = 1, 6, 1
+_NEW_RULE, _NEW_CLASS, _NEW_ACTION, _GET_ACTION = 32, 40, 48, 50
+_REPLACE, _CREATE = 0x100, 0x400
+_PLUG_BUFFER, _PLUG_RELEASE_INDEFINITE, _PLUG_LIMIT = 0, 2, 3
+_QUEUE = struct.Struct("=12xI12xII")  # drops, qlen and backlog in struct tc_stats
+_TBF_PARAMETERS, _TBF_BURST = 1, 6
 _TBF_OPTIONS = struct.Struct("=xBH4xI12xI8x")  # struct tc_tbf_qopt: link, overhead, rate, limit
-_QUEUE_LENGTH = struct.Struct("=28xI")  # in struct tc_stats
+_HTB_PARMS, _HTB_RATE64, _HTB_CEIL64, _ETHERNET, _TICK_NS = 1, 6, 7, 1, 64
+_ACT_TABLE, _ACT_KIND, _ACT_OPTIONS, _ACT_INDEX, _ACT_STATS, _STATS_BASIC = 1, 1, 2, 3, 4, 1
+_SKBEDIT_TIMES, _SKBEDIT_PARMS, _SKBEDIT_MARK = 1, 2, 5
+_CONTINUE, _PIPE = -1, 3
+_FRA_PRIORITY, _FRA_TABLE, _TO_TABLE = 6, 15, 1
+_TYPE_BITS, _U32 = 0x3FFF, 2**32 - 1
+
+
+class QueueState(NamedTuple):
+    drops: int
+    packets: int
+    bytes: int
+
+
+class ActionUse(NamedTuple):
+    packets: int
+    since_first_ns: int  # good to a hundredth of a second
 
 
 def plug_request(ifindex: int, handle: int, *, block: bool) -> bytes:
-    action = struct.pack("=iI", _PLUG_BUFFER if block else _PLUG_RELEASE_INDEFINITE, 0)
-    body = _TC_MESSAGE.pack(0, ifindex, handle, 0, 0)
-    body += _attribute(_TCA_KIND, b"plug\0") + _attribute(_TCA_OPTIONS, action)
-    return _message(_NEW_QDISC, _ACK, body)
+    return _plug_message(ifindex, handle, _PLUG_BUFFER if block else _PLUG_RELEASE_INDEFINITE, 0)
+
+
+def limit_request(ifindex: int, handle: int, size: int) -> bytes:
+    return _plug_message(ifindex, handle, _PLUG_LIMIT, size)
+
+
+def rate_request(ifindex: int, htb: HtbClass) -> bytes:
+    """Changes a class whose ceiling is its rate."""
+    major, minor = (int(part, 16) for part in htb.classid.split(":"))
+    rate = htb.rate_bps // 8
+    spec = struct.pack("=BBHhHI", 0, _ETHERNET, htb.overhead, 0, 0, min(rate, _U32))
+    ticks = htb.burst * 10**9 // rate // _TICK_NS
+    options = _attribute(_HTB_PARMS, 2 * spec + struct.pack("=5I", ticks, ticks, htb.quantum, 0, 0))
+    options += b"".join(_attribute(k, struct.pack("=Q", rate)) for k in (_HTB_RATE64, _HTB_CEIL64))
+    body = _TC_MESSAGE.pack(0, ifindex, major << 16 | minor, 0, 0)
+    return _message(_NEW_CLASS, _ACK, body + _attribute(_TCA_OPTIONS, options))
+
+
+def switch_request(index: int, *, on: bool) -> bytes:
+    """Makes an skbedit action hand packets to the next action, or else to the next filter."""
+    parameters = struct.pack("=IIiii", index, 0, _PIPE if on else _CONTINUE, 0, 0)
+    options = _attribute(_SKBEDIT_PARMS, parameters) + _attribute(_SKBEDIT_MARK, bytes(4))
+    return _message(_NEW_ACTION, _ACK | _REPLACE, _skbedit(_attribute(_ACT_OPTIONS, options)))
+
+
+def rule_request(priority: int, table: int) -> bytes:
+    body = _ROUTE_MESSAGE.pack(socket.AF_INET, 0, 0, 0, 0, 0, 0, _TO_TABLE, 0)
+    body += _attribute(_FRA_PRIORITY, struct.pack("=I", priority))
+    body += _attribute(_FRA_TABLE, struct.pack("=I", table))
+    return _message(_NEW_RULE, _ACK | _CREATE, body)
 
 
 def refill_request(ifindex: int, handle: int, burst: int, overhead: int, limit: int) -> bytes:
@@ -60,9 +109,19 @@ class Netlink:
                 raise OSError(-code, os.strerror(-code))
         return reply
 
-    def queued_packets(self, ifindex: int, handle: int) -> int:
+    def queue(self, ifindex: int, handle: int) -> QueueState:
         reply = self.ask(_message(_GET_QDISC, _ECHO, _TC_MESSAGE.pack(0, ifindex, handle, 0, 0)))
-        return int(_QUEUE_LENGTH.unpack_from(_find(reply, _TC_MESSAGE.size, _TCA_STATS))[0])
+        return QueueState(*_QUEUE.unpack_from(_find(reply, _TC_MESSAGE.size, _TCA_STATS)))
+
+    def action_use(self, index: int) -> ActionUse:
+        """Of an skbedit action."""
+        reply = self.ask(
+            _message(_GET_ACTION, 0, _skbedit(_attribute(_ACT_INDEX, struct.pack("=I", index))))
+        )
+        action = _find(reply, 4, _ACT_TABLE)[4:]
+        [packets] = struct.unpack_from("=8xI", _within(action, _ACT_STATS, _STATS_BASIC))
+        [ticks] = struct.unpack_from("=24xQ", _within(action, _ACT_OPTIONS, _SKBEDIT_TIMES))
+        return ActionUse(packets, ticks * 10**9 // os.sysconf("SC_CLK_TCK"))
 
     def egress_of(self, ingress: int, addresses: bytes, protocol: int, ports: bytes) -> int:
         """The interface that ECMP gives to a packet. `ports` is empty unless it is TCP or UDP."""
@@ -77,6 +136,17 @@ class Netlink:
         return int(struct.unpack("=I", _find(reply, _ROUTE_MESSAGE.size, _RTA_OIF))[0])
 
 
+def _plug_message(ifindex: int, handle: int, action: int, limit: int) -> bytes:
+    body = _TC_MESSAGE.pack(0, ifindex, handle, 0, 0) + _attribute(_TCA_KIND, b"plug\0")
+    body += _attribute(_TCA_OPTIONS, struct.pack("=iI", action, limit))
+    return _message(_NEW_QDISC, _ACK, body)
+
+
+def _skbedit(attributes: bytes) -> bytes:
+    first = _attribute(1, _attribute(_ACT_KIND, b"skbedit\0") + attributes)
+    return bytes(4) + _attribute(_ACT_TABLE, first)
+
+
 def _message(kind: int, flags: int, body: bytes) -> bytes:
     return _HEADER.pack(_HEADER.size + len(body), kind, _REQUEST | flags, 0, 0) + body
 
@@ -86,10 +156,15 @@ def _attribute(kind: int, value: bytes) -> bytes:
 
 
 def _find(reply: bytes, fixed_size: int, wanted: int) -> bytes:
-    offset = _HEADER.size + fixed_size
-    while offset < len(reply):
-        length, kind = struct.unpack_from("=HH", reply, offset)
-        if kind == wanted:
-            return reply[offset + 4 : offset + length]
+    return _within(reply[_HEADER.size + fixed_size :], wanted)
+
+
+def _within(attributes: bytes, wanted: int, *deeper: int) -> bytes:
+    offset = 0
+    while offset < len(attributes):
+        length, kind = struct.unpack_from("=HH", attributes, offset)
+        if kind & _TYPE_BITS == wanted:
+            value = attributes[offset + 4 : offset + length]
+            return _within(value, *deeper) if deeper else value
         offset += max(length, 4) + -length % 4
     raise OSError(f"the kernel's reply lacks attribute {wanted}")

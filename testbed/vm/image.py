@@ -23,7 +23,7 @@ _MODULES = (
     *("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", "configfs", "veth", "ifb"),
     *("sch_htb", "sch_ingress", "sch_mqprio", "sch_netem", "sch_plug", "sch_red", "sch_tbf"),
     *("cls_flower", "cls_u32", "act_csum", "act_mirred", "act_pedit", "act_skbedit", "act_vlan"),
-    *("crc32_generic", "rdma_rxe", "rdma_ucm"),
+    *("cls_bpf", "crc32_generic", "rdma_rxe", "rdma_ucm"),
 )
 _MODULE_OPTIONS = {"ifb.ko": "numifbs=0"}
 

@@ -1,6 +1,7 @@
 """The agent's copy of a switch port's egress queues, which tells whose packet has just left."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 from testbed.linux.agent.conversations import Conversation
@@ -20,14 +21,16 @@ class Passage(NamedTuple):
     ingress: Occupancy
     egress: "Egress | None"
     sent: Conversation | None  # where it enters the fabric
-    delivered: Conversation | None  # where it leaves
-    at_host: QueueCounts | None  # the receiver's counts, at the last switch
+    delivered: Conversation | None = None  # where it leaves
+    at_host: QueueCounts | None = None  # the receiver's counts, at the last switch
+    expect: Callable[[int], None] | None = None  # tells a slow receiver when a frame will come
 
 
 class Queued(NamedTuple):
     identity: bytes
     charged: int  # 0 for a packet that the qdisc should have dropped
     arrived_ns: int
+    paused_before_ns: int  # for how long its queue had been paused by then
     passage: Passage
 
 
@@ -43,8 +46,9 @@ class Egress:
         self.gate, self.port = gate, gate.port
         self.queues = {priority: Queue(priority) for priority in gate.counts.priorities}
         self.occupancy = Occupancy()
-        self._overhead = frame_overhead(self.port)
+        self._overhead, self._time_scale = frame_overhead(self.port), lab.time_scale
         self._ns_per_byte = 8e9 / lab.wall_bps(self.port.rate_bps)
+        self.delay_ns = lab.wall_ns(self.port.delay_ps)
         self.free_ns = self._busy_ns = self._idle_ns = 0
 
     def find(self, identity: bytes) -> Queue | None:
@@ -55,6 +59,13 @@ class Egress:
             if any(packet.identity == identity for packet in queue.packets):
                 return queue
         return None
+
+    def charge(self, packet: Queued, until_ns: int) -> None:
+        """Adds a packet's stay to its crossing."""
+        crossing, waited_ns = packet.passage.crossing, max(until_ns - packet.arrived_ns, 0)
+        held_ns = self.gate.paused_so_far_ns(crossing.priority, until_ns) - packet.paused_before_ns
+        crossing.waited_ps += waited_ns * 1000 // self._time_scale
+        crossing.held_ps += min(max(held_ns, 0), waited_ns) * 1000 // self._time_scale
 
     def transmit(self, size: int, ready_ns: int, left_ns: int) -> int | None:
         """Books the link. If it was idle, gives the time that Linux took to forward."""

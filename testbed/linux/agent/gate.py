@@ -4,6 +4,7 @@ import socket
 from functools import partial
 
 from testbed.linux.agent.timeliness import Timeliness
+from testbed.linux.agent.trace import PAUSED, Trace
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Loop, now_ns
 from testbed.linux.netlink import Netlink, plug_request
@@ -18,7 +19,13 @@ class Gate:
     """Make it inside the port's namespace."""
 
     def __init__(
-        self, lab: Lab, queues: PortQueues, netlink: Netlink, loop: Loop, timeliness: Timeliness
+        self,
+        lab: Lab,
+        queues: PortQueues,
+        netlink: Netlink,
+        loop: Loop,
+        timeliness: Timeliness,
+        trace: Trace,
     ) -> None:
         self.port = port = queues.port
         self.ifindex = socket.if_nametoindex(lab.veth(port))
@@ -29,6 +36,9 @@ class Gate:
         # How late the agent was in sending the frame now on its way here. A real switch is not
         # late, so that time comes out of the response.
         self.sent_late_ns = 0
+        self.delay_ns = 0  # that a fault adds to the response
+        self.down = False
+        self._trace = trace
         self._lab, self._netlink, self._loop, self._timeliness = lab, netlink, loop, timeliness
         self._requests = {
             (priority, block): plug_request(self.ifindex, plug_number(priority), block=block)
@@ -40,22 +50,42 @@ class Gate:
         self._last_effect_ns = 0
         self._expiry_ns: dict[int, int] = {}  # of the priorities that are paused
         self._paused_since_ns: dict[int | None, int] = {}  # None stands for the whole port
+        self._paused_ns = dict.fromkeys(queues.priorities, 0)  # in the pauses that have ended
         self._frozen = False
 
     @property
     def paused(self) -> list[int]:
         return list(self._expiry_ns)
 
+    def classify(self, dscp: int, pcp: int | None) -> int:
+        """As the port's filters do, which know only the priorities that have queues."""
+        priority = self.port.qos.classify(dscp, pcp)
+        return priority if priority in self.counts.priorities else 0
+
+    def count_drops(self, priority: int, cause: str, number: int) -> None:
+        for counts in (self.counts, self.counts.priorities[priority]):
+            counts.drops[cause] = counts.drops.get(cause, 0) + number
+
+    def paused_so_far_ns(self, priority: int, at_ns: int) -> int:
+        return self._paused_ns[priority] + max(
+            at_ns - self._paused_since_ns.get(priority, at_ns), 0
+        )
+
+    def set_link(self, *, down: bool) -> None:
+        self.down = down
+        for priority in self.paused:
+            self._resume(priority)
+
     def on_frame(self, frame: bytes, arrived_ns: int) -> None:
         self.control_frames += 1
         pause = Pause.decode(frame)
-        if pause is None:
+        if pause is None or self.down:
             return
         self.counts.pause_rx += 1
         for priority in pause.quanta.keys() & self.counts.priorities.keys():
             self.counts.priorities[priority].pause_rx += 1
         if self.port.qos.flow_control == ("pfc" if pause.per_priority else "pause"):
-            effect_ns = arrived_ns + self._response_ns - self.sent_late_ns
+            effect_ns = arrived_ns + self._response_ns + self.delay_ns - self.sent_late_ns
             self._last_effect_ns = effect_ns = max(effect_ns, self._last_effect_ns)
             self._loop.at(effect_ns, partial(self._obey, pause, effect_ns, arrived_ns))
 
@@ -74,7 +104,7 @@ class Gate:
             self._netlink.ask(self._requests[priority, block])
 
     def _obey(self, pause: Pause, effect_ns: int, arrived_ns: int) -> None:
-        if self._frozen:
+        if self._frozen or self.down:
             return
         for priority, quanta in pause.quanta.items():
             if priority not in self.port.qos.lossless or priority not in self.counts.priorities:
@@ -84,8 +114,7 @@ class Gate:
                 continue
             if priority not in self._expiry_ns:
                 self._netlink.ask(self._requests[priority, True])
-                self._paused_since_ns[priority] = now_ns()
-                self._paused_since_ns.setdefault(None, now_ns())
+                self._start_timing(priority)
             length_ps = transmission_ps(quanta * PAUSE_QUANTUM_BYTES, self.port.rate_bps)
             self._expiry_ns[priority] = expiry_ns = effect_ns + self._lab.wall_ns(length_ps)
             self._loop.at(expiry_ns, partial(self._expire, priority, expiry_ns))
@@ -104,7 +133,17 @@ class Gate:
                 self._stop_timing(None)
             self._netlink.ask(self._requests[priority, False])
 
+    def _start_timing(self, priority: int) -> None:
+        self._paused_since_ns[priority] = since_ns = now_ns()
+        if None not in self._paused_since_ns:
+            self._paused_since_ns[None] = since_ns
+            self._trace.note((since_ns, self.port.index, PAUSED, 1))
+
     def _stop_timing(self, priority: int | None) -> None:
         counts = self.counts if priority is None else self.counts.priorities[priority]
         paused_ns = now_ns() - self._paused_since_ns.pop(priority)
         counts.paused_ps += paused_ns * 1000 // self._lab.time_scale
+        if priority is None:
+            self._trace.note((now_ns(), self.port.index, PAUSED, 0))
+        else:
+            self._paused_ns[priority] += paused_ns

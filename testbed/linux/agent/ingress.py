@@ -1,4 +1,4 @@
-"""Counts what a switch holds from one ingress port, and pauses the peer when it is too much."""
+"""Counts what a node holds from one ingress port, and pauses the peer when it is too much."""
 
 import socket
 from collections.abc import Callable
@@ -9,23 +9,66 @@ from testbed.linux.lab import Lab
 from testbed.linux.loop import Loop, now_ns
 from testbed.linux.tap import frame_sender
 from testbed.linux.tc.elements import CONTROL_PRIORITY
-from testbed.model.pause import Pause
+from testbed.model.pause import LONGEST_QUANTA, Pause
+from testbed.model.qos import Thresholds
 from testbed.model.wire import PAUSE_QUANTUM_BYTES, transmission_ps
 
 
 class Pauser:
     """Sends a port's pause frames. Make it inside the port's namespace."""
 
-    def __init__(self, lab: Lab, own: Gate, peer: Gate) -> None:
+    def __init__(self, lab: Lab, own: Gate, peer: Gate, loop: Loop) -> None:
         self.port, self.counts = own.port, own.counts
         self.silenced = False
-        self._own, self._peer = own, peer
+        # Corrects the counts behind a long pause, for packets that were dropped unseen.
+        self.audit: Callable[[], None] = lambda: None
+        self._own, self._peer, self._loop = own, peer, loop
         self._socket = frame_sender(lab.veth(own.port))
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_PRIORITY, CONTROL_PRIORITY)
+        limits = own.port.qos.thresholds if own.port.node in lab.fabric.switches else None
+        self._quanta = limits.quanta if limits else LONGEST_QUANTA
+        pause_ps = transmission_ps(self._quanta * PAUSE_QUANTUM_BYTES, own.port.rate_bps)
+        self._refresh_ns = lab.wall_ns(pause_ps // 2)
+        # By priority, or under None for the whole link.
+        self._holders: dict[int | None, int] = {}
+        self._refresh_at_ns: dict[int | None, int] = {}
 
-    def send(self, pause: Pause, due_ns: int) -> None:
-        if self.silenced:
+    def hold(self, priority: int, due_ns: int) -> None:
+        """Keeps the peer paused until every `hold` has had its `release`."""
+        scope = self._scope(priority)
+        self._holders[scope] = self._holders.get(scope, 0) + 1
+        if self._holders[scope] == 1:
+            self._pause(scope, due_ns)
+
+    def release(self, priority: int, due_ns: int) -> None:
+        scope = self._scope(priority)
+        self._holders[scope] -= 1
+        if not self._holders[scope]:
+            del self._refresh_at_ns[scope]
+            self._send(scope, 0, due_ns)
+
+    def remind(self, due_ns: int) -> None:
+        """Repeats the pauses that are in force, for a peer that has forgotten them."""
+        for scope in self._refresh_at_ns:
+            self._pause(scope, due_ns)
+
+    def _scope(self, priority: int) -> int | None:
+        return None if self.port.qos.flow_control == "pause" else priority
+
+    def _pause(self, scope: int | None, due_ns: int) -> None:
+        self._send(scope, self._quanta, due_ns)
+        self._refresh_at_ns[scope] = next_ns = max(due_ns + self._refresh_ns, now_ns())
+        self._loop.at(next_ns, partial(self._refresh, scope, next_ns))
+
+    def _refresh(self, scope: int | None, due_ns: int) -> None:
+        if self._refresh_at_ns.get(scope) == due_ns and not self.silenced:
+            self._pause(scope, due_ns)
+            self.audit()
+
+    def _send(self, scope: int | None, quanta: int, due_ns: int) -> None:
+        if self.silenced or self._own.down:
             return
+        pause = Pause.of_link(quanta) if scope is None else Pause(True, {scope: quanta})
         self._peer.sent_late_ns = now_ns() - due_ns
         self._socket.send(pause.encode(self.port.mac))
         self._own.firsts_ns.setdefault("first_pause", due_ns)
@@ -50,41 +93,33 @@ class Occupancy:
 
 
 class LosslessOccupancy(Occupancy):
-    """Of one PFC priority or, with `priority` None, of a whole port under global pause."""
+    """Of one PFC priority, or of a whole port under global pause."""
 
-    def __init__(
-        self, lab: Lab, pauser: Pauser, priority: int | None, loop: Loop, audit: Callable[[], None]
-    ) -> None:
-        """`audit` corrects the count for packets that were dropped unseen."""
+    def __init__(self, pauser: Pauser, priority: int, thresholds: Thresholds) -> None:
         super().__init__()
-        assert pauser.port.qos.thresholds
-        self._thresholds = thresholds = pauser.port.qos.thresholds
-        self._pauser, self._loop, self._audit = pauser, loop, audit
-        self._xoff, self._xon = (
-            Pause.of_link(quanta) if priority is None else Pause(True, {priority: quanta})
-            for quanta in (thresholds.quanta, 0)
-        )
-        pause_ps = transmission_ps(thresholds.quanta * PAUSE_QUANTUM_BYTES, pauser.port.rate_bps)
-        self._refresh_ns = lab.wall_ns(pause_ps // 2)
-        self._refresh_at_ns: int | None = None  # set while the peer is paused
+        self.thresholds = thresholds
+        self._pauser, self._priority = pauser, priority
+        self._holding = False
 
     def add(self, size: int, at_ns: int) -> None:
         super().add(size, at_ns)
-        if self.bytes > self._thresholds.xoff and self._refresh_at_ns is None:
-            self._pause(at_ns)
+        if self.bytes > self.thresholds.xoff and not self._holding:
+            self._holding = True
+            self._pauser.hold(self._priority, at_ns)
 
     def remove(self, size: int, at_ns: int) -> None:
         self.bytes -= size
-        if self._refresh_at_ns is not None and self.bytes <= self._thresholds.xon:
-            self._refresh_at_ns = None
-            self._pauser.send(self._xon, at_ns)
+        if self._holding and self.bytes <= self.thresholds.xon:
+            self._holding = False
+            self._pauser.release(self._priority, at_ns)
 
-    def _pause(self, due_ns: int) -> None:
-        self._pauser.send(self._xoff, due_ns)
-        self._refresh_at_ns = max(due_ns + self._refresh_ns, now_ns())
-        self._loop.at(self._refresh_at_ns, partial(self._refresh, self._refresh_at_ns))
 
-    def _refresh(self, due_ns: int) -> None:
-        if self._refresh_at_ns == due_ns and not self._pauser.silenced:
-            self._pause(due_ns)
-            self._audit()
+def occupancies(pauser: Pauser, thresholds: Thresholds) -> dict[int, Occupancy]:
+    """Of a port, by priority."""
+    qos, priorities = pauser.port.qos, pauser.counts.priorities
+    if qos.flow_control == "pause":
+        return dict.fromkeys(priorities, LosslessOccupancy(pauser, 0, thresholds))
+    return {
+        p: LosslessOccupancy(pauser, p, thresholds) if p in qos.lossless else Occupancy()
+        for p in priorities
+    }

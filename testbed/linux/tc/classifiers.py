@@ -1,34 +1,33 @@
 """The filters that give each packet its priority, and its VLAN tag where PCP is used."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from testbed.linux.lab import Lab
-from testbed.linux.tc.elements import Filter, scheduler_handle
+from testbed.linux.tc.elements import Filter, class_of, scheduler_handle
 from testbed.linux.tc.queues import PortQueues
 from testbed.model import pause
 from testbed.model.wire import ECT, ROCE_PORT
 
 _ANY = "u32 match u32 0 0"
+_PAUSE = f"u32 match u16 {pause.ETHERTYPE:#x} 0xffff at -2"
+_FIRST_ARRIVAL = 3  # the preference after those of the faults
 
 
 def switch_filters(lab: Lab, queues: PortQueues) -> Iterator[Filter]:
-    device, trusts_pcp = lab.veth(queues.port), queues.port.qos.trust == "pcp"
-
-    def enter(priority: int) -> tuple[str, ...]:
-        # The mark carries the priority to the egress port's tagging filter.
-        choose = f"skbedit priority {queues.class_of(priority)} mark {priority}"
-        return choose, _onto_the_wire(lab, queues)
-
-    if trusts_pcp:
+    # The mark carries the priority to the egress port's tagging filter.
+    yield from _arrivals(lab, queues, lambda p: f"skbedit priority {queues.class_of(p)} mark {p}")
+    if queues.port.qos.trust == "pcp":
         for priority in queues.priorities:
-            match = f"flower vlan_prio {priority}"
-            yield Filter(device, "ingress", 1, match, enter(priority), "802.1q")
             match = f"u32 match mark {priority} 7"
-            yield Filter(device, "egress", 1, match, (_tag(priority),), "ip")
-    else:
-        for match, priority in dscp_matches(queues):
-            yield Filter(device, "ingress", 1, match, enter(priority))
-    yield Filter(device, "ingress", 2, _ANY, enter(0))
+            yield Filter(lab.veth(queues.port), "egress", 1, match, (_tag(priority),), "ip")
+
+
+def host_arrivals(lab: Lab, queues: PortQueues, slow: bool) -> Iterator[Filter]:
+    """Only a slow receiver queues what arrives, and pause frames skip its queues."""
+    wire = (_onto_the_wire(lab, queues),)
+    yield Filter(lab.veth(queues.port), "ingress", _FIRST_ARRIVAL, _PAUSE if slow else _ANY, wire)
+    if slow:
+        yield from _arrivals(lab, queues, lambda p: f"skbedit priority {class_of(0, p)}")
 
 
 def host_filters(lab: Lab, queues: PortQueues, stamps: Mapping[str, int]) -> Iterator[Filter]:
@@ -39,9 +38,8 @@ def host_filters(lab: Lab, queues: PortQueues, stamps: Mapping[str, int]) -> Ite
         choose = f"skbedit priority {queues.class_of(priority)}"
         return (choose, _tag(priority)) if tags else (choose,)
 
-    yield Filter(device, "ingress", 1, _ANY, (_onto_the_wire(lab, queues),))
     bypass = (f"skbedit priority {scheduler_handle(0)}",)
-    yield Filter(device, "egress", 1, f"u32 match u16 {pause.ETHERTYPE:#x} 0xffff at -2", bypass)
+    yield Filter(device, "egress", 1, _PAUSE, bypass)
     for prefix, dscp in stamps.items():
         unmarked = f"u32 match ip dsfield 0 0xfc match ip dst {prefix}"
         roce = f"{unmarked} match ip protocol 17 0xff match ip dport {ROCE_PORT} 0xffff"
@@ -56,6 +54,18 @@ def host_filters(lab: Lab, queues: PortQueues, stamps: Mapping[str, int]) -> Ite
         yield Filter(device, "egress", 3, match + ours, leave(priority))
     if shared:
         yield Filter(device, "egress", 4, _ANY, (f"{bypass[0]} drop",))
+
+
+def _arrivals(lab: Lab, queues: PortQueues, choose: Callable[[int], str]) -> Iterator[Filter]:
+    device, wire, first = lab.veth(queues.port), _onto_the_wire(lab, queues), _FIRST_ARRIVAL + 1
+    if queues.port.qos.trust == "pcp":
+        for priority in queues.priorities:
+            match = f"flower vlan_prio {priority}"
+            yield Filter(device, "ingress", first, match, (choose(priority), wire), "802.1q")
+    else:
+        for match, priority in dscp_matches(queues):
+            yield Filter(device, "ingress", first, match, (choose(priority), wire))
+    yield Filter(device, "ingress", first + 1, _ANY, (choose(0), wire))
 
 
 def dscp_matches(queues: PortQueues) -> Iterator[tuple[str, int]]:

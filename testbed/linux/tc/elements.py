@@ -67,12 +67,13 @@ class Filter:
     match: str
     actions: tuple[str, ...]
     protocol: str = "all"
+    piped: bool = True  # False: each action says itself what comes next
 
     def commands(self) -> list[str]:
         # u32 filters of one preference would be listed under both directions.
         preference = self.preference + (10 if self.direction == "egress" else 0)
         place = f"dev {self.device} {self.direction} pref {preference}"
-        actions = " pipe ".join(f"action {action}" for action in self.actions)
+        actions = (" pipe " if self.piped else " ").join(f"action {a}" for a in self.actions)
         return [f"filter add {place} protocol {self.protocol} {self.match} {actions}"]
 
 

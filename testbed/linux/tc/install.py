@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from testbed.linux import namespaces
 from testbed.linux.lab import Lab
-from testbed.linux.tc import classifiers, queues
+from testbed.linux.tc import classifiers, intake, losses, queues
 from testbed.linux.tc.elements import Element, Qdisc, batch
 from testbed.linux.tc.queues import PortQueues
 from testbed.linux.tc.readback import verify
 from testbed.model.commands import output_of
+from testbed.model.faults import PauseStorm
 from testbed.model.flows import Flow
 from testbed.model.pause import PRIORITIES
 
@@ -18,6 +19,7 @@ from testbed.model.pause import PRIORITIES
 class TcPlan:
     queues: dict[str, PortQueues]  # by port
     elements: dict[str | None, list[Element]]  # by namespace
+    droppers: list[losses.Dropper]
 
     def script(self, namespace: str | None) -> str:
         return batch(self.elements[namespace])
@@ -39,10 +41,13 @@ def plan(lab: Lab, flows: Sequence[Flow], peek: bool) -> TcPlan:
     in_switches = {0} | {priorities[dscp] for priorities in maps for dscp in anywhere}
     if any(flow.program for flow in flows):
         in_switches = set(PRIORITIES)
+    storms = [fault for fault in fabric.faults if isinstance(fault, PauseStorm)]
+    in_switches = in_switches.union(*(storm.priorities for storm in storms))
     planned = {}
     for name, port in fabric.ports.items():
         if port.node in fabric.hosts:
             reached = {0} | {port.qos.dscp_priorities[dscp] for dscp in dscps[port.node]}
+            reached = reached.union(*(storm.priorities for storm in storms if storm.port == name))
             planned[name] = PortQueues.of_host(port, reached, busy[port.node])
         else:
             planned[name] = PortQueues.of_switch(port, in_switches)
@@ -50,7 +55,10 @@ def plan(lab: Lab, flows: Sequence[Flow], peek: bool) -> TcPlan:
         namespace: [e for port in ports for e in _tree(lab, planned[port.name], flows, peek)]
         for namespace, ports in lab.ports_by_namespace.items()
     }
-    return TcPlan(planned, elements)
+    droppers = losses.droppers(lab, planned)
+    for dropper in droppers:
+        elements[lab.namespace(dropper.sender.peer)] += losses.filters(lab, dropper)
+    return TcPlan(planned, elements, droppers)
 
 
 def install(tc: TcPlan) -> None:
@@ -68,4 +76,7 @@ def _tree(lab: Lab, own: PortQueues, flows: Sequence[Flow], peek: bool) -> Itera
     if port.node in lab.fabric.switches:
         yield from classifiers.switch_filters(lab, own)
         return
+    if slow := port.name in intake.slow_ports(lab.fabric):
+        yield from intake.tree(lab, own)
+    yield from classifiers.host_arrivals(lab, own, slow)
     yield from classifiers.host_filters(lab, own, lab.stamps(port.node, flows))
