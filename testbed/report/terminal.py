@@ -25,7 +25,7 @@ def render(results: Results) -> RenderableType:
     """An untrusted run shows none of its figures."""
     parts = [_verdict(results), _findings(results)]
     if results["run"]["trusted"]:
-        figures = (_expectations, _traffic, _sizes, _windows, _ports, _totals)
+        figures = (_expectations, _traffic, _collectives, _sizes, _windows, _ports, _totals)
         parts += [part(results) for part in figures]
     spaced = (piece for part in (*parts, _footer(results)) if part for piece in (part, ""))
     return Group(*list(spaced)[:-1])
@@ -81,7 +81,7 @@ def _traffic(results: Results) -> RenderableType | None:
             "Goodput Gb/s": _number(group["goodput_gbps"]),
             "FCT p50 us": _number(group["fct_us_p50"]),
             "FCT max us": _number(group["fct_us_max"]),
-            **_merit(results["scenario"]["traffic"][name], group),
+            "Fairness": _number(group["fairness"] if group["flows"] > 1 else None),
             "RTT p50 us": _number(group.get("rtt_us_p50")),
             "Latency p50 us": _number(group.get("latency_us_p50")),
         }
@@ -90,22 +90,24 @@ def _traffic(results: Results) -> RenderableType | None:
     return _table(rows)
 
 
-def _merit(entry: Results, group: Results) -> dict[str, str]:
-    """The one figure that suits the pattern, as a terminal has no room for all three."""
-    if group.get("busbw_gbps"):
-        return {"Busbw Gb/s": _number(group["busbw_gbps"])}
-    if entry["pattern"] == "poisson" or entry.get("file"):
-        return {"Slowdown p99": _number(group["slowdown_p99"])}
-    return {"Fairness": _number(group["fairness"] if group["flows"] > 1 else None)}
+def _collectives(results: Results) -> RenderableType | None:
+    rows = [
+        {
+            "Traffic": name,
+            "Algbw Gb/s": _number(group["algbw_gbps"]),
+            "Busbw Gb/s": _number(group["busbw_gbps"]),
+        }
+        for name, group in results["groups"].items()
+        if group.get("algbw_gbps")
+    ]
+    return _table(rows)
 
 
 def _sizes(results: Results) -> RenderableType | None:
     rows = [
         {
             "Traffic": name,
-            "Sizes": f"up to {_size(part['max_bytes'])}"
-            if part["max_bytes"]
-            else f"above {_size(part['min_bytes'] - 1)}",
+            "Sizes": sizes,
             "Done": f"{part['completed']}/{part['flows']}",
             "FCT p50 us": _number(part["fct_us_p50"]),
             "FCT p99 us": _number(part["fct_us_p99"]),
@@ -113,10 +115,20 @@ def _sizes(results: Results) -> RenderableType | None:
             "Slowdown p99": _number(part["slowdown_p99"]),
         }
         for name, group in results["groups"].items()
-        for part in group.get("by_size", ())
+        for sizes, part in _bins(results["scenario"]["traffic"][name], group)
         if part["flows"]
     ]
     return _table(rows)
+
+
+def _bins(entry: Results, group: Results) -> Iterator[tuple[str, Results]]:
+    for part in group.get("by_size", ()):
+        if part["max_bytes"]:
+            yield f"up to {_size(part['max_bytes'])}", part
+        else:
+            yield f"above {_size(part['min_bytes'] - 1)}", part
+    if entry.get("sizes") or entry.get("file"):
+        yield "all", group
 
 
 def _windows(results: Results) -> RenderableType | None:

@@ -117,7 +117,8 @@ def _completions(records: Sequence[Record]) -> Record:
 def _by_size(records: Sequence[Record], bounds: Sequence[int]) -> list[Record]:
     bins: list[list[Record]] = [[] for _ in range(len(bounds) + 1)]
     for record in records:
-        bins[bisect_left(bounds, record["size_bytes"] or math.inf)].append(record)
+        if size := record["size_bytes"]:
+            bins[bisect_left(bounds, size)].append(record)
     return [
         {"min_bytes": above + 1, "max_bytes": up_to, **_completions(members)}
         for above, up_to, members in zip((0, *bounds), (*bounds, None), bins, strict=True)

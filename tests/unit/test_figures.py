@@ -68,7 +68,9 @@ def test_a_window_has_the_bytes_delivered_within_it_or_null_where_they_were_not_
 
 def test_all_to_all_has_the_bandwidths_of_nccl_tests_once_it_has_finished():
     entry = {"from": "all", "pattern": "all_to_all", "size": "1MB"}
-    group = judged(entry, after(100))["groups"]["a"]
+    results = judged(entry, after(100))
+    group = results["groups"]["a"]
+    assert ["a", "80", "60"] in [line.split() for line in report_text(results).splitlines()]
     assert (group["algbw_gbps"], group["busbw_gbps"]) == (80, 60)
     stuck = judged(entry, lambda f: FlowOutcome(0, 100 * US, f.index > 0, 1))["groups"]["a"]
     assert (stuck["algbw_gbps"], stuck["busbw_gbps"]) == (None, None)
