@@ -5,12 +5,13 @@ The names in `__all__` are the public API. Every module beneath this one is priv
 
 from typing import TYPE_CHECKING, Any
 
+from testbed.engine.cc.public import CongestionControl
 from testbed.model.errors import BadInput, CannotRun, Error
 
 if TYPE_CHECKING:
     from testbed.api import Results, run
 
-__all__ = ["BadInput", "CannotRun", "Error", "Results", "run"]
+__all__ = ["BadInput", "CannotRun", "CongestionControl", "Error", "Results", "run"]
 
 
 def __getattr__(name: str) -> Any:

@@ -9,17 +9,18 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from testbed.backends import dispatch
-from testbed.backends.dispatch import VmPolicy
+from testbed.backends.choice import VmPolicy, choose, refusals, usage_of
 from testbed.backends.job import Job, Progress
 from testbed.fabric.build import build_fabric
 from testbed.fabric.graph import Fabric
 from testbed.model.caller import Caller
-from testbed.model.errors import BadInput, Location, suggest
+from testbed.model.collector import collector_off
+from testbed.model.errors import BadInput, Location, SettingError, suggest
 from testbed.model.flows import Flow
-from testbed.model.measurement import Measurement
+from testbed.model.measurement import Backend, Measurement
 from testbed.model.series import Sampling
 from testbed.results.assemble import Circumstances, assemble, check_judgeable
 from testbed.results.folder import OutputFolder, claim_folder
@@ -27,6 +28,7 @@ from testbed.results.observed import Observed
 from testbed.results.sampling import plan_sampling
 from testbed.results.series import series_csv
 from testbed.scenario.load import Loaded, Source, load
+from testbed.scenario.support import Usage, approximations
 from testbed.traffic.expand import expand
 from testbed.vm.guest import Guest
 
@@ -57,6 +59,8 @@ class Experiment:
     fabric: Fabric
     flows: list[Flow]
     sampling: Sampling
+    usage: Usage
+    refused: dict[Backend, SettingError | None]  # by each backend that the scenario allows
 
 
 def run(
@@ -78,6 +82,7 @@ def run(
         return perform(prepare(scenario, set, backend), guest, out, vm, pcap, overwrite)
 
 
+@collector_off()
 def prepare(
     source: Source, changes: Mapping[str, Any] | None = None, backend: str | None = None
 ) -> Experiment:
@@ -86,11 +91,13 @@ def prepare(
         fabric = build_fabric(loaded.scenario, loaded.folder)
         flows = expand(loaded.scenario, fabric, loaded.folder)
         check_judgeable(loaded.scenario, fabric, flows)
-        dispatch.check_time_scale(loaded.scenario.time_scale, fabric)
+        usage = usage_of(loaded.scenario, fabric, flows)
+        refused = refusals(usage, fabric)
         sampling = plan_sampling(loaded.scenario, fabric)
-    return Experiment(loaded, fabric, flows, sampling)
+    return Experiment(loaded, fabric, flows, sampling, usage, refused)
 
 
+@collector_off()
 def perform(
     experiment: Experiment,
     guest: Guest,
@@ -102,14 +109,13 @@ def perform(
 ) -> Results:
     began, scenario, caller = time.monotonic(), experiment.loaded.scenario, Caller.current()
     captures = _capture_files(pcap, experiment.fabric)
-    if vm not in get_args(VmPolicy):
-        raise BadInput(f"'{vm}' is not allowed: {suggest(vm, get_args(VmPolicy))}", Location("vm"))
-    in_vm = dispatch.needs_vm(experiment.flows, vm)
+    choice = choose(experiment.refused, experiment.flows, vm)
     if out is None:
         out = tempfile.mkdtemp(prefix="testbed-")
         atexit.register(shutil.rmtree, out, ignore_errors=True)
     with claim_folder(Path(out), caller, captures.values(), overwrite=overwrite) as folder:
         job = Job(
+            choice.backend,
             experiment.fabric,
             experiment.flows,
             scenario.seed,
@@ -121,10 +127,13 @@ def perform(
             caller,
             experiment.sampling,
         )
-        measurement = _measure(job, guest if in_vm else None, folder, tell)
+        measurement = _measure(job, guest if choice.in_vm else None, folder, tell)
+        measurement.approximations[:0] = approximations(job.backend, experiment.usage)
         observed = Observed(job.fabric, job.flows, measurement)
         folder.save_series(series_csv(observed))
-        how = Circumstances(in_vm, time.monotonic() - began, str(job.folder), folder.files_of_run())
+        how = Circumstances(
+            choice.in_vm, time.monotonic() - began, str(job.folder), folder.files_of_run()
+        )
         results = Results(assemble(scenario, observed, how))
         results.directory = folder.path
         folder.save(results)
@@ -135,6 +144,10 @@ def _measure(
     job: Job, guest: Guest | None, folder: OutputFolder, tell: Callable[[Progress], None]
 ) -> Measurement:
     """Raises an automatic scale that proves too small, unless that reruns a user's command."""
+    if job.backend == "sim":
+        from testbed.backends import sim  # once the compiled engine is known to be current
+
+        return sim.run(job, tell)
     may_repeat = job.time_scale is None and not any(flow.program for flow in job.flows)
     measurement = dispatch.execute(job, guest, tell)
     for _ in range(_ATTEMPTS - 1):

@@ -13,7 +13,7 @@ from testbed.model.errors import CannotRun
 
 if TYPE_CHECKING:
     from testbed.api import Results
-    from testbed.backends.dispatch import VmPolicy
+    from testbed.backends.choice import VmPolicy
     from testbed.scenario.load import Source
     from testbed.vm.guest import Guest
 

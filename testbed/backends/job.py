@@ -7,11 +7,13 @@ from testbed.fabric.graph import Fabric
 from testbed.linux.processes import Identity
 from testbed.model.caller import Caller
 from testbed.model.flows import Flow
+from testbed.model.measurement import Backend
 from testbed.model.series import Sampling
 
 
 @dataclass(frozen=True)
 class Job:
+    backend: Backend
     fabric: Fabric
     flows: list[Flow]
     seed: int

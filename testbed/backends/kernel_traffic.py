@@ -5,7 +5,7 @@ from functools import partial
 
 from testbed.backends.job import Job
 from testbed.backends.real_programs import RealPrograms, attribute
-from testbed.engine.workload import responder_qps
+from testbed.engine.workload import queue_pairs
 from testbed.linux.agent.service import AgentReport
 from testbed.linux.helper import Helper
 from testbed.linux.lab import Lab
@@ -54,7 +54,6 @@ class Traffic:
             outcome.retransmitted_packets or 0 for outcome in measurement.flows.values()
         )
         self._programs.collect(clock, agent.conversations, measurement)
-        synthetic = [
-            (f, [qp + end for qp in responder_qps(f) for end in (0, 1)]) for f in self._synthetic
-        ]
+        numbers = queue_pairs(self._synthetic)
+        synthetic = [(flow, list(numbers[flow.index])) for flow in self._synthetic]
         attribute(measurement.crossings, [*synthetic, *self._programs.claims()])

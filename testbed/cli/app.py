@@ -29,7 +29,7 @@ def run(
     scenario: Annotated[
         str, typer.Argument(help="A file, a shipped scenario's name, or a saved results.json.")
     ],
-    backend: Annotated[str | None, typer.Option(help="auto or kernel.")] = None,
+    backend: Annotated[str | None, typer.Option(help="auto, kernel, hybrid or sim.")] = None,
     changes: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. VALUE is YAML."),

@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.console import Console
 
 from testbed import api
-from testbed.backends.dispatch import VmPolicy
+from testbed.backends.choice import VmPolicy
 from testbed.cli.progress import progress_bar
 from testbed.report.terminal import render
 from testbed.results.folder import RESULTS_FILE, default_folder, json_pieces

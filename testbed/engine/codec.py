@@ -3,9 +3,9 @@
 import struct
 import zlib
 
-from testbed.engine.packet import Packet
+from testbed.engine.packet import Conversation, Packet
 from testbed.model.opcodes import CNP, EXTENSION_BYTES, PSN_MASK, WITH_AETH, WITH_RETH
-from testbed.model.wire import ETHERNET_HEADER, ROCE_HEADERS, ROCE_PORT
+from testbed.model.wire import ETHERNET_HEADER, ROCE_HEADERS, ROCE_PORT, TTL
 
 _IPV4, _VLAN = b"\x08\x00", b"\x81\x00"
 _HEADERS = struct.Struct("!BBHHHBBHII HHHH BBHII")  # IP, UDP, BTH
@@ -14,7 +14,6 @@ _AETH = struct.Struct("!I")
 
 _VERSION_AND_LENGTH = 0x45
 _DONT_FRAGMENT = 0x4000
-_TTL = 64
 _UDP = 17
 _DEFAULT_PARTITION = 0xFFFF
 _BECN = 1 << 30
@@ -30,18 +29,22 @@ class MalformedFrame(ValueError):
 
 
 def encode(packet: Packet, macs: bytes, ip_id: int) -> bytes:
-    """`macs` is the destination's address, then the source's. The payload is zeros."""
-    length = packet.size - ETHERNET_HEADER
-    first_word = _VERSION_AND_LENGTH << 8 | packet.dscp << 2 | packet.ecn
+    """`macs` is the destination's address, then the source's.
+
+    The payload is zeros, and so is the room for telemetry, which follows the IP packet.
+    """
+    ends, extension = packet.conversation, EXTENSION_BYTES[packet.opcode]
+    length = ROCE_HEADERS - ETHERNET_HEADER + extension + packet.payload + -packet.payload % 4
+    first_word = _VERSION_AND_LENGTH << 8 | ends.dscp << 2 | packet.ecn
     # The ones' complement sum of 16-bit words is their sum modulo 0xFFFF.
-    words = first_word + length + ip_id + _DONT_FRAGMENT + (_TTL << 8 | _UDP)
-    checksum = -(words + packet.src + packet.dst) % 0xFFFF
+    words = first_word + length + ip_id + _DONT_FRAGMENT + (TTL << 8 | _UDP)
+    checksum = -(words + ends.src + ends.dst) % 0xFFFF
     datagram = _HEADERS.pack(
-        *(_VERSION_AND_LENGTH, first_word & 0xFF, length, ip_id, _DONT_FRAGMENT, _TTL, _UDP),
-        *(checksum, packet.src, packet.dst),
-        *(packet.source_port, ROCE_PORT, length - 20, 0),
+        *(_VERSION_AND_LENGTH, first_word & 0xFF, length, ip_id, _DONT_FRAGMENT, TTL, _UDP),
+        *(checksum, ends.src, ends.dst),
+        *(ends.source_port, ROCE_PORT, length - 20, 0),
         *(packet.opcode, -packet.payload % 4 << 4, _DEFAULT_PARTITION),
-        packet.dest_qp | (_BECN if packet.opcode == CNP else 0),
+        ends.dest_qp | (_BECN if packet.becn or packet.opcode == CNP else 0),
         packet.psn | (_ACK_REQUEST if packet.ack_request else 0),
     )
     if packet.opcode in WITH_RETH:
@@ -49,7 +52,7 @@ def encode(packet: Packet, macs: bytes, ip_id: int) -> bytes:
     elif packet.opcode in WITH_AETH:
         datagram += _AETH.pack(packet.syndrome << 24 | packet.msn)
     datagram = datagram.ljust(length - 4, b"\0")
-    return b"".join((macs, _IPV4, datagram, _icrc(datagram)))
+    return b"".join((macs, _IPV4, datagram, _icrc(datagram))).ljust(packet.size, b"\0")
 
 
 def decode(frame: bytes) -> Packet | None:
@@ -61,13 +64,17 @@ def decode(frame: bytes) -> Packet | None:
     _, tos, length, _, _, _, _, _, src, dst, source_port, _, _, _, opcode, flags, _, qp, psn = (
         fields
     )
-    packet = Packet(src, dst, source_port, tos >> 2, opcode, qp & PSN_MASK, psn & PSN_MASK)
+    packet = Packet(
+        Conversation(src, dst, source_port, tos >> 2, qp & PSN_MASK), opcode, psn & PSN_MASK
+    )
+    packet.becn = opcode != CNP and bool(qp & _BECN)
     packet.ecn = tos & 3
     packet.ack_request = bool(psn & _ACK_REQUEST)
     padding = flags >> 4 & 3
-    packet.payload = length + ETHERNET_HEADER - ROCE_HEADERS - EXTENSION_BYTES[opcode] - padding
-    if packet.payload < 0:
+    payload = length + ETHERNET_HEADER - ROCE_HEADERS - EXTENSION_BYTES[opcode] - padding
+    if payload < 0:
         raise MalformedFrame(f"an IP length of {length} is too short for opcode {opcode:#x}")
+    packet.load(payload)
     try:
         if opcode in WITH_RETH:
             reth = _RETH.unpack_from(frame, start + _HEADERS.size)

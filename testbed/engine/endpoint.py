@@ -1,26 +1,23 @@
 """The seam between a transport and whatever port drives it. Times are in picoseconds."""
 
-from collections.abc import Callable
+from collections import deque
 
-from testbed.engine.packet import Packet
-
-NEVER = 1 << 62
-
-
-def _nobody() -> None:
-    pass
+from testbed.engine.packet import Packet, Receiver
+from testbed.model.units import NEVER
 
 
-class Endpoint:
-    """A source and sink of packets on one DSCP.
+class Endpoint(Receiver):
+    """A source of packets on one priority.
 
     A port that can send calls `next_packet` once `ready_at` has come. Timers need no clock: they
     show in `ready_at`, and run when the endpoint is next called.
     """
 
-    def __init__(self, dscp: int) -> None:
-        self.dscp = dscp
-        self.wake: Callable[[], None] = _nobody  # called when `ready_at` may have moved earlier
+    def __init__(self, queue: "SendQueue") -> None:
+        self.queue = queue
+        self._due = NEVER
+        self._turn = 0
+        self._place = queue._admit(self)
 
     def ready_at(self) -> int:
         raise NotImplementedError
@@ -29,5 +26,82 @@ class Endpoint:
         """None if it turns out to have nothing, in which case `ready_at` has moved on."""
         raise NotImplementedError
 
-    def receive(self, packet: Packet, now: int) -> None:
-        raise NotImplementedError
+    def wake(self) -> None:
+        """Call it once set up, and when `ready_at` may have moved earlier."""
+        self.queue._reconsider(self)
+
+    def _precedes(self, other: "Endpoint") -> bool:
+        return self._due < other._due or (self._due == other._due and self._turn < other._turn)
+
+
+class SendQueue:
+    """What a NIC has to send on one priority: ACKs and CNPs first, then its endpoints in turn."""
+
+    def __init__(self) -> None:
+        self._replies: deque[Packet] = deque()
+        self._reply_at = NEVER
+        self._heap: list[Endpoint] = []
+        self._now = self._turns = 0
+
+    def post(self, reply: Packet, now: int) -> None:
+        reply.queued_at = now
+        self._replies.append(reply)
+        self._reply_at = min(self._reply_at, now)
+
+    def ready_at(self) -> int:
+        if not self._heap:
+            return self._reply_at
+        first = self._heap[0]
+        return min(self._reply_at, first._due)
+
+    def next_packet(self, now: int) -> Packet | None:
+        self._now = now
+        if self._reply_at <= now:
+            reply = self._replies.popleft()
+            self._reply_at = self._replies[0].queued_at if self._replies else NEVER
+            return reply
+        while self._heap:
+            first = self._heap[0]
+            if first._due > now:
+                break
+            packet = first.next_packet(now)
+            self._requeue(first, first.ready_at())
+            if packet is not None:
+                return packet
+        return None
+
+    def _admit(self, endpoint: Endpoint) -> int:
+        self._heap.append(endpoint)
+        return len(self._heap) - 1
+
+    def _reconsider(self, endpoint: Endpoint) -> None:
+        ready_at = endpoint.ready_at()
+        if max(ready_at, self._now) < endpoint._due or ready_at > max(endpoint._due, self._now):
+            self._requeue(endpoint, ready_at)
+
+    def _requeue(self, endpoint: Endpoint, ready_at: int) -> None:
+        """Behind all that are due by then. It is a binary heap, sifted whichever way is needed."""
+        self._turns += 1
+        endpoint._due, endpoint._turn = max(ready_at, self._now), self._turns
+        heap, place = self._heap, endpoint._place
+        while place:
+            other = heap[(place - 1) >> 1]
+            if not endpoint._precedes(other):
+                break
+            place = self._move(other, place)
+        while 2 * place + 1 < len(heap):
+            other = heap[2 * place + 1]
+            if 2 * place + 2 < len(heap):
+                right = heap[2 * place + 2]
+                other = right if right._precedes(other) else other
+            if not other._precedes(endpoint):
+                break
+            place = self._move(other, place)
+        self._move(endpoint, place)
+
+    def _move(self, endpoint: Endpoint, place: int) -> int:
+        """Gives the place that it left."""
+        left = endpoint._place
+        endpoint._place = place
+        self._heap[place] = endpoint
+        return left

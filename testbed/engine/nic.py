@@ -1,63 +1,28 @@
-"""A host's NIC: its endpoints, grouped by priority and found by queue pair."""
+"""A host's NIC: a send queue for each priority in use, and its counters."""
 
-from collections import Counter, deque
-
-from testbed.engine.endpoint import NEVER, Endpoint
-from testbed.engine.packet import Packet
-from testbed.engine.transport.responder import Outbox
+from testbed.engine.endpoint import SendQueue
+from testbed.engine.packet import PacketPool
 from testbed.fabric.graph import Host
-from testbed.model.measurement import NIC_COUNTERS
 
 
-class SendQueue:
-    """The endpoints of one priority, served in turn."""
+class NicCounters:
+    """Under mlx5's names."""
 
     def __init__(self) -> None:
-        self._endpoints: deque[Endpoint] = deque()
-        self._ready_at: int | None = None
-
-    def add(self, endpoint: Endpoint) -> None:
-        self._endpoints.append(endpoint)
-        endpoint.wake = self._forget
-        self._forget()
-
-    def ready_at(self) -> int:
-        if self._ready_at is None:
-            self._ready_at = min((e.ready_at() for e in self._endpoints), default=NEVER)
-        return self._ready_at
-
-    def next_packet(self, now: int) -> Packet | None:
-        self._forget()
-        for _ in range(len(self._endpoints)):
-            endpoint = self._endpoints[0]
-            self._endpoints.rotate(-1)
-            if endpoint.ready_at() <= now and (packet := endpoint.next_packet(now)):
-                return packet
-        return None
-
-    def _forget(self) -> None:
-        self._ready_at = None
+        self.np_ecn_marked_roce_packets = self.np_cnp_sent = 0
+        self.rp_cnp_handled = self.rp_cnp_ignored = 0
+        self.out_of_sequence = self.duplicate_request = 0
+        self.packet_seq_err = self.implied_nak_seq_err = self.local_ack_timeout_err = 0
 
 
 class Nic:
-    def __init__(self, host: Host) -> None:
-        self.host = host
-        self.counters = Counter(dict.fromkeys(NIC_COUNTERS, 0))
+    def __init__(self, host: Host, address: int, packets: PacketPool) -> None:
+        self.host, self.address, self.packets = host, address, packets
+        self.counters = NicCounters()
         self.queues: dict[int, SendQueue] = {}
-        self.cnps = Outbox(host.nic.cnp_dscp)
-        self._by_queue_pair: dict[int, Endpoint] = {}
-        if host.nic.congestion_control:
-            self._schedule(self.cnps)
 
-    def attach(self, queue_pair: int, endpoint: Endpoint) -> None:
-        self._by_queue_pair[queue_pair] = endpoint
-        self._schedule(endpoint)
-
-    def receive(self, packet: Packet, now: int) -> None:
-        """Other queue pairs belong to rxe, which may share the port."""
-        if endpoint := self._by_queue_pair.get(packet.dest_qp):
-            endpoint.receive(packet, now)
-
-    def _schedule(self, endpoint: Endpoint) -> None:
-        priority = self.host.port.qos.dscp_priorities[endpoint.dscp]
-        self.queues.setdefault(priority, SendQueue()).add(endpoint)
+    def queue_for(self, dscp: int) -> SendQueue:
+        priority = self.host.port.qos.dscp_priorities[dscp]
+        if priority not in self.queues:
+            self.queues[priority] = SendQueue()
+        return self.queues[priority]

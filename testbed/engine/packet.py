@@ -1,46 +1,108 @@
-"""A RoCE packet as the engine sees it. Bytes are made only for a wire."""
+"""A packet as the engine sees it, and the conversation that it belongs to.
 
+Bytes are made only for a wire or a capture.
+"""
+
+import struct
+import zlib
+from typing import Any
+
+from testbed.engine.clock import Event
 from testbed.model.opcodes import EXTENSION_BYTES
-from testbed.model.wire import ECT, ROCE_HEADERS
+from testbed.model.wire import ECT, ROCE_HEADERS, UNTAGGED
 
 
-class Packet:
-    __slots__ = (
-        "ack_request",
-        "dest_qp",
-        "dscp",
-        "dst",
-        "ecn",
-        "message_length",
-        "msn",
-        "opcode",
-        "payload",
-        "psn",
-        "source_port",
-        "src",
-        "syndrome",
-        "virtual_address",
-    )
+class Receiver:
+    def receive(self, packet: "Packet", now: int) -> None:
+        """The packet is used again afterwards, so an endpoint must not keep it."""
+        raise NotImplementedError
+
+
+_NOBODY = Receiver()
+
+
+class Passage:
+    """What one conversation's packets met between entering a switch and leaving it."""
+
+    def __init__(self, ingress: int, egress: int, priority: int, tagged: bool) -> None:
+        self.ingress, self.egress = ingress, egress  # the ports' indexes; -1 for none
+        self.priority, self.tagged = priority, tagged
+        self.packets = self.bytes = self.dropped = 0
+        self.waited_ps = self.held_ps = 0.0  # sums that could pass 64 bits
+        self.onward: Passage | None = None  # at the next switch
+        self.alternative: Passage | None = None  # another way through this one
+
+
+class Conversation:
+    """One direction of a connection, on one DSCP."""
+
+    def __init__(self, src: int, dst: int, source_port: int, dscp: int, dest_qp: int) -> None:
+        self.src, self.dst = src, dst  # IPv4 addresses
+        self.source_port, self.dscp = source_port, dscp
+        self.dest_qp = dest_qp  # or the destination port, if it is not RoCE
+        self.roce = True
+        self.flow = -1
+        self.target = -1  # the index of the host that `dst` is, if it is one
+        self.entropy = 0
+        self.receiver = _NOBODY
+        self.origin = Passage(-1, -1, 0, False)
+
+    def route(self, sender: int, target: int, port: int) -> None:
+        """ECMP hashes the hosts' indexes and not their addresses, which differ from lab to lab."""
+        self.target = target
+        self.entropy = zlib.crc32(struct.pack("!4i", sender, target, self.source_port, port))
+
+
+class Telemetry:
+    """What a switch port writes into a packet for HPCC."""
 
     def __init__(
-        self, src: int, dst: int, source_port: int, dscp: int, opcode: int, dest_qp: int, psn: int
+        self, at: int, tx_bytes: int, queue_bytes: int, rate_bps: int, earlier: "Telemetry | None"
     ) -> None:
-        self.src = src  # IPv4 addresses
-        self.dst = dst
-        self.source_port = source_port
-        self.dscp = dscp
-        self.ecn = ECT
-        self.opcode = opcode
-        self.dest_qp = dest_qp
-        self.psn = psn
-        self.ack_request = False
-        self.payload = 0  # its length
-        self.virtual_address = 0  # RETH
-        self.message_length = 0
-        self.syndrome = 0  # AETH
-        self.msn = 0
+        self.at, self.tx_bytes, self.queue_bytes = at, tx_bytes, queue_bytes
+        self.rate_bps = rate_bps
+        self.earlier = earlier  # the hop before
 
-    @property
-    def size(self) -> int:
-        """Of the frame, without its FCS."""
-        return ROCE_HEADERS + EXTENSION_BYTES[self.opcode] + self.payload + -self.payload % 4
+
+class Packet(Event):
+    """As an event, it is its own arrival at `receiver`."""
+
+    def __init__(self, conversation: Conversation, opcode: int, psn: int) -> None:
+        self.receiver = _NOBODY
+        self.group: Any = None  # the priority group that holds it in a switch
+        self.charge = self.queued_at = self.paused_before = 0
+        self.reset(conversation, opcode, psn)
+
+    def reset(self, conversation: Conversation, opcode: int, psn: int) -> None:
+        self.conversation, self.passage = conversation, conversation.origin
+        self.opcode, self.psn = opcode, psn
+        self.ecn, self.pcp, self.hops = ECT, UNTAGGED, 0
+        self.ack_request = self.becn = self.wants_telemetry = False
+        self.telemetry: Telemetry | None = None
+        self.frame: Any = None  # a real program's own bytes
+        self.virtual_address = self.message_length = 0  # RETH
+        self.syndrome = self.msn = 0  # AETH
+        self.payload = 0  # its length
+        self.size: int = ROCE_HEADERS + EXTENSION_BYTES[opcode]  # of the frame, without its FCS
+
+    def load(self, payload: int) -> None:
+        self.payload = payload
+        self.size += (payload + 3) & ~3
+
+    def fire(self) -> None:
+        self.receiver.receive(self, self.at)
+
+
+class PacketPool:
+    def __init__(self) -> None:
+        self._spare: list[Packet] = []
+
+    def make(self, conversation: Conversation, opcode: int, psn: int) -> Packet:
+        if not self._spare:
+            return Packet(conversation, opcode, psn)
+        packet = self._spare.pop()
+        packet.reset(conversation, opcode, psn)
+        return packet
+
+    def recycle(self, packet: Packet) -> None:
+        self._spare.append(packet)

@@ -75,10 +75,11 @@ class _Builder:
 
     def nic(self, port: Port, fabric: Fabric, folder: Path) -> NicSettings:
         end = (port.node, port.peer)
-        likeness = self._overrides.matching(end)
+        likeness = self._overrides.matching(end), port.rate_bps
         if likeness not in self._nics:
             self._nics[likeness] = nic_settings(
                 self._overrides.apply(self._scenario.nic, end),
+                port.rate_bps,
                 folder,
                 functools.partial(longest_round_trip_ps, fabric),
                 self._origin(end, "congestion_control", "nic"),

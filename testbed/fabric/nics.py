@@ -22,7 +22,7 @@ _OWN_CLASS_CNP_INTERVAL = 4 * MICROSECOND  # mlx5's
 
 
 def nic_settings(
-    nic: devices.Nic, folder: Path, longest_rtt_ps: Callable[[], int], where: KeyPath
+    nic: devices.Nic, rate_bps: int, folder: Path, longest_rtt_ps: Callable[[], int], where: KeyPath
 ) -> NicSettings:
     given = nic.congestion_control
     settings: ControlSettings | None = None
@@ -30,12 +30,12 @@ def nic_settings(
     if isinstance(given, control.Dcqcn):
         settings, cnp_interval = _dcqcn(dict(given)), given.cnp_interval
     elif isinstance(given, control.Timely):
-        settings = _timely(given)
+        settings = _timely(given, rate_bps)
     elif isinstance(given, control.Hpcc):
         rtt = longest_rtt_ps() if given.base_rtt == "auto" else given.base_rtt
-        settings = HpccSettings(
-            given.eta, given.max_stage, given.additive_rate, given.min_rate, rtt
-        )
+        additive = given.additive_rate or rate_bps // 2500
+        floor = given.min_rate or rate_bps // 1000 or 1
+        settings = HpccSettings(given.eta, given.max_stage, additive, floor, rtt)
     elif isinstance(given, control.OwnClass):
         settings, cnp_interval = _own_class(given, folder, where), _OWN_CLASS_CNP_INTERVAL
     return NicSettings(
@@ -43,7 +43,7 @@ def nic_settings(
         cnp_interval_ps=cnp_interval,
         cnp_dscp=nic.cnp_dscp,
         selective=nic.recovery == "selective",
-        ack_every=nic.ack_every,
+        ack_every=nic.ack_every or (1 if isinstance(given, control.Hpcc | control.Timely) else 4),
         retries=nic.retries,
         timeout_ps=None if nic.timeout == "auto" else nic.timeout,
     )
@@ -64,16 +64,17 @@ def _dcqcn(given: dict[str, Any]) -> DcqcnSettings:
     )
 
 
-def _timely(given: control.Timely) -> TimelySettings:
+def _timely(given: control.Timely, rate_bps: int) -> TimelySettings:
+    additive = given.additive_rate or rate_bps // 1000
     return TimelySettings(
         low_ps=given.t_low,
         high_ps=given.t_high,
         min_rtt_ps=given.min_rtt,
         beta=given.beta,
         weight=given.weight,
-        additive_bps=given.additive_rate,
-        hyper_bps=given.hyper_rate,
-        min_rate_bps=given.min_rate,
+        additive_bps=additive,
+        hyper_bps=given.hyper_rate or 5 * additive,
+        min_rate_bps=given.min_rate or rate_bps // 100 or 1,
     )
 
 

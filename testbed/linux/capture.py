@@ -1,6 +1,5 @@
 """Writes both directions of a port to a pcap file, in scenario time."""
 
-import struct
 from pathlib import Path
 
 from testbed.fabric.graph import Port
@@ -10,9 +9,9 @@ from testbed.linux.loop import Clock, Loop
 from testbed.linux.tap import Sighting, Tap
 from testbed.model.caller import Caller
 from testbed.model.files import create_file
+from testbed.model.pcap import PcapWriter
 from testbed.model.wire import VLAN_TAG
 
-_NANOSECOND_PCAP = struct.pack("=IHHiIII", 0xA1B23C4D, 2, 4, 0, 0, 65535, 1)
 _SLOTS = 1024
 
 
@@ -36,7 +35,7 @@ class _Capture:
     def __init__(self, lab: Lab, port: Port, path: Path, owner: Caller, loop: Loop) -> None:
         self.clock: Clock | None = None
         self._file = create_file(path, owner)
-        self._file.write(_NANOSECOND_PCAP)
+        self._pcap = PcapWriter(self._file)
         keep = max(port.largest_frame, lab.fabric.opposite(port).largest_frame) + VLAN_TAG
         with namespaces.inside(lab.namespace(port.node)):
             self._taps = [Tap(device, keep, _SLOTS) for device in (lab.veth(port), lab.wire(port))]
@@ -55,9 +54,5 @@ class _Capture:
 
     def _write(self, sighting: Sighting) -> None:
         wall_ns, _, length, pcp, frame = sighting
-        if pcp is not None:  # Linux carries the tag beside the frame.
-            frame = frame[:12] + struct.pack("!HH", 0x8100, pcp << 13) + frame[12:]
-            length += VLAN_TAG
-        nanoseconds = max(self.clock.scenario_ps(wall_ns) // 1000, 0) if self.clock else 0
-        self._file.write(struct.pack("=4I", *divmod(nanoseconds, 10**9), len(frame), length))
-        self._file.write(frame)
+        time_ps = max(self.clock.scenario_ps(wall_ns), 0) if self.clock else 0
+        self._pcap.write(time_ps, frame, pcp, length)

@@ -47,7 +47,8 @@ def read_counters(lab: Lab, measurement: Measurement, control_frames: dict[str, 
             measurement.packets_delivered += wire.tx_packets - control_frames[port.name]
             _read_intake(lab.wire(port), port, counts, queues)
             _copy_pauses_sent(counts, measurement.ports[peer.name])
-    _check_conservation(measurement)
+    if discrepancy := measurement.unaccounted():
+        measurement.doubts.append(discrepancy)
 
 
 def wires_are_empty(lab: Lab, tc: TcPlan) -> bool:
@@ -117,13 +118,3 @@ def _copy_pauses_sent(host: PortCounts, switch: PortCounts) -> None:
     host.pause_tx = switch.pause_rx
     for priority in host.priorities.keys() & switch.priorities.keys():
         host.priorities[priority].pause_tx = switch.priorities[priority].pause_rx
-
-
-def _check_conservation(measurement: Measurement) -> None:
-    dropped = sum(sum(port.drops.values()) for port in measurement.ports.values())
-    accounted = measurement.packets_delivered + measurement.packets_in_flight + dropped
-    if accounted != measurement.packets_sent:
-        measurement.doubts.append(
-            f"{measurement.packets_sent} packets were sent, "
-            f"but {accounted} were delivered, dropped or still in flight"
-        )

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from testbed.engine import codec
-from testbed.engine.nic import Nic
 from testbed.engine.workload import Workload
 from testbed.linux import namespaces
 from testbed.linux.lab import Lab
@@ -41,14 +40,16 @@ class LiveNics:
         self._ports: list[SocketPort] = []
         self._taps: list[Tap] = []
         self._sinks: list[socket.socket] = []
-        for name, nic in self._workload.nics.items():
+        self._receivers = {(c.dst, c.dest_qp): c.receiver for c in self._workload.conversations}
+        for name in dict.fromkeys(host for flow in flows for host in flow.hosts):
+            nic = self._workload.nics[name]
             port = nic.host.port
             with namespaces.inside(lab.namespace(name)):
                 ports = [SocketPort(lab, port, q, loop, self._lagged) for q in nic.queues.values()]
                 tap = Tap(lab.wire(port), _HEADERS, _SLOTS, _IPV4)
                 if name not in lab.rdma_hosts:
                     self._sinks.append(_sink())
-            loop.watch(tap.fileno(), partial(self._receive, nic, tap, ports))
+            loop.watch(tap.fileno(), partial(self._receive, tap, ports))
             self._ports += ports
             self._taps.append(tap)
 
@@ -66,18 +67,21 @@ class LiveNics:
     def report(self) -> NicReport:
         return NicReport(
             self._workload.outcomes(),
-            {name: dict(nic.counters) for name, nic in self._workload.nics.items()},
+            self._workload.counters(),
             self._worst_lag_ns,
             sum(tap.missed() for tap in self._taps),
         )
 
-    def _receive(self, nic: Nic, tap: Tap, ports: list[SocketPort]) -> None:
+    def _receive(self, tap: Tap, ports: list[SocketPort]) -> None:
         for at_ns, _, _, _, frame in tap.read():
             if not self._clock or (now := self._clock.scenario_ps(at_ns)) > self._clock.deadline_ps:
                 continue
             with contextlib.suppress(codec.MalformedFrame):  # from a user's program
                 if packet := codec.decode(frame):
-                    nic.receive(packet, now)
+                    ends = packet.conversation
+                    # Other queue pairs belong to rxe, which may share the port.
+                    if receiver := self._receivers.get((ends.dst, ends.dest_qp)):
+                        receiver.receive(packet, now)
             for port in ports:
                 port.pump(now)
             self._lagged(now_ns() - at_ns)

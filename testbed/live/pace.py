@@ -52,7 +52,7 @@ def automatic_scale(fabric: Fabric, flows: Sequence[Flow]) -> int:
 
 
 def better_scale(fabric: Fabric, untrusted: Measurement, automatic: int) -> int:
-    scale = untrusted.time_scale
+    scale = untrusted.time_scale or 1
     if 2 * scale <= automatic:
         return automatic  # The lag of a swamped machine is only its backlog, and says no more.
     needed = 1.5 * untrusted.worst_lag_ps / tolerance_ps(fabric)

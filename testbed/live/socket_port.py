@@ -5,12 +5,12 @@ from collections.abc import Callable
 from functools import partial
 
 from testbed.engine import codec
-from testbed.engine.endpoint import NEVER
-from testbed.engine.nic import SendQueue
+from testbed.engine.endpoint import SendQueue
 from testbed.fabric.graph import Port
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
 from testbed.linux.tap import frame_sender
+from testbed.model.units import NEVER
 
 _SKB_TAIL, _SKB_HEAD = 400, 256
 _BATCH = 16

@@ -1,8 +1,11 @@
 """What a backend measured, in scenario units, before anything is concluded from it."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from testbed.model.series import Series
+
+Backend = Literal["kernel", "hybrid", "sim"]
 
 DROP_CAUSES = ("buffer", "headroom", "loss", "link_down", "watchdog", "mtu", "no_route")
 
@@ -58,7 +61,7 @@ class PortCounts(QueueCounts):
     firsts_ps: dict[str, int] = field(default_factory=dict)  # when each kind of event began
 
 
-@dataclass
+@dataclass(slots=True)
 class Crossing:
     """The packets of one conversation that entered one switch by one port."""
 
@@ -111,7 +114,7 @@ class Event:
 
 @dataclass
 class Measurement:
-    backend: str = "kernel"
+    backend: Backend = "kernel"
     end_ps: int = 0
     packets_sent: int = 0
     packets_delivered: int = 0
@@ -126,9 +129,18 @@ class Measurement:
     events: list[Event] = field(default_factory=list)  # besides the ports' firsts and the faults
     series: Series = field(default_factory=Series)
 
-    time_scale: int = 1
+    time_scale: int | None = 1  # None in virtual time
     worst_lag_ps: int = 0
     doubts: list[str] = field(default_factory=list)  # why the run is untrusted
     suggested_time_scale: int | None = None
     approximations: list[str] = field(default_factory=list)
-    kernel: str = ""
+    kernel: str | None = None
+
+    def unaccounted(self) -> str | None:
+        """Every packet sent must have been delivered or dropped, or be still in flight."""
+        dropped = sum(sum(port.drops.values()) for port in self.ports.values())
+        accounted = self.packets_delivered + self.packets_in_flight + dropped
+        if accounted == self.packets_sent:
+            return None
+        found = f"{accounted} were delivered, dropped or still in flight"
+        return f"{self.packets_sent} packets were sent, but {found}"

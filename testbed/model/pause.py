@@ -6,10 +6,10 @@ from dataclasses import dataclass
 ETHERTYPE = 0x8808
 PRIORITIES = range(8)
 LONGEST_QUANTA = 65535
+FRAME_SIZE = 60
 
 _DESTINATION = bytes.fromhex("0180c2000001")
 _GLOBAL, _PER_PRIORITY = 0x0001, 0x0101
-_FRAME_SIZE = 60
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Pause:
             body = struct.pack("!11H", ETHERTYPE, _PER_PRIORITY, enabled, *times)
         else:
             body = struct.pack("!3H", ETHERTYPE, _GLOBAL, self.quanta[0])
-        return (_DESTINATION + source + body).ljust(_FRAME_SIZE, b"\0")
+        return (_DESTINATION + source + body).ljust(FRAME_SIZE, b"\0")
 
     @classmethod
     def decode(cls, frame: bytes) -> "Pause | None":

@@ -8,6 +8,7 @@ NANOSECOND = 10**3
 MICROSECOND = 10**6
 MILLISECOND = 10**9
 SECOND = 10**12
+NEVER = 1 << 62  # later than any time, and more than any size
 MAX_TIME_SCALE = 1_000_000
 
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*(\S*)", re.ASCII)

@@ -4,6 +4,8 @@ from testbed.model.units import SECOND
 
 ETHERNET_HEADER = 14
 VLAN_TAG = 4
+UNTAGGED = -1  # in place of a tag's priority
+TTL = 64
 FRAME_OVERHEAD = 24  # FCS, preamble and inter-frame gap
 PAUSE_QUANTUM_BYTES = 64
 

@@ -18,7 +18,6 @@ from testbed.results.findings.losses import WOULD_DROP
 from testbed.results.observed import Observed
 from testbed.scenario.load import RESULTS_FORMAT
 from testbed.scenario.schema import Scenario
-from testbed.scenario.support import approximations
 
 _PASSED, _FAILED, _UNTRUSTED = 0, 1, 4
 
@@ -36,7 +35,8 @@ def check_judgeable(scenario: Scenario, fabric: Fabric, flows: list[Flow]) -> No
     for index, code in enumerate(scenario.allow):
         if code not in CODES:
             raise SettingError(("allow", index), f"'{code}' is no finding: {suggest(code, CODES)}")
-    assemble(scenario, Observed(fabric, flows, Measurement()), Circumstances())
+    if scenario.expect:
+        assemble(scenario, Observed(fabric, flows, Measurement()), Circumstances())
 
 
 def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict[str, Any]:
@@ -45,7 +45,7 @@ def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
     results: dict[str, Any] = {
         "format_version": RESULTS_FORMAT,
         "scenario": scenario.resolved(),
-        "run": _run(scenario, observed.measurement, how),
+        "run": _run(observed.measurement, how),
         "totals": _totals(observed.measurement),
         "groups": {
             name: flow_figures.group_record(
@@ -63,23 +63,24 @@ def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
     errors = {finding["code"] for finding in results["findings"] if finding["severity"] == "error"}
     lossless = not results["totals"]["drops"] and errors.isdisjoint(WOULD_DROP)
     results["totals"]["lossless"] = lossless if results["run"]["trusted"] else None
-    results["expectations"] = _judge(scenario, expectations.readable(results, observed))
+    readable = expectations.readable(results, observed) if scenario.expect else {}
+    results["expectations"] = _judge(scenario, readable)
     met = all(expectation["passed"] for expectation in results["expectations"])
     status = _PASSED if met and errors <= set(scenario.allow) else _FAILED
     results["run"]["exit_status"] = status if results["run"]["trusted"] else _UNTRUSTED
     return results
 
 
-def _run(scenario: Scenario, measurement: Measurement, how: Circumstances) -> dict[str, Any]:
+def _run(measurement: Measurement, how: Circumstances) -> dict[str, Any]:
     versions = {"testbed": metadata.version("rdma-testbed"), "python": python_version()}
     return {
-        "backend": "kernel",
+        "backend": measurement.backend,
         "in_vm": how.in_vm,
         "time_scale": measurement.time_scale,
         "trusted": not measurement.doubts,
         "suggested_time_scale": measurement.suggested_time_scale,
         "worst_lag_us": flow_figures.microseconds(measurement.worst_lag_ps),
-        "approximations": approximations(scenario) + measurement.approximations,
+        "approximations": measurement.approximations,
         "end_us": flow_figures.microseconds(measurement.end_ps),
         "wall_seconds": round(how.wall_seconds, 2),
         "versions": versions,
@@ -91,7 +92,7 @@ def _run(scenario: Scenario, measurement: Measurement, how: Circumstances) -> di
 
 def _totals(measurement: Measurement) -> dict[str, Any]:
     ports = measurement.ports.values()
-    drops: Counter[str] = sum((Counter(port.drops) for port in ports), Counter())
+    drops: Counter[str] = sum((Counter(port.drops) for port in ports if port.drops), Counter())
     return {
         "packets_sent": measurement.packets_sent,
         "packets_delivered": measurement.packets_delivered,
@@ -106,14 +107,17 @@ def _totals(measurement: Measurement) -> dict[str, Any]:
 
 
 def _events(observed: Observed) -> list[dict[str, Any]]:
-    events = [
-        (time_ps, kind, name)
-        for name, counts in observed.measurement.ports.items()
-        for kind, time_ps in counts.firsts_ps.items()
-    ]
+    measurement = observed.measurement
+    events = [(event.time_ps, event.kind, event.where) for event in measurement.events]
+    for name, counts in measurement.ports.items():
+        events += ((time_ps, kind, [name]) for kind, time_ps in counts.firsts_ps.items())
+    for fault in observed.fabric.faults:
+        for time_ps, edge in ((fault.start_ps, "start"), (fault.stop_ps, "stop")):
+            if time_ps is not None and time_ps <= measurement.end_ps:
+                events.append((time_ps, f"{fault.kind}_{edge}", [fault.port]))
     return [
-        {"time_us": flow_figures.microseconds(time_ps), "kind": kind, "where": [name]}
-        for time_ps, kind, name in sorted(events)
+        {"time_us": flow_figures.microseconds(time_ps), "kind": kind, "where": where}
+        for time_ps, kind, where in sorted(events)
     ]
 
 

@@ -20,6 +20,7 @@ def port_record(observed: Observed, port: Port) -> Record:
         or queue.rx_bytes
         or queue.drops
         or queue.peak_queue_bytes
+        or queue.watchdog_trips
         or (port.qos.flow_control == "pfc" and (queue.pause_rx or queue.pause_tx))
     }
     return {"rate_gbps": port.rate_bps / 1e9, **_counters(counts), "priorities": priorities}
@@ -33,14 +34,15 @@ def _unknown_drops(port: PortCounts) -> Record:
 
 def _priority_record(port: Port, priority: int, counts: QueueCounts) -> Record:
     lossless = priority in port.qos.lossless
-    limits = port.qos.thresholds if lossless else None
+    group = port.qos.group_of(priority)
+    limits = group.thresholds if group else None
     marking = port.qos.marking
     marks = marking if marking and priority in marking.priorities else None
     return {
         **_counters(counts),
         "lossless": lossless,
         "peak_ingress_bytes": counts.peak_ingress_bytes,
-        "xoff_bytes": limits.xoff if limits else None,
+        "xoff_bytes": xoff_bytes(port, priority, counts),
         "ecn_min_bytes": marks.min_bytes if marks else None,
         "headroom_required_bytes": limits.headroom_required if limits else None,
         "headroom_configured_bytes": limits.headroom if limits else None,
@@ -56,14 +58,31 @@ def unused_priorities(observed: Observed, port: Port) -> dict[str, Record]:
 
 
 def headroom_peak(port: Port, counts: QueueCounts) -> int:
+    if counts.peak_headroom_bytes is not None:
+        return counts.peak_headroom_bytes
     assert port.qos.thresholds
     return max((counts.peak_ingress_bytes or 0) - port.qos.thresholds.xoff, 0)
 
 
+def xoff_bytes(port: Port, priority: int, counts: QueueCounts) -> int | None:
+    """Where the threshold stood at the peak, since `alpha` or a full pool can lower it."""
+    group = port.qos.group_of(priority)
+    if not group or not group.thresholds:
+        return None
+    measured = counts.threshold_at_peak_bytes
+    return group.thresholds.xoff if measured is None else measured
+
+
 def switch_records(observed: Observed) -> dict[str, Record]:
     peaks = observed.measurement.peak_buffer_bytes
+    modelled = observed.measurement.backend != "kernel"
     return {
-        name: {"buffer_bytes": switch.buffer, "peak_buffer_bytes": peaks.get(name)}
+        name: {
+            "buffer_bytes": switch.buffer,
+            "peak_buffer_bytes": peaks.get(name),
+            "shared_bytes": switch.memory.shared if modelled else None,
+            "headroom_bytes": switch.memory.headroom if modelled else None,
+        }
         for name, switch in observed.fabric.switches.items()
     }
 
@@ -90,6 +109,6 @@ def _counters(counts: QueueCounts) -> Record:
         "pause_rx": counts.pause_rx,
         "paused_us": microseconds(counts.paused_ps),
         "peak_queue_bytes": counts.peak_queue_bytes,
-        "watchdog_trips": 0,
-        "watchdog_restores": 0,
+        "watchdog_trips": counts.watchdog_trips,
+        "watchdog_restores": counts.watchdog_restores,
     }

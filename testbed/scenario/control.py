@@ -28,8 +28,6 @@ from testbed.scenario.fields import (
     whole,
 )
 
-_MBIT = 10**6
-
 # The paper is Zhu et al., SIGCOMM 2015. It states no hyper or minimum rate, so those are the ns-3
 # models'. mlx5's are the firmware defaults that mlxconfig prints.
 _DCQCN_PROFILES: dict[str, dict[str, object]] = {
@@ -126,10 +124,12 @@ class Timely(Control):
     beta: Fraction = 0.8
     weight: Fraction = 0.875
     """Of a new sample in the gradient's moving average."""
-    additive_rate: Rate = 10 * _MBIT
-    hyper_rate: Rate = 50 * _MBIT
-    """The step after five increases in a row."""
-    min_rate: Rate = 100 * _MBIT
+    additive_rate: Rate | None = None
+    """Left out: 0.1% of the line rate, as the paper's 10 Mb/s is of 10G."""
+    hyper_rate: Rate | None = None
+    """The step after five increases in a row. Left out: five times `additive_rate`."""
+    min_rate: Rate | None = None
+    """Left out: 1% of the line rate."""
 
     @model_validator(mode="after")
     def _thresholds_in_order(self) -> Self:
@@ -146,8 +146,10 @@ class Hpcc(Control):
     """The utilisation to aim for."""
     max_stage: Annotated[int, whole(0, 1000), NotBoolean] = 5
     """Additive steps before a multiplicative one."""
-    additive_rate: Rate = 40 * _MBIT
-    min_rate: Rate = 100 * _MBIT
+    additive_rate: Rate | None = None
+    """Left out: 10 Mb/s for each 25G of the line rate."""
+    min_rate: Rate | None = None
+    """Left out: 0.1% of the line rate."""
     base_rtt: AutoPeriod = "auto"
     """`auto` is the longest round trip of the idle fabric."""
 

@@ -87,8 +87,8 @@ class _Transport(Section):
     """The retransmission timeout. `auto` allows twice the worst wait in a queue."""
     retries: Annotated[int, whole(0, 7), NotBoolean] = 7
     """Timeouts in a row that a queue pair survives."""
-    ack_every: Count = 4
-    """Ask for an ACK every so many packets, and at the end of a message."""
+    ack_every: Count | None = None
+    """Ask for an ACK this often, and at the end of a message. Left out: 4; 1 for hpcc, timely."""
     cnp_dscp: Dscp = 48
 
 

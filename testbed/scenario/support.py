@@ -1,22 +1,55 @@
-"""What the kernel backend does with each setting that it does not simply honour.
+"""What each backend does with the settings that it does not simply honour.
 
-The run's list of approximations and the table in docs/support.md both come from here.
+A run's approximations, its refusals and the tables in docs/support.md all come from here.
 """
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
+from testbed.model.control import HpccSettings, TimelySettings, UserSettings
+from testbed.model.errors import SettingError
+from testbed.model.flows import Flow
+from testbed.model.measurement import Backend
+from testbed.model.qos import NicSettings
 from testbed.scenario.document import Document, KeyPath
 from testbed.scenario.schema import Scenario
+
+_KERNEL: tuple[Backend, ...] = ("kernel",)
+_LIVE: tuple[Backend, ...] = ("kernel", "hybrid")
+# A lab has 4,096 addresses, and on `kernel` every node costs a namespace.
+_LAB_HOSTS, _LAB_NODES, _LAB_LINKS, _LAB_FLOWS = 4094, 1024, 4096, 10_000
+
+
+@dataclass(frozen=True)
+class Usage:
+    """A scenario, with what only its fabric and flows can tell."""
+
+    scenario: Scenario
+    flows: Sequence[Flow]
+    nics: Mapping[str, NicSettings]  # by host
+    switches: int
+    links: int
 
 
 @dataclass(frozen=True)
 class Approximated:
     setting: str
     how: str
-    applies: Callable[[Scenario], bool]
+    applies: Callable[[Usage], bool]
+    backends: tuple[Backend, ...] = _KERNEL
+
+
+@dataclass(frozen=True)
+class Beyond:
+    """What some backends refuse, and others honour."""
+
+    setting: str
+    why: str
+    found_at: Callable[[Usage], KeyPath | None]
+    backends: tuple[Backend, ...] = _KERNEL
 
 
 @dataclass(frozen=True)
@@ -26,13 +59,47 @@ class Refused:
     values: tuple[str, ...] = ()  # none: whatever the value
 
 
-def _anywhere(scenario: Scenario, key: str) -> list[Any]:
-    changes = (o for o in scenario.overrides.values() if key in o.model_fields_set)
-    return [getattr(section, key) for section in (scenario.switch, *changes)]
+def _anywhere(usage: Usage, key: str) -> list[Any]:
+    changes = (o for o in usage.scenario.overrides.values() if key in o.model_fields_set)
+    return [getattr(section, key) for section in (usage.scenario.switch, *changes)]
 
 
-def _has(*kinds: str) -> Callable[[Scenario], bool]:
-    return lambda scenario: any(entry.kind in kinds for entry in scenario.traffic.values())
+def _has(*kinds: str) -> Callable[[Usage], bool]:
+    return lambda usage: any(entry.kind in kinds for entry in usage.scenario.traffic.values())
+
+
+def _given(*keys: str) -> Callable[[Usage], KeyPath | None]:
+    """Finds a key of `switch` that has a value, there or in an override."""
+
+    def find(usage: Usage) -> KeyPath | None:
+        places: dict[KeyPath, Any] = {("switch",): usage.scenario.switch}
+        places |= {("overrides", name): own for name, own in usage.scenario.overrides.items()}
+        for path, section in places.items():
+            value = functools.reduce(getattr, keys, section)
+            if value or isinstance(value, float):
+                return (*path, *keys)
+        return None
+
+    return find
+
+
+def _sent(test: Callable[[Flow, NicSettings], object]) -> Callable[[Usage], KeyPath | None]:
+    """Finds the traffic entry of a flow that meets the test, with its sender's NIC."""
+
+    def find(usage: Usage) -> KeyPath | None:
+        found = next((flow for flow in usage.flows if test(flow, usage.nics[flow.src])), None)
+        return ("traffic", found.group, "kind") if found else None
+
+    return find
+
+
+def _controlled_by(*kinds: type) -> Callable[[Usage], KeyPath | None]:
+    return _sent(lambda f, nic: f.kind == "roce" and isinstance(nic.congestion_control, kinds))
+
+
+def _too_large(usage: Usage) -> KeyPath | None:
+    too_large = len(usage.nics) + usage.switches > _LAB_NODES or usage.links > _LAB_LINKS
+    return ("topology",) if too_large else None
 
 
 APPROXIMATED = (
@@ -46,13 +113,13 @@ APPROXIMATED = (
         "switch.pfc.headroom",
         "Nothing is dropped at ingress. The peak is measured, "
         "and one that hardware would have dropped is reported as an error.",
-        lambda s: any(mode != "none" for mode in _anywhere(s, "flow_control")),
+        lambda u: any(mode != "none" for mode in _anywhere(u, "flow_control")),
     ),
     Approximated(
         "switch.ecn",
         "Linux RED marks on enqueue, by a two-packet average of the depth, and spaces its marks "
         "evenly. On a lossy priority it drops a packet that it cannot mark.",
-        lambda s: any(_anywhere(s, "ecn")),
+        lambda u: any(_anywhere(u, "ecn")),
     ),
     Approximated(
         "seed",
@@ -65,30 +132,98 @@ APPROXIMATED = (
         "nic.timeout is rounded up to 4.096 us times a power of two on the wall clock. rxe keeps "
         "its own window, ACK spacing and retry count, and finishes what it has posted after stop.",
         _has("rxe"),
+        _LIVE,
     ),
     Approximated(
         "iperf3 traffic",
         "TCP's minimum RTO is nic.timeout, but at least 200 ms and at most 30 s on the wall clock. "
         "Its other timers, such as the delayed ACK's, are not scaled.",
         _has("iperf3"),
+        _LIVE,
     ),
     Approximated(
         "ping traffic",
         "gap is rounded to whole milliseconds on the wall clock, and round trips have 3 digits. "
         "Requests go on until count replies have come, and the extra ones are left out.",
         _has("ping"),
+        _LIVE,
     ),
     Approximated(
         "traffic.*.start",
         "A real program starts a little late, and iperf3 first holds its own handshake. "
         "start_us gives the time that was measured.",
         _has("rxe", "iperf3", "ping", "exec"),
+        _LIVE,
     ),
     Approximated(
         "exec traffic",
         "Timers inside your programs, their QP timeouts and rdma_cm's are not scaled, "
         "and their CPU time counts for less than it would on hardware.",
         _has("exec"),
+        _LIVE,
+    ),
+    Approximated(
+        "nic.congestion_control",
+        "A round trip starts when Linux is given the packet, up to five frames before the wire.",
+        lambda u: _controlled_by(TimelySettings, UserSettings)(u) is not None,
+    ),
+    Approximated(
+        "time_scale",
+        "It has no effect in virtual time.",
+        lambda u: u.scenario.time_scale != "auto",
+        ("sim",),
+    ),
+)
+
+_NO_SHARED_BUFFER = "tc has no shared buffer: use sim or hybrid"
+
+BEYOND = (
+    *(
+        Beyond(f"switch.{key}", _NO_SHARED_BUFFER, _given(*key.split(".")))
+        for key in ("cell", "pools", "groups", "queues", "pfc.alpha", "pfc.reserved", "pfc.pool")
+    ),
+    Beyond(
+        "switch.watchdog", "the pause agent has no watchdog: use sim or hybrid", _given("watchdog")
+    ),
+    Beyond(
+        "nic.congestion_control: hpcc",
+        "Linux adds no telemetry, which hpcc needs: use sim or hybrid",
+        _controlled_by(HpccSettings),
+    ),
+    Beyond(
+        "nic.congestion_control for rxe",
+        "rxe has no congestion control: use hybrid, whose modelled NIC adds it, or set "
+        "nic.congestion_control to none for these hosts",
+        _sent(lambda flow, nic: flow.uses_rxe and nic.congestion_control),
+    ),
+    Beyond(
+        "nic.recovery: selective for rxe",
+        "rxe has only go-back-N: use 'kind: roce', or give these hosts 'recovery: go_back_n'",
+        _sent(lambda flow, nic: flow.uses_rxe and nic.selective),
+        _LIVE,
+    ),
+    Beyond(
+        "rxe, iperf3, ping and exec traffic",
+        "real programs cannot run in virtual time: use hybrid or kernel, or 'kind: roce'",
+        _sent(lambda flow, _: flow.kind != "roce"),
+        ("sim",),
+    ),
+    Beyond(
+        "topology",
+        f"it is beyond the limit of {_LAB_NODES:,} nodes and {_LAB_LINKS:,} links: use sim",
+        _too_large,
+    ),
+    Beyond(
+        "topology",
+        f"it is beyond the limit of {_LAB_HOSTS:,} hosts: use sim",
+        lambda u: ("topology",) if len(u.nics) > _LAB_HOSTS else None,
+        ("hybrid",),
+    ),
+    Beyond(
+        "traffic",
+        f"it is beyond the limit of {_LAB_FLOWS:,} flows: use sim",
+        lambda u: ("traffic",) if len(u.flows) > _LAB_FLOWS else None,
+        _LIVE,
     ),
 )
 
@@ -111,8 +246,15 @@ REFUSED = (
 )
 
 
-def approximations(scenario: Scenario) -> list[str]:
-    return [f"{row.setting}: {row.how}" for row in APPROXIMATED if row.applies(scenario)]
+def approximations(backend: Backend, usage: Usage) -> list[str]:
+    rows = (row for row in APPROXIMATED if backend in row.backends)
+    return [f"{row.setting}: {row.how}" for row in rows if row.applies(usage)]
+
+
+def refuse_on(backend: Backend, usage: Usage) -> None:
+    for row in BEYOND:
+        if backend in row.backends and (path := row.found_at(usage)):
+            raise SettingError(path, f"the {backend} backend refuses this, since {row.why}")
 
 
 def refuse_unsupported(document: Document) -> None:
@@ -143,9 +285,11 @@ def _settings(data: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def as_markdown() -> str:
-    lines = ["| Approximated | How |", "|---|---|"]
-    lines += (f"| `{row.setting}` | {row.how} |" for row in APPROXIMATED)
-    lines += ["", "| Refused | Values | Instead |", "|---|---|---|"]
+    lines = ["| Approximated | On | How |", "|---|---|---|"]
+    lines += (f"| `{r.setting}` | {', '.join(r.backends)} | {r.how} |" for r in APPROXIMATED)
+    lines += ["", "| Refused | On | Since |", "|---|---|---|"]
+    lines += (f"| `{r.setting}` | {', '.join(r.backends)} | {r.why} |" for r in BEYOND)
+    lines += ["", "| Refused everywhere | Values | Instead |", "|---|---|---|"]
     for row in REFUSED:
         values = ", ".join(f"`{value}`" for value in row.values) or "any"
         lines.append(f"| `{row.setting}` | {values} | {row.instead} |")

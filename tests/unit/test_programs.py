@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import ROOT
 
 from testbed.engine import codec
-from testbed.engine.packet import Packet
+from testbed.engine.packet import Conversation, Packet
 from testbed.linux.agent.conversations import RoceConversation, TcpConversation
 from testbed.linux.programs import outputs
 from testbed.linux.programs.curves import curve_of
@@ -69,8 +69,10 @@ def test_an_even_split_is_never_short_and_barely_over(size):
 
 def test_a_conversation_counts_bytes_in_order_and_repeats_across_the_psn_wrap():
     def frame(number):
-        packet = Packet(1, 2, 0xC000, 26, opcodes.WRITE.only, 17, (0xFFFFFE + number) & 0xFFFFFF)
-        packet.payload = 1001
+        packet = Packet(
+            Conversation(1, 2, 0xC000, 26, 17), opcodes.WRITE.only, (0xFFFFFE + number) & 0xFFFFFF
+        )
+        packet.load(1001)
         return codec.encode(packet, bytes(12), 1)[:60]
 
     conversation = RoceConversation()

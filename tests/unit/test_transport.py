@@ -11,10 +11,10 @@ from support import flow, one_switch
 
 from testbed.api import prepare
 from testbed.engine.cc.dcqcn import Dcqcn
-from testbed.engine.endpoint import NEVER
 from testbed.engine.workload import Workload
 from testbed.model import opcodes
 from testbed.model.units import MICROSECOND as US
+from testbed.model.units import NEVER
 from testbed.model.wire import CONGESTION_EXPERIENCED, FRAME_OVERHEAD, transmission_ps
 
 RATE = 10**11
@@ -37,13 +37,13 @@ class Wire:
                 key=lambda choice: choice[0],
             )
             if flying and flying[0][0] <= due:
-                now, _, side, packet = heapq.heappop(flying)
-                nics[side].receive(packet, now)
+                now, _, packet = heapq.heappop(flying)
+                packet.conversation.receiver.receive(packet, now)
             elif (now := due) != NEVER and (packet := queue.next_packet(now)):
                 self.sent.append((now, packet))
                 free_at[side] = now + transmission_ps(packet.size + FRAME_OVERHEAD, RATE)
                 if not lose(packet):
-                    heapq.heappush(flying, (free_at[side] + US, next(order), 1 - side, packet))
+                    heapq.heappush(flying, (free_at[side] + US, next(order), packet))
         self.outcome = self.workload.outcomes()[0]
 
     def packets(self, *wanted):
@@ -71,13 +71,13 @@ def test_a_gap_brings_one_nak_and_everything_after_it_again():
     wire = Wire({"size": 100 * 4096}, lose=losing_data(10))
     naks = [p for _, p in wire.packets(opcodes.ACKNOWLEDGE) if p.syndrome == opcodes.SEQUENCE_NAK]
     assert [nak.psn for nak in naks] == [wire.packets(*opcodes.WRITE)[10][1].psn]
-    assert wire.outcome.retransmitted_packets == wire.receiver.counters["out_of_sequence"] + 1
-    assert (wire.outcome.completed, wire.sender.counters["local_ack_timeout_err"]) == (True, 0)
+    assert wire.outcome.retransmitted_packets == wire.receiver.counters.out_of_sequence + 1
+    assert (wire.outcome.completed, wire.sender.counters.local_ack_timeout_err) == (True, 0)
 
 
 def test_a_lost_tail_waits_for_the_timeout():
     wire = Wire({"size": 8 * 4096}, {"timeout": "100us"}, losing_data(7))
-    assert wire.sender.counters["local_ack_timeout_err"] == 1
+    assert wire.sender.counters.local_ack_timeout_err == 1
     assert 100 * US < wire.outcome.finish_ps < 110 * US
 
 
@@ -127,8 +127,8 @@ def test_marks_bring_cnps_no_closer_than_the_interval_and_slow_the_sender():
     nic = {"congestion_control": {"name": "dcqcn", "profile": "paper"}}
     wire = Wire({}, nic, mark, until=240 * US)
     cnps = wire.packets(opcodes.CNP)
-    assert {packet.dscp for _, packet in cnps} == {48}
-    assert len(cnps) == wire.sender.counters["rp_cnp_handled"] == 5
+    assert {packet.conversation.dscp for _, packet in cnps} == {48}
+    assert len(cnps) == wire.sender.counters.rp_cnp_handled == 5
     assert all(later[0] - earlier[0] >= 50 * US for earlier, later in itertools.pairwise(cnps))
     *_, (before, _), (last, _) = wire.packets(*opcodes.WRITE)
     assert last - before == pytest.approx(32 * transmission_ps(4178, RATE), rel=0.001)

@@ -2,23 +2,24 @@
 
 from testbed.engine.cc.base import RateControl
 from testbed.model.control import DcqcnSettings
+from testbed.model.units import NEVER
 
 
 class Dcqcn(RateControl):
     def __init__(self, line_rate_bps: int, settings: DcqcnSettings) -> None:
         super().__init__(line_rate_bps)
-        self.target_bps: float = line_rate_bps
+        self.target_bps = self.line_rate_bps
         self.alpha = 1.0
         self._settings = settings
-        self._last_cnp: int | None = None
+        self._increase_bytes = settings.increase_bytes
+        self._last_cnp = NEVER
         self._next_cut = 0
-        self._increase_at: int | None = None
         self._timer_steps = self._byte_steps = self._bytes = 0
 
     def on_cnp(self, now: int) -> bool:
         settings = self._settings
         self.advance(now)
-        if self._last_cnp is not None:
+        if self._last_cnp != NEVER:
             self.alpha *= (1 - settings.g) ** ((now - self._last_cnp) // settings.alpha_period_ps)
         self._last_cnp = now
         if now >= self._next_cut:
@@ -27,20 +28,17 @@ class Dcqcn(RateControl):
         return True
 
     def on_send(self, now: int, size: int) -> None:
-        if self._increase_at is None or not self._settings.increase_bytes:
+        if self.timer_at == NEVER or not self._increase_bytes:
             return
         self._bytes += size
-        if self._bytes >= self._settings.increase_bytes:
+        if self._bytes >= self._increase_bytes:
             self._increase()
             self._bytes = 0
             self._byte_steps += 1
 
-    def next_increase(self) -> int | None:
-        return self._increase_at
-
     def advance(self, now: int) -> None:
-        while self._increase_at is not None and self._increase_at <= now:
-            self._increase_at += self._settings.increase_period_ps
+        while self.timer_at <= now:
+            self.timer_at += self._settings.increase_period_ps
             self._increase()
             self._timer_steps += 1
 
@@ -48,10 +46,10 @@ class Dcqcn(RateControl):
         settings = self._settings
         if settings.clamp_target or self._timer_steps or self._byte_steps:
             self.target_bps = self.rate_bps
-        floor = min(settings.min_rate_bps, self.line_rate_bps)
+        floor = min(float(settings.min_rate_bps), self.line_rate_bps)
         self.rate_bps = max(self.rate_bps * (1 - self.alpha / 2), floor)
         self._next_cut = now + settings.decrease_period_ps
-        self._increase_at = now + settings.increase_period_ps
+        self.timer_at = now + settings.increase_period_ps
         self._timer_steps = self._byte_steps = self._bytes = 0
 
     def _increase(self) -> None:
@@ -64,4 +62,4 @@ class Dcqcn(RateControl):
         self.target_bps = min(self.target_bps, self.line_rate_bps)
         self.rate_bps = (self.rate_bps + self.target_bps) / 2
         if self.line_rate_bps - self.rate_bps < 1:
-            self.rate_bps, self._increase_at = self.line_rate_bps, None
+            self.rate_bps, self.timer_at = self.line_rate_bps, NEVER

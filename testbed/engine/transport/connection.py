@@ -1,30 +1,82 @@
 """What the two ends of a RoCE reliable connection agree on."""
 
-from dataclasses import dataclass
+from testbed.engine.packet import Conversation, Packet, PacketPool
+from testbed.model import opcodes
+from testbed.model.flows import Flow
+from testbed.model.opcodes import PSN_MASK
+from testbed.model.units import NEVER
 
-from testbed.model.opcodes import Segments
+_DEFAULT_MESSAGE = 2**30
+_VERBS = {"write": opcodes.WRITE, "send": opcodes.SEND, "read": opcodes.READ_RESPONSE}
 
 
-@dataclass(frozen=True)
+class Tally:
+    """Payload delivered, by all the connections that share it."""
+
+    def __init__(self) -> None:
+        self.bytes = 0
+
+
 class Connection:
-    src: int  # IPv4 addresses
-    dst: int
-    requester_qp: int
-    responder_qp: int
-    source_port: int
-    dscp: int
-    first_psn: int
+    """One queue pair's share of a flow, and how it went.
 
+    Packets are numbered from 0, and become 24-bit PSNs only on the wire.
+    """
 
-@dataclass(frozen=True)
-class Work:
-    """What a requester is to send."""
+    def __init__(
+        self,
+        flow: Flow,
+        number: int,
+        data: Conversation,
+        answers: Conversation,
+        first_psn: int,
+        group: Tally,
+    ) -> None:
+        self.data, self.answers = data, answers
+        self.start_ps, self.stop_ps = flow.start_ps, flow.stop_ps or NEVER
+        self.gap_ps, self.timeout_ps = flow.gap_ps, flow.timeout_ps
+        self.cap_bps = float(max(flow.rate_bps // flow.qps, 1) if flow.rate_bps else NEVER)
+        self.size = NEVER if flow.size is None else (flow.size + number) // flow.qps
+        self.message, self.payload = flow.message or _DEFAULT_MESSAGE, flow.payload
+        self.per_message = -(-self.message // self.payload)
+        messages, rest = divmod(self.size, self.message)
+        self.packets = messages * self.per_message + -(-rest // self.payload)
+        self.bytes_delivered = self.retransmitted = 0
+        self.finished_at = NEVER
+        self.completed = self.failed = False
+        self._first, self._middle, self._last, self._only = _VERBS[flow.verb]
+        self._first_psn, self._group = first_psn, group
 
-    verb: Segments
-    size: int | None
-    message: int
-    payload: int
-    start_ps: int = 0
-    stop_ps: int | None = None
-    gap_ps: int = 0
-    rate_bps: int | None = None
+    def psn(self, number: int) -> int:
+        return (self._first_psn + number) & PSN_MASK
+
+    def number(self, psn: int, near: int) -> int:
+        """The packet nearest to `near` that has this PSN."""
+        return near + ((psn - self.psn(near) + 0x800000) & PSN_MASK) - 0x800000
+
+    def offset(self, number: int) -> int:
+        """The bytes in all the packets before this one."""
+        message = number // self.per_message
+        within = (number - message * self.per_message) * self.payload
+        return min(message * self.message + within, self.size)
+
+    def data_packet(self, packets: PacketPool, number: int) -> Packet:
+        message = number // self.per_message
+        segment = number - message * self.per_message
+        length = min(self.message, self.size - message * self.message)
+        left = length - segment * self.payload
+        if left > self.payload:
+            opcode = self._middle if segment else self._first
+        else:
+            opcode = self._last if segment else self._only
+        packet = packets.make(self.data, opcode, self.psn(number))
+        packet.load(min(left, self.payload))
+        packet.virtual_address, packet.message_length = message * self.message, length
+        return packet
+
+    def ends_message(self, packet: Packet) -> bool:
+        return packet.opcode == self._last or packet.opcode == self._only
+
+    def deliver(self, packet: Packet) -> None:
+        self.bytes_delivered += packet.payload
+        self._group.bytes += packet.payload

@@ -1,151 +1,152 @@
-"""The sending half of a reliable connection: segmentation, pacing and go-back-N."""
+"""The sender of WRITEs and SENDs: segmentation, its window, timeouts and go-back-N."""
 
-from collections import Counter
+from collections import deque
+from collections.abc import Callable
 
 from testbed.engine.cc.base import RateControl
-from testbed.engine.endpoint import NEVER, Endpoint
+from testbed.engine.nic import Nic
 from testbed.engine.packet import Packet
-from testbed.engine.transport.connection import Connection, Work
-from testbed.model.opcodes import CNP, PSN_MASK, SEQUENCE_NAK, psn_distance
-from testbed.model.qos import NicSettings
-from testbed.model.units import SECOND
-from testbed.model.wire import FRAME_OVERHEAD
-
-_MAX_OUTSTANDING = 1 << 22  # well inside half of the PSN space
+from testbed.engine.transport.connection import Connection
+from testbed.engine.transport.paced import Paced
+from testbed.model.opcodes import CNP, MAX_OUTSTANDING, SEQUENCE_NAK
+from testbed.model.units import NEVER, SECOND
+from testbed.model.wire import FRAME_OVERHEAD, TELEMETRY
 
 
-class Requester(Endpoint):
-    """Packets are numbered from 0 here, and become 24-bit PSNs only on the wire."""
-
+class Requester(Paced):
     def __init__(
-        self,
-        connection: Connection,
-        work: Work,
-        control: RateControl,
-        nic: NicSettings,
-        timeout_ps: int,
-        counters: Counter[str],
+        self, nic: Nic, connection: Connection, control: RateControl, on_end: Callable[[], None]
     ) -> None:
-        super().__init__(connection.dscp)
-        self.finished_at: int | None = None
-        self.completed = self.failed = False
-        self.retransmitted = 0
-        self._connection, self._work, self._control = connection, work, control
-        self._nic, self._timeout_ps, self._counters = nic, timeout_ps, counters
-        self._per_message = -(-work.message // work.payload)
-        self._total = NEVER
-        if work.size is not None:
-            messages, rest = divmod(work.size, work.message)
-            self._total = messages * self._per_message + -(-rest // work.payload)
-        self._end = self._total  # lowered by `stop`
+        super().__init__(nic, connection.data.dscp, control, connection.cap_bps)
+        self._connection, self._on_end = connection, on_end
+        self._ack_every, self._retries = nic.host.nic.ack_every, nic.host.nic.retries
+        self._retries_left = self._retries
+        self._end = connection.packets  # lowered by `stop`
         self._next = self._sent = self._acked = 0
         self._awaited = 0  # an ACK has been asked for up to here
-        self._timeout_at, self._stop_at = NEVER, work.stop_ps or NEVER
-        self._retries_left = nic.retries
-        self._idle_until = work.start_ps
-        self._last_sent_at = self._last_bits = 0
+        self._timeout_at, self._stop_at = NEVER, connection.stop_ps
+        self._idle_until = connection.start_ps
+        self._asked: deque[tuple[int, int]] | None = None  # numbers and times, to time ACKs by
+        self._rtt_ps = 0
 
     def ready_at(self) -> int:
-        if self.finished_at is not None:
+        if self._connection.finished_at != NEVER:
             return NEVER
-        send_at = self._send_at()
-        increase_at = self._control.next_increase() if send_at < NEVER else None
-        return min(send_at, self._timeout_at, self._stop_at, increase_at or NEVER)
+        return min(self._send_at(), self._timeout_at, self._stop_at, self.control.timer_at)
 
     def next_packet(self, now: int) -> Packet | None:
-        self._control.advance(now)
+        if now >= self.control.timer_at:
+            self.control.advance(now)
         if now >= self._timeout_at:
             self._time_out(now)
-        if now >= self._stop_at and self.finished_at is None:
+        if now >= self._stop_at and self._connection.finished_at == NEVER:
             self._stop(now)
-        if self.finished_at is not None or now < self._send_at():
+        if self._connection.finished_at != NEVER or now < self._send_at():
             return None
-        return self._send(now)
+        return self._send(self._take_number(), now)
 
     def receive(self, packet: Packet, now: int) -> None:
         if packet.opcode == CNP:
-            handled = self._control.on_cnp(now)
-            self._counters["rp_cnp_handled" if handled else "rp_cnp_ignored"] += 1
+            self.hear_cnp(now)
             return
-        number = self._acked + psn_distance(packet.psn, self._psn(self._acked))
-        if self.finished_at is not None or not self._acked <= number < self._sent:
+        number, before = self._connection.number(packet.psn, self._acked), self._acked
+        if self._connection.finished_at != NEVER or not before <= number < self._sent:
             return
         if packet.syndrome == SEQUENCE_NAK:
-            self._counters["packet_seq_err"] += 1
             self._acknowledge(number, now)
-            self._go_back()
+            self._hear_nak(packet, before, now)
         else:
             self._acknowledge(number + 1, now)
+            self._hear_ack(packet, before, now)
         self.wake()
 
-    def _send_at(self) -> int:
-        if self._next >= self._end or self._next - self._acked >= _MAX_OUTSTANDING:
-            return NEVER
-        rate = min(self._control.rate_bps, self._work.rate_bps or NEVER)
-        if rate >= self._control.line_rate_bps:
-            return self._idle_until  # The port alone sets the pace.
-        return max(self._idle_until, self._last_sent_at + int(self._last_bits * SECOND / rate))
+    def _hear_ack(self, ack: Packet, acked_before: int, now: int) -> None:
+        self._report(ack, self._acked - 1, acked_before, now)
 
-    def _send(self, now: int) -> Packet:
-        number, work = self._next, self._work
-        packet = self._packet(number)
+    def _hear_nak(self, nak: Packet, acked_before: int, now: int) -> None:
+        self.nic.counters.packet_seq_err += 1
+        self._report(nak, self._acked - 1, acked_before, now)
+        self._start_over()
+        self.control.on_loss(now)
+
+    def _take_number(self) -> int:
         self._next += 1
-        if number < self._sent:
-            self.retransmitted += 1
-        self._sent = max(self._sent, self._next)
-        if packet.ack_request:
-            self._awaited = self._next
-            self._timeout_at = min(self._timeout_at, now + self._timeout_ps)
-        self._control.on_send(now, packet.size)
-        self._last_sent_at, self._last_bits = now, (packet.size + FRAME_OVERHEAD) * 8
-        if work.gap_ps and packet.opcode in (work.verb.last, work.verb.only):
-            on_the_wire = self._last_bits * SECOND // self._control.line_rate_bps
-            self._idle_until = now + on_the_wire + work.gap_ps
+        return self._next - 1
+
+    def _has_more(self) -> bool:
+        return self._next < self._end and self._next - self._acked < MAX_OUTSTANDING
+
+    def _in_flight(self) -> int:
+        return self._next - self._acked
+
+    def _start_over(self) -> None:
+        """Takes all that is not acknowledged for lost."""
+        self._next = self._awaited = self._acked
+        self._timeout_at = NEVER
+        self._asked = None
+
+    def _window_is_full(self) -> bool:
+        return self._in_flight() * self._connection.payload >= self.control.window_bytes
+
+    def _send_at(self) -> int:
+        # A full window lets one more packet go if no ACK is due, or none would ever come.
+        if not self._has_more() or (self._window_is_full() and self._timeout_at != NEVER):
+            return NEVER
+        return max(self._idle_until, self.allowed_at())
+
+    def _send(self, number: int, now: int) -> Packet:
+        connection, count = self._connection, number + 1
+        packet = connection.data_packet(self.nic.packets, number)
+        if self.control.wants_telemetry:
+            packet.wants_telemetry = True
+            packet.size += TELEMETRY
+        connection.retransmitted += number < self._sent
+        self._sent = max(self._sent, count)
+        last = connection.ends_message(packet)
+        is_repair = count < self._next
+        then_waits = not self._has_more() or self._window_is_full()
+        if last or is_repair or then_waits or count % self._ack_every == 0:
+            self._ask_for_ack(packet, number, now)
+        self.count_sent(packet, now)
+        if last and connection.gap_ps:
+            sending = int((packet.size + FRAME_OVERHEAD) * 8 / self.control.line_rate_bps * SECOND)
+            self._idle_until = now + sending + connection.gap_ps
         return packet
 
-    def _packet(self, number: int) -> Packet:
-        work, ends = self._work, self._connection
-        message, segment = divmod(number, self._per_message)
-        length = work.message
-        if work.size is not None:
-            length = min(length, work.size - message * work.message)
-        left = length - segment * work.payload
-        last = left <= work.payload
-        if segment:
-            opcode = work.verb.last if last else work.verb.middle
-        else:
-            opcode = work.verb.only if last else work.verb.first
-        psn = self._psn(number)
-        packet = Packet(
-            ends.src, ends.dst, ends.source_port, self.dscp, opcode, ends.responder_qp, psn
-        )
-        packet.payload = min(left, work.payload)
-        packet.virtual_address, packet.message_length = message * work.message, length
-        count = number + 1
-        packet.ack_request = last or count == self._end or count % self._nic.ack_every == 0
-        return packet
-
-    def _psn(self, number: int) -> int:
-        return (self._connection.first_psn + number) & PSN_MASK
+    def _ask_for_ack(self, packet: Packet, number: int, now: int) -> None:
+        packet.ack_request = True
+        self._awaited = max(self._awaited, number + 1)
+        self._timeout_at = min(self._timeout_at, now + self._connection.timeout_ps)
+        if self.control.hears_acks and number + 1 == self._next:
+            if self._asked is None:
+                self._asked = deque()
+            self._asked.append((number, now))
 
     def _acknowledge(self, count: int, now: int) -> None:
         if count > self._acked:
-            self._retries_left = self._nic.retries
+            self._retries_left = self._retries
         self._acked = count
         self._next = max(self._next, count)
-        self._timeout_at = now + self._timeout_ps if self._awaited > count else NEVER
+        self._timeout_at = now + self._connection.timeout_ps if self._awaited > count else NEVER
         if count == self._end:
             self._finish(now)
 
-    def _go_back(self) -> None:
-        self._next = self._awaited = self._acked
-        self._timeout_at = NEVER
+    def _report(self, ack: Packet, answered: int, acked_before: int, now: int) -> None:
+        """Tells the congestion control. An ACK that cannot be timed repeats the last round trip."""
+        while self._asked and self._asked[0][0] <= answered:
+            number, sent_at = self._asked.popleft()
+            if number == answered or not self._rtt_ps:
+                self._rtt_ps = now - sent_at
+        if self._rtt_ps:
+            acked = self._connection.offset(self._acked) - self._connection.offset(acked_before)
+            self.control.on_ack(now, acked, self._rtt_ps, ack.becn, ack.telemetry)
 
     def _time_out(self, now: int) -> None:
-        self._counters["local_ack_timeout_err"] += 1
-        self._go_back()
+        self.nic.counters.local_ack_timeout_err += 1
+        self._start_over()
+        self.control.on_loss(now)
         if self._retries_left == 0:
-            self.failed = True
+            self._connection.failed = True
             self._finish(now)
         self._retries_left -= 1
 
@@ -158,6 +159,7 @@ class Requester(Endpoint):
             self._finish(now)
 
     def _finish(self, now: int) -> None:
-        self.finished_at = now
-        self.completed = self._acked == self._total
+        self._connection.finished_at = now
+        self._connection.completed = self._acked == self._connection.packets
         self._timeout_at = NEVER
+        self._on_end()

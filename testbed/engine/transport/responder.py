@@ -1,80 +1,54 @@
-"""The receiving half of a reliable connection: ordering, ACKs, NAKs and CNPs."""
+"""The receiver of WRITEs and SENDs: ordering, ACKs and NAKs."""
 
-from collections import Counter, deque
-
-from testbed.engine.endpoint import NEVER, Endpoint
-from testbed.engine.packet import Packet
+from testbed.engine.nic import Nic
+from testbed.engine.packet import Packet, Receiver
 from testbed.engine.transport.connection import Connection
-from testbed.model import opcodes
-from testbed.model.qos import NicSettings
-from testbed.model.wire import CONGESTION_EXPERIENCED
-
-_ENDS_A_MESSAGE = (opcodes.SEND.last, opcodes.SEND.only, opcodes.WRITE.last, opcodes.WRITE.only)
+from testbed.engine.transport.notifier import Notifier
+from testbed.model.opcodes import ACK_SYNDROME, ACKNOWLEDGE, PSN_MASK, SEQUENCE_NAK
+from testbed.model.wire import CONGESTION_EXPERIENCED, TELEMETRY
 
 
-class Outbox(Endpoint):
-    """Sends ready-made packets as soon as it may."""
+class Responder(Receiver):
+    """Go-back-N: it discards what comes early, and reports each gap once."""
 
-    def __init__(self, dscp: int) -> None:
-        super().__init__(dscp)
-        self._waiting: deque[tuple[int, Packet]] = deque()
-
-    def post(self, packet: Packet, now: int) -> None:
-        self._waiting.append((now, packet))
-        self.wake()
-
-    def ready_at(self) -> int:
-        return self._waiting[0][0] if self._waiting else NEVER
-
-    def next_packet(self, now: int) -> Packet | None:
-        return self._waiting.popleft()[1] if self._waiting else None
-
-
-class Responder(Outbox):
-    def __init__(
-        self, connection: Connection, nic: NicSettings, cnps: Outbox, counters: Counter[str]
-    ) -> None:
-        super().__init__(connection.dscp)
-        self.bytes_delivered = 0
-        self._connection, self._cnps, self._counters = connection, cnps, counters
-        self._interval = nic.cnp_interval_ps
-        self._expected = connection.first_psn
-        self._messages = 0
-        self._gap_reported = False
-        self._next_cnp_at = 0
+    def __init__(self, nic: Nic, connection: Connection, notifier: Notifier) -> None:
+        self._nic, self._connection, self._notifier = nic, connection, notifier
+        self._queue = nic.queue_for(connection.answers.dscp)
+        self._expected = self._messages = 0
+        self._gap_reported = self._saw_mark = False
 
     def receive(self, packet: Packet, now: int) -> None:
         if packet.ecn == CONGESTION_EXPERIENCED:
-            self._notify(now)
-        ahead = opcodes.psn_distance(packet.psn, self._expected)
-        if ahead > 0:
-            self._counters["out_of_sequence"] += 1
+            self._saw_mark = True
+            self._notifier.saw_mark(now)
+        self._sequence(packet, self._connection.number(packet.psn, self._expected), now)
+
+    def _sequence(self, packet: Packet, number: int, now: int) -> None:
+        if number > self._expected:
+            self._nic.counters.out_of_sequence += 1
             if not self._gap_reported:
                 self._gap_reported = True
-                self._answer(opcodes.SEQUENCE_NAK, self._expected, now)
+                self._answer(packet, SEQUENCE_NAK, self._expected, self._messages, now)
             return
-        if ahead < 0:
-            self._counters["duplicate_request"] += 1
+        if number < self._expected:
+            self._nic.counters.duplicate_request += 1
         else:
             self._gap_reported = False
-            self._expected = (self._expected + 1) & opcodes.PSN_MASK
-            self.bytes_delivered += packet.payload
-            self._messages += packet.opcode in _ENDS_A_MESSAGE
+            self._expected += 1
+            self._place(packet)
         if packet.ack_request:
-            self._answer(opcodes.ACK_SYNDROME, (self._expected - 1) & opcodes.PSN_MASK, now)
+            self._answer(packet, ACK_SYNDROME, self._expected - 1, self._messages, now)
 
-    def _answer(self, syndrome: int, psn: int, now: int) -> None:
-        packet = self._reply(self.dscp, opcodes.ACKNOWLEDGE, psn)
-        packet.syndrome, packet.msn = syndrome, self._messages & opcodes.PSN_MASK
-        self.post(packet, now)
+    def _place(self, packet: Packet) -> None:
+        self._connection.deliver(packet)
+        self._messages += self._connection.ends_message(packet)
 
-    def _notify(self, now: int) -> None:
-        self._counters["np_ecn_marked_roce_packets"] += 1
-        if self._interval is not None and now >= self._next_cnp_at:
-            self._next_cnp_at = now + self._interval
-            self._counters["np_cnp_sent"] += 1
-            self._cnps.post(self._reply(self._cnps.dscp, opcodes.CNP, 0), now)
-
-    def _reply(self, dscp: int, opcode: int, psn: int) -> Packet:
-        ends = self._connection
-        return Packet(ends.dst, ends.src, ends.source_port, dscp, opcode, ends.requester_qp, psn)
+    def _answer(self, to: Packet, syndrome: int, number: int, msn: int, now: int) -> None:
+        connection = self._connection
+        answer = self._nic.packets.make(connection.answers, ACKNOWLEDGE, connection.psn(number))
+        answer.syndrome, answer.msn = syndrome, msn & PSN_MASK
+        answer.becn, self._saw_mark = self._saw_mark, False
+        if to.wants_telemetry:
+            answer.telemetry = to.telemetry
+            answer.size += TELEMETRY
+        self._queue.post(answer, now)

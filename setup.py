@@ -1,0 +1,56 @@
+"""Compiles each engine module that has a .pxd file. Without a compiler, they run interpreted."""
+
+import os
+import runpy
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import BaseError, CCompilerError
+
+ENGINE = Path("testbed/engine")
+COMPILED = runpy.run_path("testbed/model/compiled.py")
+DIRECTIVES = {
+    "annotation_typing": False,  # The .pxd files alone give C types.
+    "auto_pickle": False,
+    "binding": False,
+    "infer_types": True,
+    "language_level": 3,
+}
+# Fused multiply-adds round differently, and the results must equal the interpreter's.
+FLAGS = ["-O2", "-g0", "-ffp-contract=off"]
+
+
+class AllOrNothing(build_ext):
+    """A compiled module needs those that it uses to be compiled too."""
+
+    def run(self) -> None:
+        self.parallel = os.cpu_count() or 1
+        in_place = self.inplace or self.editable_mode
+        folder = ENGINE if in_place else Path(self.build_lib, ENGINE)
+        try:
+            super().run()
+        except (BaseError, CCompilerError) as error:
+            self.warn(f"the engine will run interpreted, since it could not be compiled: {error}")
+            self.extensions = []
+            for library in folder.rglob("*.so"):
+                library.unlink()
+        else:
+            (folder / COMPILED["STAMP"]).write_text(COMPILED["digest_of_sources"](ENGINE))
+
+
+extensions = [
+    Extension(
+        ".".join(declarations.with_suffix("").parts),
+        [str(declarations.with_suffix(".py"))],
+        extra_compile_args=FLAGS,
+    )
+    for declarations in sorted(ENGINE.rglob("*.pxd"))
+]
+setup(
+    ext_modules=cythonize(
+        extensions, build_dir="build/c", compiler_directives=DIRECTIVES, quiet=True
+    ),
+    cmdclass={"build_ext": AllOrNothing},
+)

@@ -1,0 +1,128 @@
+"""Chooses the backend that runs a scenario, and whether it needs the VM."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from testbed.fabric.graph import Fabric
+from testbed.linux import probes
+from testbed.linux.programs.cast import programs_needed
+from testbed.live.pace import SLOWEST_WALL_BPS, largest_scale
+from testbed.model import compiled
+from testbed.model.commands import SETUP_REMEDY, require
+from testbed.model.errors import BadInput, CannotRun, Location, SettingError, suggest
+from testbed.model.flows import Flow
+from testbed.model.measurement import Backend
+from testbed.scenario.schema import Scenario
+from testbed.scenario.support import Usage, refuse_on
+from testbed.vm import qemu
+
+_log = logging.getLogger(__name__)
+
+VmPolicy = Literal["auto", "always", "never"]
+
+_PREFERENCE: tuple[Backend, ...] = ("kernel", "sim", "hybrid")
+_PROBES: dict[Backend, Callable[[], list[str]]] = {
+    "kernel": lambda: probes.missing_for_fabric(),
+    "hybrid": lambda: probes.missing_for_hybrid(),
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    backend: Backend
+    in_vm: bool
+    why: str
+
+
+def usage_of(scenario: Scenario, fabric: Fabric, flows: Sequence[Flow]) -> Usage:
+    nics = {name: host.nic for name, host in fabric.hosts.items()}
+    return Usage(scenario, flows, nics, len(fabric.switches), len(fabric.ports) // 2)
+
+
+def refusals(usage: Usage, fabric: Fabric) -> dict[Backend, SettingError | None]:
+    """For each backend that the scenario allows, why it cannot express it. One at least can."""
+    named = usage.scenario.backend
+    found: dict[Backend, SettingError | None] = {}
+    for backend in _PREFERENCE if named == "auto" else (named,):
+        try:
+            refuse_on(backend, usage)
+            if backend != "sim":
+                _check_time_scale(usage.scenario.time_scale, fabric)
+            found[backend] = None
+        except SettingError as error:
+            found[backend] = error
+    *_, last = found.values()
+    if last and all(found.values()):
+        raise last
+    return found
+
+
+def choose(refused: dict[Backend, SettingError | None], flows: Sequence[Flow], vm: str) -> Choice:
+    """Raises CannotRun, with the remedy, if the flows can run nowhere."""
+    if vm not in get_args(VmPolicy):
+        raise BadInput(f"'{vm}' is not allowed: {suggest(vm, get_args(VmPolicy))}", Location("vm"))
+    _check_engine()
+    choice = _first_that_fits(refused, flows, vm)
+    if choice.backend != "sim":  # The guest runs this machine's programs too.
+        uses_rxe = any(flow.uses_rxe for flow in flows)
+        for program in programs_needed({flow.kind for flow in flows}, uses_rxe):
+            require(program)
+    place = "in a VM" if choice.in_vm else "on this machine"
+    _log.info("backend %s, %s%s", choice.backend, place, choice.why and f": {choice.why}")
+    return choice
+
+
+def _first_that_fits(
+    refused: dict[Backend, SettingError | None], flows: Sequence[Flow], vm: str
+) -> Choice:
+    live = [backend for backend, error in refused.items() if not error and backend != "sim"]
+    reasons = []
+    for backend, error in refused.items() if vm != "always" else ():
+        if error:
+            reasons.append(f"{backend} refuses {'.'.join(map(str, error.path))}")
+        elif missing := _missing_for(backend, flows):
+            lacks = f"this machine lacks {', '.join(missing)} for {backend}"
+            reasons.append("not running as root" if missing == ["root"] else lacks)
+        else:
+            return Choice(backend, False, "; ".join(dict.fromkeys(reasons)))
+    why = "; ".join(dict.fromkeys(reasons)) or "--vm always was given"
+    if not live:
+        raise BadInput(
+            "this runs on sim, which has no use for a VM: leave it out", Location("--vm always")
+        )
+    if vm == "never":
+        raise CannotRun(f"{why}: drop --vm never, or see 'testbed doctor'")
+    try:
+        qemu.check_available()
+    except CannotRun as error:
+        raise CannotRun(f"{why}, and the VM cannot take over, since {error}") from None
+    return Choice(live[0], True, why)
+
+
+def _missing_for(backend: Backend, flows: Sequence[Flow]) -> list[str]:
+    if backend == "sim":
+        return []
+    uses_rxe = any(flow.uses_rxe for flow in flows)
+    return _PROBES[backend]() or (probes.missing_for_rxe() if uses_rxe else [])
+
+
+def _check_engine() -> None:
+    if compiled.is_stale():
+        raise CannotRun(f"the engine was compiled from other sources than these: {SETUP_REMEDY}")
+    if not compiled.is_compiled():
+        _log.warning(
+            "the engine is not compiled, which makes it many times slower: "
+            "install a C compiler and Python's headers, then install rdma-testbed again"
+        )
+
+
+def _check_time_scale(scale: int | str, fabric: Fabric) -> None:
+    slowest = min(port.rate_bps for port in fabric.ports.values())
+    if slowest < SLOWEST_WALL_BPS:
+        message = f"a link is slower than tc can shape: give at least {SLOWEST_WALL_BPS}bit"
+        raise SettingError(("topology",), message)
+    if isinstance(scale, int) and scale > largest_scale(fabric):
+        message = f"would slow a link below what tc can shape: give at most {largest_scale(fabric)}"
+        raise SettingError(("time_scale",), message)

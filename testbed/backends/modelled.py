@@ -1,0 +1,53 @@
+"""A job's fabric and synthetic traffic in the engine, with what is sampled and captured."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from functools import partial
+
+from testbed.backends.job import Job
+from testbed.engine.capture import tap_port
+from testbed.engine.faults import schedule_faults
+from testbed.engine.network import Network
+from testbed.engine.packet import Conversation
+from testbed.engine.readout import read_network, sample_ports
+from testbed.engine.workload import Workload
+from testbed.model.files import create_file
+from testbed.model.measurement import Measurement
+from testbed.model.pcap import PcapWriter
+from testbed.model.series import PortRecorder
+
+
+class Modelled:
+    """Whoever makes it runs `network.clock`, and then calls `read`."""
+
+    def __init__(self, job: Job, addresses: Mapping[str, int], files: contextlib.ExitStack) -> None:
+        synthetic = [flow for flow in job.flows if flow.kind == "roce"]
+        self.workload = Workload(job.fabric, synthetic, addresses, job.seed)
+        self.network = network = Network(job.fabric, self.workload.nics, job.seed)
+        for name, path in job.captures.items():
+            file = files.enter_context(create_file(path, job.caller))
+            tap_port(network.ports[name], PcapWriter(file))
+        schedule_faults(network)
+        self._recorder = PortRecorder(
+            job.sampling, [*network.ports], partial(sample_ports, network)
+        )
+        network.clock.call_at(self._recorder.next_at, self._sample)
+        for edge in job.sampling.edges_ps:
+            network.clock.call_at(edge, partial(self.workload.sample, edge))
+
+    def read(self, measurement: Measurement, others: Iterable[Conversation] = ()) -> None:
+        """`others` are the conversations of real programs."""
+        workload, now = self.workload, self.network.clock.now
+        read_network(self.network, [*workload.conversations, *others], measurement)
+        measurement.flows, measurement.hosts = workload.outcomes(), workload.counters()
+        measurement.retransmitted_packets = sum(
+            outcome.retransmitted_packets or 0 for outcome in measurement.flows.values()
+        )
+        workload.sample(now)
+        measurement.series = series = self._recorder.finish(now)
+        series.groups, series.flows = workload.group_curves, workload.flow_curves
+
+    def _sample(self) -> None:
+        self.workload.sample(self._recorder.next_at)
+        self._recorder.record()
+        self.network.clock.call_at(self._recorder.next_at, self._sample)

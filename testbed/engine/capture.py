@@ -1,0 +1,23 @@
+"""Writes what passes a modelled port to a capture."""
+
+from testbed.engine import codec
+from testbed.engine.packet import Packet
+from testbed.engine.pausing import pausing_of
+from testbed.engine.port import Port
+from testbed.model.pause import Pause
+from testbed.model.pcap import PcapWriter
+from testbed.model.wire import UNTAGGED
+
+
+def tap_port(port: Port, capture: PcapWriter) -> None:
+    """A frame is stamped when its first bit goes out, or its last comes in."""
+    own, far = port.plan.mac, port.peer.plan.mac
+
+    def on_packet(packet: Packet, outgoing: bool) -> None:
+        frame = codec.encode(packet, far + own if outgoing else own + far, packet.psn & 0xFFFF)
+        capture.write(port.clock.now, frame, None if packet.pcp == UNTAGGED else packet.pcp)
+
+    def on_pause(pause: Pause, outgoing: bool) -> None:
+        capture.write(port.clock.now, pause.encode(own if outgoing else far), None)
+
+    port.tap, pausing_of(port).tap = on_packet, on_pause

@@ -1,0 +1,32 @@
+"""Makes the congestion control that a NIC's settings call for."""
+
+from collections.abc import Callable
+from typing import Any
+
+from testbed.engine.cc.base import RateControl
+from testbed.engine.cc.dcqcn import Dcqcn
+from testbed.engine.cc.hpcc import Hpcc
+from testbed.engine.cc.timely import Timely
+from testbed.engine.cc.user import UserClasses, UserControl
+from testbed.fabric.graph import Host
+from testbed.model.control import DcqcnSettings, HpccSettings, TimelySettings, UserSettings
+
+_BUILT_IN: dict[type, Callable[[int, Any], RateControl]] = {
+    DcqcnSettings: Dcqcn,
+    TimelySettings: Timely,
+    HpccSettings: Hpcc,
+}
+
+
+class Controls:
+    def __init__(self) -> None:
+        self._user_classes = UserClasses()
+
+    def make(self, host: Host, start_ps: int) -> RateControl:
+        """For one queue pair, which begins to send at `start_ps`."""
+        settings, line_rate = host.nic.congestion_control, host.port.rate_bps
+        if settings is None:
+            return RateControl(line_rate)
+        if isinstance(settings, UserSettings):
+            return UserControl(line_rate, settings, self._user_classes.find(settings), start_ps)
+        return _BUILT_IN[type(settings)](line_rate, settings)

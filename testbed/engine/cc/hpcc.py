@@ -1,0 +1,57 @@
+"""HPCC (Li et al., SIGCOMM 2019), which sets a window from the switches' telemetry."""
+
+from testbed.engine.cc.base import RateControl
+from testbed.engine.packet import Telemetry
+from testbed.model.control import HpccSettings
+from testbed.model.units import SECOND
+
+
+class Hpcc(RateControl):
+    """The paper's window W is kept as the rate W / T, where T is the base round trip."""
+
+    def __init__(self, line_rate_bps: int, settings: HpccSettings) -> None:
+        super().__init__(line_rate_bps)
+        self.hears_acks = self.wants_telemetry = True
+        self.utilisation = settings.utilisation
+        self._goal, self._max_stage = settings.utilisation, settings.max_stage
+        self._additive_bps = float(settings.additive_bps)
+        self._floor_bps = min(float(settings.min_rate_bps), self.line_rate_bps)
+        self._base_rtt = float(settings.base_rtt_ps)
+        self._reference_bps = self.line_rate_bps
+        self._stage = self._updated_at = 0
+        self._last: Telemetry | None = None
+        self._set_rate(self.line_rate_bps)
+
+    def on_ack(
+        self, now: int, acked_bytes: int, rtt_ps: int, ecn: bool, telemetry: Telemetry | None
+    ) -> None:
+        last = self._last
+        self._last = telemetry
+        if last is None:
+            self._updated_at = now
+            return
+        self._measure(telemetry, last)
+        scales = self.utilisation >= self._goal or self._stage >= self._max_stage
+        factor = self._goal / max(self.utilisation, 1e-6) if scales else 1.0
+        self._set_rate(self._reference_bps * factor + self._additive_bps)
+        if now - rtt_ps >= self._updated_at:
+            self._updated_at, self._reference_bps = now, self.rate_bps
+            self._stage = 0 if scales else self._stage + 1
+
+    def _measure(self, hop: Telemetry | None, before: Telemetry | None) -> None:
+        worst = share = 0.0
+        while hop is not None and before is not None:
+            # Counters that run backwards belong to another port: the path has changed.
+            if hop.at > before.at and hop.tx_bytes >= before.tx_bytes:
+                elapsed = float(hop.at - before.at)
+                sent = (hop.tx_bytes - before.tx_bytes) / elapsed
+                queued = min(hop.queue_bytes, before.queue_bytes) / self._base_rtt
+                load = (sent + queued) * 8 * SECOND / hop.rate_bps
+                if load > worst:
+                    worst, share = load, min(elapsed / self._base_rtt, 1.0)
+            hop, before = hop.earlier, before.earlier
+        self.utilisation += share * (worst - self.utilisation)
+
+    def _set_rate(self, rate_bps: float) -> None:
+        self.rate_bps = max(min(rate_bps, self.line_rate_bps), self._floor_bps)
+        self.window_bytes = int(self.rate_bps * self._base_rtt / (8 * SECOND))

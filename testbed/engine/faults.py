@@ -1,0 +1,78 @@
+"""Starts and stops a scenario's faults in the modelled fabric."""
+
+import random
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from testbed.engine.intake import Intake
+from testbed.engine.network import Network
+from testbed.engine.pausing import pausing_of
+from testbed.engine.port import Port
+from testbed.model.faults import LinkDown, Loss, PauseDelay, PauseStorm, SlowReceiver
+from testbed.model.pause import LONGEST_QUANTA
+
+
+def schedule_faults(network: Network) -> None:
+    toggles = _Toggles(network)
+    handlers: dict[str, Callable[[Any, Port, bool], None]] = {
+        Loss.kind: toggles.loss,
+        LinkDown.kind: toggles.link_down,
+        SlowReceiver.kind: toggles.slow_receiver,
+        PauseStorm.kind: toggles.pause_storm,
+        PauseDelay.kind: toggles.pause_delay,
+    }
+    # Stops are scheduled first, so that one fault may begin just as another ends.
+    for active in (False, True):
+        for fault in network.fabric.faults:
+            at = fault.start_ps if active else fault.stop_ps
+            turn = partial(handlers[fault.kind], fault, network.ports[fault.port], active)
+            if at == 0:
+                turn()  # ahead of the first packets
+            elif at is not None:
+                network.clock.call_at(at, turn)
+
+
+class _Toggles:
+    """Each method turns one kind of fault on or off."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._avoided: list[str] = []
+
+    def loss(self, fault: Loss, port: Port, active: bool) -> None:
+        draw = random.Random(f"{self._network.seed} {fault.port} {fault.start_ps}").random
+        port.loses = (lambda: draw() < fault.probability) if active else None
+
+    def link_down(self, fault: LinkDown, port: Port, active: bool) -> None:
+        for end in (port, port.peer):
+            end.down = active
+            for hold in pausing_of(end).holds.values():
+                hold.release()
+            if not active:
+                pausing_of(end).repeat()
+        if fault.reroute_ps is not None:
+            names = (port.plan.name, port.peer.plan.name)
+            port.clock.call_at(
+                port.clock.now + fault.reroute_ps, partial(self._reroute, names, active)
+            )
+
+    def slow_receiver(self, fault: SlowReceiver, port: Port, active: bool) -> None:
+        host = self._network.hosts[port.plan.node]
+        if not isinstance(host.intake, Intake):
+            host.intake = Intake(host, fault.thresholds)
+        host.intake.limit(fault.rate_bps if active else None, fault.thresholds)
+
+    def pause_storm(self, fault: PauseStorm, port: Port, active: bool) -> None:
+        if active:
+            pausing_of(port).stop_peer(fault, fault.priorities, LONGEST_QUANTA)
+        else:
+            pausing_of(port).resume_peer(fault)
+
+    def pause_delay(self, fault: PauseDelay, port: Port, active: bool) -> None:
+        pausing_of(port).extra_response_ps = fault.delay_ps if active else 0
+
+    def _reroute(self, ports: tuple[str, str], avoid: bool) -> None:
+        for name in ports:
+            (self._avoided.append if avoid else self._avoided.remove)(name)
+        self._network.route_around(set(self._avoided))

@@ -1,0 +1,18 @@
+from libc.stdint cimport int64_t
+
+from testbed.engine.endpoint cimport SendQueue
+from testbed.engine.packet cimport Packet, PacketPool, Receiver
+from testbed.engine.port cimport Lane, Port
+
+
+cdef class HostLane(Lane):
+    cdef SendQueue _queue
+
+
+cdef class HostPort(Port):
+    cdef readonly object nic
+    cdef public Receiver intake
+    cdef readonly int64_t delivered
+    cdef PacketPool _packets
+
+    cpdef void deliver(self, Packet packet, int64_t now)

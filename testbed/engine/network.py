@@ -1,0 +1,73 @@
+"""The modelled fabric: every port, joined up and on one clock."""
+
+import random
+import statistics
+import zlib
+from collections.abc import Collection, Mapping
+from functools import partial
+
+from testbed.engine.clock import Clock
+from testbed.engine.host_port import HostPort
+from testbed.engine.nic import Nic
+from testbed.engine.pausing import pausing_of
+from testbed.engine.port import Port
+from testbed.engine.switch.buffer import Buffer
+from testbed.engine.switch.forwarding import SwitchPort
+from testbed.engine.switch.paths import Paths
+from testbed.engine.switch.queue import Queue
+from testbed.engine.switch.watchdog import WatchedHold
+from testbed.fabric.graph import Fabric, Routes, Switch
+from testbed.fabric.routing import shortest_routes
+from testbed.model.measurement import Event
+from testbed.model.wire import transmission_ps
+
+
+class Network:
+    def __init__(self, fabric: Fabric, nics: Mapping[str, Nic], seed: int) -> None:
+        plans = fabric.ports.values()
+        hops = (p.delay_ps + transmission_ps(p.largest_frame, p.rate_bps) for p in plans)
+        self.fabric, self.seed = fabric, seed
+        self.clock = Clock(min(statistics.median_high(hops), 1 << 50))
+        self.events: list[Event] = []
+        self.hosts = {name: HostPort(nics[name], self.clock) for name in fabric.hosts}
+        self.ports: dict[str, Port] = {port.plan.name: port for port in self.hosts.values()}
+        self.buffers = {name: Buffer(switch) for name, switch in fabric.switches.items()}
+        self._draw = random.Random(f"{seed} marks").random
+        self._edges = [host.port.peer for host in fabric.hosts.values()]
+        self._detours: dict[str, Routes] = {}
+        numbers = {name: number for number, name in enumerate(fabric.switches)}
+        edge_of = [numbers[edge] for edge in self._edges]
+        self._paths = [self._add_switch(switch, edge_of) for switch in fabric.switches.values()]
+        for port in self.ports.values():
+            port.peer = self.ports[f"{port.plan.peer}:{port.plan.node}"]
+        for port in self.hosts.values():
+            port.attend()
+
+    def route_around(self, down: Collection[str]) -> None:
+        """A switch that has no way left to a host keeps its usual one."""
+        self._detours = shortest_routes(self.fabric, down) if down else {}
+        for paths in self._paths:
+            paths.forget()
+
+    def _add_switch(self, switch: Switch, edge_of: list[int]) -> Paths:
+        salt = zlib.crc32(f"{self.seed} {switch.name}".encode())
+        paths, hosts = Paths(edge_of, partial(self._look_up, switch), salt), self.fabric.hosts
+        for plan in switch.ports:
+            port = SwitchPort(plan, self.clock, self.buffers[switch.name], paths, self._draw)
+            self.ports[plan.name] = port
+            if plan.peer in hosts:
+                paths.fixed[hosts[plan.peer].index] = port
+            if plan.qos.watchdog:
+                for priority in sorted(plan.qos.lossless):
+                    queue = port.lane(priority)
+                    assert isinstance(queue, Queue)
+                    hold = WatchedHold(queue, plan.qos.watchdog, self.events)
+                    pausing_of(port).holds[priority] = hold
+        for host, plan in switch.static_routes.items():
+            paths.fixed[hosts[host].index] = self.ports[plan.name]
+        return paths
+
+    def _look_up(self, switch: Switch, host: int) -> list[Port]:
+        edge = self._edges[host]
+        plans = self._detours.get(switch.name, {}).get(edge) or switch.routes[edge]
+        return [self.ports[plan.name] for plan in plans]

@@ -1,0 +1,186 @@
+"""One end of a link: it schedules its priorities, and puts frames on the wire."""
+
+from collections.abc import Callable
+
+from testbed.engine.clock import Clock
+from testbed.engine.packet import Packet, Receiver
+from testbed.engine.timer import Timer
+from testbed.fabric import graph
+from testbed.model.units import NEVER, SECOND
+from testbed.model.wire import FRAME_OVERHEAD, UNTAGGED, VLAN_TAG
+
+_WEIGHT_SCALE = 100_000
+
+
+class Lane:
+    """One priority of a port: what it has to send, whether it may, and its counters."""
+
+    def __init__(self, port: "Port", priority: int) -> None:
+        qos = port.plan.qos
+        self.port, self.priority = port, priority
+        self.paused = False
+        self.tx_bytes = self.rx_bytes = 0
+        self.drops: dict[str, int] = {}
+        self._paused_since = self._paused_ps = 0
+        self._rank = 1 + priority if priority in qos.strict else 0
+        self._cost_per_byte = _WEIGHT_SCALE // qos.weights[priority]
+        self._served = 0
+
+    def ready_at(self) -> int:
+        raise NotImplementedError
+
+    def take(self, now: int) -> Packet | None:
+        raise NotImplementedError
+
+    def paused_ps(self, now: int) -> int:
+        return self._paused_ps + (now - self._paused_since if self.paused else 0)
+
+    def drop(self, cause: str) -> None:
+        self.drops[cause] = self.drops.get(cause, 0) + 1
+        self.port.firsts_ps.setdefault("first_drop", self.port.clock.now)
+
+    def _precedes(self, other: "Lane") -> bool:
+        return self._rank > other._rank or (
+            self._rank == other._rank and self._served < other._served
+        )
+
+
+class LinkControl:
+    """A port's own frames, such as pauses, which go ahead of all others."""
+
+    def send_next(self) -> None:
+        raise NotImplementedError
+
+
+class Port(Receiver):
+    def __init__(self, plan: graph.Port, clock: Clock) -> None:
+        self.plan, self.clock = plan, clock
+        self.index, self.rate_bps, self.delay_ps = plan.index, plan.rate_bps, plan.delay_ps
+        self.largest_frame = plan.largest_frame
+        self.peer = self
+        self.lanes: list[Lane] = []  # those in use
+        self.control: LinkControl | None = None
+        self.control_waiting = self.down = False
+        self.loses: Callable[[], bool] | None = None
+        self.tap: Callable[[Packet, bool], None] | None = None  # told whether it is outgoing
+        self.tx_bytes = self.rx_bytes = self.wire_bytes = self.tx_packets = 0
+        self.firsts_ps: dict[str, int] = {}
+        self._tags = plan.qos.trust == "pcp"
+        self._dscp_priorities = bytes(plan.qos.dscp_priorities)
+        self._by_priority: list[Lane | None] = [None] * 8
+        self._timer = _Turn(self)
+        self._free_at = self._virtual_time = 0
+        self._lanes_paused = self._paused_since = self._paused_ps = 0
+
+    def lane(self, priority: int) -> Lane:
+        lane = self._by_priority[priority]
+        if lane is None:
+            lane = self._by_priority[priority] = self.make_lane(priority)
+            self.lanes.append(lane)
+        return lane
+
+    def make_lane(self, priority: int) -> Lane:
+        raise NotImplementedError
+
+    def come_in(self, packet: Packet) -> Lane:
+        """Classifies and counts an arrival."""
+        if self._tags:
+            lane = self.lane(max(packet.pcp, 0))
+        else:
+            lane = self.lane(self._dscp_priorities[packet.conversation.dscp])
+        lane.rx_bytes += packet.size
+        self.rx_bytes += packet.size
+        if self.tap is not None:
+            self.tap(packet, False)
+        return lane
+
+    def is_idle(self, now: int) -> bool:
+        return now >= self._free_at and self._timer.due == NEVER
+
+    def nudge(self) -> None:
+        """Has `serve` called as soon as the link is free. Safe from inside another port's turn."""
+        self._timer.set(max(self.clock.now, self._free_at))
+
+    def serve(self) -> None:
+        """Sends a frame if it can, and arranges its next turn."""
+        now = self.clock.now
+        if now >= self._free_at:
+            self._send_one(now)
+        ready_at = now if self.control_waiting else NEVER
+        for lane in self.lanes:
+            if not lane.paused:
+                ready_at = min(ready_at, lane.ready_at())
+        self._timer.set(max(ready_at, self._free_at, now))
+
+    def transmit(self, packet: Packet, lane: Lane) -> None:
+        packet.pcp = lane.priority if self._tags else UNTAGGED
+        arrival = self.occupy(packet.size, VLAN_TAG if self._tags else 0)
+        lane.tx_bytes += packet.size
+        self.tx_packets += 1
+        if self.tap is not None:
+            self.tap(packet, True)
+        if self.down:
+            lane.drop("link_down")
+        elif self.loses is not None and self.loses():
+            lane.drop("loss")
+        else:
+            packet.receiver = self.peer
+            self.clock.schedule(packet, arrival)
+
+    def occupy(self, size: int, tag: int) -> int:
+        """Takes the link for a frame, and gives the time when its last bit reaches the peer."""
+        on_the_wire = size + tag + FRAME_OVERHEAD
+        self.tx_bytes += size
+        self.wire_bytes += on_the_wire
+        self._free_at = self.clock.now + (on_the_wire * 8 * SECOND - 1) // self.rate_bps + 1
+        return self._free_at + self.delay_ps
+
+    def set_paused(self, lane: Lane, paused: bool) -> None:
+        if paused == lane.paused:
+            return
+        now = self.clock.now
+        lane._paused_ps, lane._paused_since = lane.paused_ps(now), now
+        self._paused_ps, self._paused_since = self.paused_ps(now), now
+        lane.paused = paused
+        self._lanes_paused += 1 if paused else -1
+        if not paused:
+            self.nudge()
+
+    def paused_ps(self, now: int) -> int:
+        """With any of its priorities paused."""
+        return self._paused_ps + (now - self._paused_since if self._lanes_paused else 0)
+
+    def _send_one(self, now: int) -> None:
+        if self.control_waiting and self.control is not None:
+            self.control.send_next()
+            return
+        lane = self._choose(now)
+        while lane is not None:
+            packet = lane.take(now)
+            if packet is not None:
+                if not lane._rank:
+                    self._virtual_time = max(self._virtual_time, lane._served)
+                    cost = (packet.size + FRAME_OVERHEAD) * lane._cost_per_byte
+                    lane._served = self._virtual_time + cost
+                self.transmit(packet, lane)
+                return
+            lane = self._choose(now)
+
+    def _choose(self, now: int) -> Lane | None:
+        """Strict priorities first, then start-time fair queueing (Goyal et al., SIGCOMM 1996)."""
+        best = None
+        for lane in self.lanes:
+            if lane.paused or lane.ready_at() > now:
+                continue
+            if best is None or lane._precedes(best):
+                best = lane
+        return best
+
+
+class _Turn(Timer):
+    def __init__(self, port: Port) -> None:
+        super().__init__(port.clock)
+        self._port = port
+
+    def ring(self) -> None:
+        self._port.serve()

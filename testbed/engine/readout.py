@@ -1,0 +1,126 @@
+"""Reads the modelled fabric's counters into a measurement."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from testbed.engine.host_port import HostPort
+from testbed.engine.intake import Intake
+from testbed.engine.network import Network
+from testbed.engine.packet import Conversation, Packet, Passage
+from testbed.engine.pausing import Pausing
+from testbed.engine.port import Lane, Port
+from testbed.engine.switch.forwarding import SwitchPort
+from testbed.engine.switch.groups import LosslessGroup
+from testbed.engine.switch.queue import Queue
+from testbed.engine.switch.watchdog import WatchedHold
+from testbed.model.measurement import Crossing, Measurement, PortCounts, QueueCounts
+
+
+def read_network(
+    network: Network, conversations: Iterable[Conversation], measurement: Measurement
+) -> None:
+    now, hosts = network.clock.now, network.hosts.values()
+    measurement.end_ps = now
+    measurement.ports = {name: _port_counts(port, now) for name, port in network.ports.items()}
+    measurement.peak_buffer_bytes = {name: b.peak for name, b in network.buffers.items()}
+    measurement.events += network.events
+    measurement.packets_sent = sum(host.tx_packets for host in hosts)
+    measurement.packets_delivered = sum(host.delivered for host in hosts)
+    queues = [q for port in network.ports.values() for q in port.lanes if isinstance(q, Queue)]
+    measurement.packets_in_flight = (
+        sum(isinstance(event, Packet) for event in network.clock.pending())
+        + sum(len(queue.packets) for queue in queues)
+        + sum(len(host.intake.packets) for host in hosts if isinstance(host.intake, Intake))
+    )
+    measurement.crossings = list(_crossings(network, conversations, queues))
+
+
+def sample_ports(network: Network) -> tuple[list[int], list[int], list[int]]:
+    """A `PortReader`, in the order of `network.ports`."""
+    now, ports = network.clock.now, network.ports.values()
+    return (
+        [port.tx_bytes for port in ports],
+        [port.paused_ps(now) for port in ports],
+        [p.depth.take_recent_peak() if isinstance(p, SwitchPort) else 0 for p in ports],
+    )
+
+
+def _port_counts(port: Port, now: int) -> PortCounts:
+    counts = PortCounts(tx_bytes=port.tx_bytes, rx_bytes=port.rx_bytes, firsts_ps=port.firsts_ps)
+    counts.paused_ps = port.paused_ps(now)
+    counts.priorities = queues = {lane.priority: _lane_counts(lane, now) for lane in port.lanes}
+    if isinstance(port, SwitchPort):
+        counts.peak_queue_bytes = port.depth.peak
+    elif isinstance(port, HostPort) and isinstance(port.intake, Intake):
+        for priority, peak in port.intake.peaks.items():
+            queues[priority].peak_ingress_bytes = peak
+    if isinstance(pausing := port.control, Pausing):
+        counts.pause_tx, counts.pause_rx = pausing.sent, pausing.received
+        for priority, frames in pausing.sent_by_priority.items():
+            queues.setdefault(priority, QueueCounts()).pause_tx = frames
+        for priority, frames in pausing.received_by_priority.items():
+            queues.setdefault(priority, QueueCounts()).pause_rx = frames
+        for priority, hold in pausing.holds.items():
+            if isinstance(hold, WatchedHold):
+                queues[priority].watchdog_trips = hold.trips
+                queues[priority].watchdog_restores = hold.restores
+    for queue in queues.values():
+        counts.ecn_marks += queue.ecn_marks
+        counts.watchdog_trips += queue.watchdog_trips
+        counts.watchdog_restores += queue.watchdog_restores
+        for cause, number in queue.drops.items():
+            counts.drops[cause] = counts.drops.get(cause, 0) + number
+    return counts
+
+
+def _lane_counts(lane: Lane, now: int) -> QueueCounts:
+    counts = QueueCounts(lane.tx_bytes, lane.rx_bytes, lane.drops, paused_ps=lane.paused_ps(now))
+    if isinstance(lane, Queue):
+        group = lane.group
+        counts.ecn_marks, counts.early_drops = lane.ecn_marks, lane.early_drops
+        counts.peak_queue_bytes, counts.peak_ingress_bytes = lane.peak, group.peak
+        if isinstance(group, LosslessGroup):
+            counts.peak_headroom_bytes = group.headroom_peak
+            counts.threshold_at_peak_bytes = (
+                group.threshold_at_peak if group.peak else group.threshold()
+            )
+    return counts
+
+
+def _crossings(
+    network: Network, conversations: Iterable[Conversation], queues: list[Queue]
+) -> Iterator[Crossing]:
+    now, names = network.clock.now, list(network.fabric.ports)
+    hosts = {port.nic.address: name for name, port in network.hosts.items()}
+    stuck: Counter[Passage] = Counter()
+    waiting: Counter[Passage] = Counter()
+    held: Counter[Passage] = Counter()
+    for queue in queues:
+        for packet in queue.packets:
+            stuck[packet.passage] += packet.charge if queue.paused else 0
+            waiting[packet.passage] += now - packet.queued_at
+            held[packet.passage] += queue.paused_ps(now) - packet.paused_before
+    for conversation in conversations:
+        ahead = [conversation.origin.onward]
+        for passage in ahead:
+            if passage is None:
+                continue
+            ahead += (passage.alternative, passage.onward)
+            yield Crossing(
+                hosts.get(conversation.src),
+                hosts.get(conversation.dst),
+                names[passage.ingress],
+                names[passage.egress] if passage.egress >= 0 else None,
+                passage.priority,
+                conversation.dscp,
+                passage.tagged,
+                conversation.roce,
+                conversation.dest_qp,
+                conversation.flow if conversation.flow >= 0 else None,
+                passage.packets,
+                passage.bytes,
+                passage.dropped,
+                int(passage.waited_ps) + waiting.get(passage, 0),
+                int(passage.held_ps) + held.get(passage, 0),
+                stuck.get(passage, 0),
+            )

@@ -1,0 +1,42 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from testbed.engine.packet cimport Packet, Telemetry
+from testbed.engine.port cimport Lane, Port
+from testbed.engine.switch.buffer cimport Account
+from testbed.engine.switch.groups cimport Group
+
+cdef int64_t NEVER, CONGESTION_EXPERIENCED
+
+
+cdef class Marker:
+    cdef int64_t _min, _max
+    cdef double _probability
+    cdef object _draw
+
+    cpdef bint picks(self, int64_t depth)
+
+
+@cython.final
+cdef class Depth:
+    cdef readonly int64_t bytes, peak, recent_peak
+
+    cdef void change(self, int64_t size) noexcept
+
+
+cdef class Queue(Lane):
+    cdef readonly Group group
+    cdef readonly object packets
+    cdef readonly int64_t bytes, peak, ecn_marks, early_drops
+    cdef public bint discarding
+    cdef Depth _depth
+    cdef Account _account
+    cdef Marker _marker
+    cdef bint _lossy
+
+    cpdef bint refuses(self, Packet packet, int64_t charge)
+    cpdef void push(self, Packet packet, int64_t now)
+    cpdef void stamp(self, Packet packet, int64_t now)
+    @cython.locals(packet=Packet, group=Group)
+    cdef Packet _pop(self, int64_t now)
+    cdef void _count(self, int64_t size)

@@ -1,0 +1,121 @@
+"""An egress queue, and the marker that watches its depth."""
+
+from collections import deque
+from collections.abc import Callable
+
+from testbed.engine.packet import Packet, Telemetry
+from testbed.engine.port import Lane, Port
+from testbed.engine.switch.buffer import Account
+from testbed.engine.switch.groups import Group
+from testbed.model.qos import Marking
+from testbed.model.units import NEVER
+from testbed.model.wire import CONGESTION_EXPERIENCED
+
+
+class Marker:
+    """RED on the instantaneous depth."""
+
+    def __init__(self, marking: Marking, draw: Callable[[], float]) -> None:
+        self._min, self._max = marking.min_bytes, marking.max_bytes
+        self._probability, self._draw = marking.probability, draw
+
+    def picks(self, depth: int) -> bool:
+        if depth <= self._min:
+            return False
+        if depth > self._max:
+            return True
+        return self._draw() * (self._max - self._min) < self._probability * (depth - self._min)
+
+
+class Depth:
+    """Of all of a port's queues."""
+
+    def __init__(self) -> None:
+        self.bytes = self.peak = self.recent_peak = 0
+
+    def change(self, size: int) -> None:
+        self.bytes += size
+        if self.bytes > self.recent_peak:
+            self.recent_peak = self.bytes
+            self.peak = max(self.peak, self.bytes)
+
+    def take_recent_peak(self) -> int:
+        peak = self.recent_peak
+        self.recent_peak = self.bytes
+        return peak
+
+
+class Queue(Lane):
+    """It also knows the group of what comes in on its port and priority."""
+
+    def __init__(
+        self,
+        port: Port,
+        priority: int,
+        depth: Depth,
+        group: Group,
+        account: Account | None,
+        marker: Marker | None,
+    ) -> None:
+        super().__init__(port, priority)
+        self.group = group
+        self.packets: deque[Packet] = deque()
+        self.bytes = self.peak = self.ecn_marks = self.early_drops = 0
+        self.discarding = False  # set by the watchdog
+        self._depth, self._account, self._marker = depth, account, marker
+        self._lossy = priority not in port.plan.qos.lossless
+
+    def ready_at(self) -> int:
+        return 0 if self.bytes else NEVER
+
+    def refuses(self, packet: Packet, charge: int) -> bool:
+        if self._account is not None and charge > self._account.room():
+            return True
+        if self._marker is None or packet.ecn or not self._lossy:
+            return False
+        picked = self._marker.picks(self.bytes)
+        self.early_drops += picked
+        return picked
+
+    def push(self, packet: Packet, now: int) -> None:
+        packet.queued_at, packet.paused_before = now, self.paused_ps(now)
+        self.packets.append(packet)
+        self._count(packet.charge)
+        if not self.paused:
+            self.port.nudge()
+
+    def take(self, now: int) -> Packet | None:
+        packet = self._pop(now)
+        if self._marker is not None and packet.ecn and self._marker.picks(self.bytes):
+            self.ecn_marks += packet.ecn != CONGESTION_EXPERIENCED
+            packet.ecn = CONGESTION_EXPERIENCED
+        self.stamp(packet, now)
+        return packet
+
+    def stamp(self, packet: Packet, now: int) -> None:
+        if packet.wants_telemetry:
+            port = self.port
+            packet.telemetry = Telemetry(
+                now, port.wire_bytes, self.bytes, port.rate_bps, packet.telemetry
+            )
+
+    def discard_all(self, cause: str) -> None:
+        while self.bytes:
+            self._pop(self.port.clock.now)
+            self.drop(cause)
+
+    def _pop(self, now: int) -> Packet:
+        packet = self.packets.popleft()
+        packet.passage.waited_ps += now - packet.queued_at
+        packet.passage.held_ps += self.paused_ps(now) - packet.paused_before
+        self._count(-packet.charge)
+        group: Group = packet.group
+        group.release(packet.charge)
+        return packet
+
+    def _count(self, size: int) -> None:
+        self.bytes += size
+        self.peak = max(self.peak, self.bytes)
+        self._depth.change(size)
+        if self._account is not None:
+            self._account.change(size)

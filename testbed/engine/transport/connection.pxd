@@ -1,0 +1,31 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from testbed.engine.packet cimport Conversation, Packet, PacketPool
+
+cdef int64_t PSN_MASK
+
+
+@cython.final
+cdef class Tally:
+    cdef readonly int64_t bytes
+
+
+@cython.final
+cdef class Connection:
+    cdef readonly Conversation data, answers
+    cdef readonly int64_t start_ps, stop_ps, gap_ps, timeout_ps
+    cdef readonly int64_t size, message, payload, per_message, packets
+    cdef readonly double cap_bps
+    cdef public int64_t bytes_delivered, retransmitted, finished_at
+    cdef public bint completed, failed
+    cdef int _first, _middle, _last, _only
+    cdef int64_t _first_psn
+    cdef Tally _group
+
+    cpdef int64_t psn(self, int64_t number)
+    cpdef int64_t number(self, int64_t psn, int64_t near)
+    cpdef int64_t offset(self, int64_t number)
+    cpdef Packet data_packet(self, PacketPool packets, int64_t number)
+    cpdef bint ends_message(self, Packet packet)
+    cpdef void deliver(self, Packet packet)

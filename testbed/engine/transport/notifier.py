@@ -1,0 +1,22 @@
+"""DCQCN's notification point: it answers marked packets with CNPs."""
+
+from testbed.engine.nic import Nic
+from testbed.engine.packet import Conversation
+from testbed.model.opcodes import CNP
+
+
+class Notifier:
+    """Of one queue pair. `cnps` is None where the NIC sends none."""
+
+    def __init__(self, nic: Nic, cnps: Conversation | None) -> None:
+        self._nic, self._cnps = nic, cnps
+        self._queue = None if cnps is None else nic.queue_for(cnps.dscp)
+        self._interval_ps = nic.host.nic.cnp_interval_ps or 0
+        self._next_at = 0
+
+    def saw_mark(self, now: int) -> None:
+        self._nic.counters.np_ecn_marked_roce_packets += 1
+        if self._cnps is not None and self._queue is not None and now >= self._next_at:
+            self._next_at = now + self._interval_ps
+            self._nic.counters.np_cnp_sent += 1
+            self._queue.post(self._nic.packets.make(self._cnps, CNP, 0), now)

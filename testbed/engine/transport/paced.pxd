@@ -1,0 +1,21 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from testbed.engine.cc.base cimport RateControl
+from testbed.engine.endpoint cimport Endpoint
+from testbed.engine.nic cimport Nic
+from testbed.engine.packet cimport Packet
+
+cdef int64_t SECOND, FRAME_OVERHEAD
+
+
+cdef class Paced(Endpoint):
+    cdef readonly Nic nic
+    cdef readonly RateControl control
+    cdef double _cap_bps
+    cdef int64_t _last_sent_at, _last_bits
+
+    @cython.locals(spacing=int64_t)
+    cpdef int64_t allowed_at(self)
+    cpdef void count_sent(self, Packet packet, int64_t now)
+    cpdef void hear_cnp(self, int64_t now)

@@ -1,0 +1,42 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from testbed.engine.endpoint cimport Endpoint
+from testbed.engine.nic cimport Nic
+from testbed.engine.packet cimport Packet
+from testbed.engine.transport.connection cimport Connection
+from testbed.engine.transport.notifier cimport Notifier
+from testbed.engine.transport.paced cimport Paced
+
+cdef int64_t CNP, MAX_OUTSTANDING, READ_REQUEST, NEVER, CONGESTION_EXPERIENCED
+
+
+@cython.final
+cdef class _Span:
+    cdef readonly int64_t first, end
+
+
+cdef class Reader(Endpoint):
+    cdef Nic _nic
+    cdef Connection _connection
+    cdef Notifier _notifier
+    cdef object _on_end, _awaited, _lost
+    cdef bint _selective, _recovering
+    cdef int64_t _retries, _retries_left, _most_reads, _next, _received
+    cdef int64_t _idle_until, _timeout_at, _timeout_ps
+
+    @cython.locals(span=_Span)
+    cpdef void receive(self, Packet packet, int64_t now)
+    cdef int64_t _ask_at(self)
+    @cython.locals(span=_Span)
+    cdef bint _recover(self, int64_t number)
+
+
+cdef class ReadResponder(Paced):
+    cdef Connection _connection
+    cdef bint _selective
+    cdef object _asked
+    cdef int64_t _asked_up_to, _sent, _asked_at
+
+    @cython.locals(span=_Span)
+    cpdef Packet next_packet(self, int64_t now)

@@ -1,0 +1,187 @@
+"""RDMA READ. The data's receiver asks for it, notices what is missing, and asks again."""
+
+from collections import deque
+from collections.abc import Callable
+
+from testbed.engine.cc.base import RateControl
+from testbed.engine.endpoint import Endpoint
+from testbed.engine.nic import Nic
+from testbed.engine.packet import Packet
+from testbed.engine.transport.connection import Connection
+from testbed.engine.transport.notifier import Notifier
+from testbed.engine.transport.paced import Paced
+from testbed.model.opcodes import CNP, MAX_OUTSTANDING, READ_REQUEST
+from testbed.model.units import NEVER, SECOND
+from testbed.model.wire import CONGESTION_EXPERIENCED
+
+_MOST_READS = 16  # outstanding at once, as on mlx5 (max_qp_rd_atom)
+
+
+class _Span:
+    """The packets of one READ that are still to come."""
+
+    def __init__(self, first: int, end: int) -> None:
+        self.first, self.end = first, end
+
+
+class Reader(Endpoint):
+    def __init__(
+        self, nic: Nic, connection: Connection, notifier: Notifier, on_end: Callable[[], None]
+    ) -> None:
+        super().__init__(nic.queue_for(connection.answers.dscp))
+        self._nic, self._connection, self._notifier = nic, connection, notifier
+        self._on_end = on_end
+        self._selective, self._retries = nic.host.nic.selective, nic.host.nic.retries
+        self._retries_left = self._retries
+        self._most_reads = 1 if connection.gap_ps else _MOST_READS
+        self._awaited: deque[_Span] = deque()  # in the order in which they were asked for
+        self._lost: deque[_Span] = deque()
+        self._next = self._received = 0
+        self._recovering = False
+        self._idle_until, self._timeout_at = connection.start_ps, NEVER
+        # The timer runs between responses, so it must allow for the pace that the flow asks for.
+        spacing = int(2 * 8 * connection.payload / connection.cap_bps * SECOND)
+        self._timeout_ps = connection.timeout_ps + spacing
+
+    def ready_at(self) -> int:
+        if self._connection.finished_at != NEVER:
+            return NEVER
+        return min(self._ask_at(), self._timeout_at, self._connection.stop_ps)
+
+    def next_packet(self, now: int) -> Packet | None:
+        connection = self._connection
+        if now >= connection.stop_ps:
+            self._finish(connection.stop_ps)
+        elif now >= self._timeout_at:
+            self._time_out(now)
+        if connection.finished_at != NEVER or now < self._ask_at():
+            return None
+        if self._lost:
+            span = self._lost.popleft()
+        else:
+            span = _Span(self._next, min(self._next + connection.per_message, connection.packets))
+            self._next = span.end
+        self._awaited.append(span)
+        self._timeout_at = min(self._timeout_at, now + self._timeout_ps)
+        request = self._nic.packets.make(
+            connection.answers, READ_REQUEST, connection.psn(span.first)
+        )
+        request.virtual_address = connection.offset(span.first)
+        request.message_length = connection.offset(span.end) - request.virtual_address
+        return request
+
+    def receive(self, packet: Packet, now: int) -> None:
+        connection = self._connection
+        if packet.ecn == CONGESTION_EXPERIENCED:
+            self._notifier.saw_mark(now)
+        if connection.finished_at != NEVER or now > connection.stop_ps or not self._awaited:
+            return
+        span = self._awaited[0]
+        number = connection.number(packet.psn, span.first)
+        if number != span.first and not self._recover(number):
+            self.wake()
+            return
+        span = self._awaited[0]
+        span.first += 1
+        connection.deliver(packet)
+        self._received += 1
+        self._recovering, self._retries_left = False, self._retries
+        if span.first == span.end:
+            self._awaited.popleft()
+            self._idle_until = now + connection.gap_ps
+        self._timeout_at = now + self._timeout_ps if self._awaited else NEVER
+        if self._received == connection.packets:
+            self._finish(now)
+        self.wake()
+
+    def _ask_at(self) -> int:
+        if self._lost:
+            return 0
+        if self._next >= self._connection.packets or len(self._awaited) >= self._most_reads:
+            return NEVER
+        ahead = self._next - self._received + self._connection.per_message
+        return NEVER if self._awaited and ahead > MAX_OUTSTANDING else self._idle_until
+
+    def _recover(self, number: int) -> bool:
+        """Whether to keep a response that is not the next. If so, it then is the next."""
+        holders = [span for span in self._awaited if span.first <= number < span.end]
+        if not holders or self._recovering:
+            return False
+        self._nic.counters.implied_nak_seq_err += 1
+        if not self._selective:
+            self._start_over()
+            return False
+        span = holders[0]
+        while self._awaited[0] is not span:
+            self._lost.append(self._awaited.popleft())
+        if span.first < number:
+            self._lost.append(_Span(span.first, number))
+            span.first = number
+        return True
+
+    def _start_over(self) -> None:
+        self._lost.extendleft(reversed(self._awaited))
+        self._awaited.clear()
+        self._recovering = not self._selective  # What is already on its way shows no new gap.
+        self._timeout_at = NEVER
+
+    def _time_out(self, now: int) -> None:
+        self._nic.counters.local_ack_timeout_err += 1
+        self._start_over()
+        if self._retries_left == 0:
+            self._connection.failed = True
+            self._finish(now)
+        self._retries_left -= 1
+
+    def _finish(self, now: int) -> None:
+        self._connection.finished_at = now
+        self._connection.completed = self._received == self._connection.packets
+        self._on_end()
+
+
+class ReadResponder(Paced):
+    """Under go-back-N, a request that goes back replaces all that it had yet to send."""
+
+    def __init__(
+        self, nic: Nic, connection: Connection, control: RateControl, selective: bool
+    ) -> None:
+        super().__init__(nic, connection.data.dscp, control, connection.cap_bps)
+        self._connection, self._selective = connection, selective
+        self._asked: deque[_Span] = deque()
+        self._asked_up_to = self._sent = self._asked_at = 0
+
+    def ready_at(self) -> int:
+        if not self._asked:
+            return NEVER
+        return max(min(self.allowed_at(), self.control.timer_at), self._asked_at)
+
+    def next_packet(self, now: int) -> Packet | None:
+        connection = self._connection
+        self.control.advance(now)
+        if now >= connection.stop_ps:
+            self._asked.clear()
+        if not self._asked or now < self.allowed_at():
+            return None
+        span = self._asked[0]
+        packet = connection.data_packet(self.nic.packets, span.first)
+        connection.retransmitted += span.first < self._sent
+        span.first += 1
+        self._sent = max(self._sent, span.first)
+        if span.first == span.end:
+            self._asked.popleft()
+        self.count_sent(packet, now)
+        return packet
+
+    def receive(self, packet: Packet, now: int) -> None:
+        if packet.opcode == CNP:
+            self.hear_cnp(now)
+            return
+        first = self._connection.number(packet.psn, self._sent)
+        if first < self._asked_up_to:
+            self.nic.counters.duplicate_request += 1
+            if not self._selective:
+                self._asked.clear()
+        self._asked_up_to = first + (packet.message_length - 1) // self._connection.payload + 1
+        self._asked.append(_Span(first, self._asked_up_to))
+        self._asked_at = now
+        self.wake()

@@ -1,0 +1,25 @@
+from libc.stdint cimport int64_t
+
+from testbed.engine.packet cimport Packet
+from testbed.engine.transport.requester cimport Requester
+from testbed.engine.transport.responder cimport Responder
+
+cdef int64_t ACK_SYNDROME, SEQUENCE_NAK, NEVER
+
+
+cdef class SelectiveRequester(Requester):
+    cdef object _unanswered, _lost
+
+    cdef void _hear_ack(self, Packet ack, int64_t acked_before, int64_t now)
+    cdef void _hear_nak(self, Packet nak, int64_t acked_before, int64_t now)
+    cdef int64_t _take_number(self)
+    cdef bint _has_more(self)
+    cdef int64_t _in_flight(self)
+    cdef void _start_over(self)
+    cdef void _acknowledge(self, int64_t count, int64_t now)
+
+
+cdef class SelectiveResponder(Responder):
+    cdef set _early
+
+    cdef void _sequence(self, Packet packet, int64_t number, int64_t now)
