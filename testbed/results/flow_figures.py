@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
-from testbed.model.collector import collector_paused
 from testbed.model.control import HpccSettings
 from testbed.model.flows import Flow
 from testbed.model.measurement import FlowOutcome, ProgramExit
@@ -33,7 +32,6 @@ def microseconds(picoseconds: int | None) -> float | None:
     return None if picoseconds is None else round(picoseconds / MICROSECOND, 4)
 
 
-@collector_paused()
 def flow_records(observed: Observed) -> list[Record]:
     paths = Paths(observed)
     return [_flow_record(observed, flow, paths) for flow in observed.flows]

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from testbed.fabric.graph import Fabric, Host
-from testbed.model.collector import collector_paused
 from testbed.model.control import DcqcnSettings, HpccSettings
 from testbed.model.errors import SettingError
 from testbed.model.flows import Flow, UserProgram
@@ -30,7 +29,6 @@ _LATENCY_EXCHANGES = 20
 _LATENCY_MESSAGE = 64
 
 
-@collector_paused()
 def expand(scenario: Scenario, fabric: Fabric, folder: Path) -> list[Flow]:
     """Files that the entries name are found from `folder`."""
     groups: dict[str, list[Transfer]] = {}
