@@ -58,7 +58,10 @@ def main() -> None:
     gc.disable()  # It would take a fifth of the import's time, and find nothing.
     from pyroute2 import NetlinkError
 
-    from testbed.backends import kernel
+    if job.backend == "hybrid":
+        from testbed.backends.hybrid import run
+    else:
+        from testbed.backends.kernel import run
 
     gc.freeze()
     gc.enable()
@@ -68,7 +71,7 @@ def main() -> None:
     for number in _STOP_SIGNALS:
         signal.signal(number, _stop)
     try:
-        measurement = kernel.run(
+        measurement = run(
             job, loop, lambda progress: _say(progress=dataclasses.asdict(progress)), _ignore_stops
         )
     except _Stopped:

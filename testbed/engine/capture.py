@@ -1,6 +1,6 @@
 """Writes what passes a modelled port to a capture."""
 
-from testbed.engine import codec
+from testbed.engine import codec, frames
 from testbed.engine.packet import Packet
 from testbed.engine.pausing import pausing_of
 from testbed.engine.port import Port
@@ -14,7 +14,12 @@ def tap_port(port: Port, capture: PcapWriter) -> None:
     own, far = port.plan.mac, port.peer.plan.mac
 
     def on_packet(packet: Packet, outgoing: bool) -> None:
-        frame = codec.encode(packet, far + own if outgoing else own + far, packet.psn & 0xFFFF)
+        macs = far + own if outgoing else own + far
+        if packet.frame is None:
+            frame = codec.encode(packet, macs, packet.psn & 0xFFFF)
+        else:
+            frame = frames.forwarded(packet.frame, macs, packet.ecn, packet.hops)
+            frame = frame.ljust(packet.size, b"\0")  # with the room for telemetry
         capture.write(port.clock.now, frame, None if packet.pcp == UNTAGGED else packet.pcp)
 
     def on_pause(pause: Pause, outgoing: bool) -> None:

@@ -97,6 +97,11 @@ def icrc_is_right(frame: bytes) -> bool:
     return frame[end - 4 : end] == _icrc(frame[start : end - 4])
 
 
+def sealed(frame: bytes) -> bytes:
+    """An untagged RoCE frame, with the ICRC that its other bytes call for."""
+    return frame[:-4] + _icrc(frame[ETHERNET_HEADER:-4])
+
+
 def _datagram_start(frame: bytes) -> int | None:
     start = ETHERNET_HEADER + (4 if frame[12:14] == _VLAN else 0)
     is_roce = (

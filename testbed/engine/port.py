@@ -113,7 +113,10 @@ class Port(Receiver):
         self._timer.set(max(ready_at, self._free_at, now))
 
     def transmit(self, packet: Packet, lane: Lane) -> None:
-        packet.pcp = lane.priority if self._tags else UNTAGGED
+        if self._tags:
+            packet.pcp = lane.priority
+        elif packet.hops:  # A real program's own tag gets as far as the first switch.
+            packet.pcp = UNTAGGED
         arrival = self.occupy(packet.size, VLAN_TAG if self._tags else 0)
         lane.tx_bytes += packet.size
         self.tx_packets += 1

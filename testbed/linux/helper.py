@@ -13,7 +13,7 @@ from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
 from testbed.linux.journal import Journal
 from testbed.linux.loop import Loop
 from testbed.linux.processes import Identity
-from testbed.model.errors import LabFailure
+from testbed.model.errors import BadInput, LabFailure
 
 Service = TypeVar("Service")
 Answer = TypeVar("Answer")
@@ -59,6 +59,8 @@ class Helper(Generic[Service]):
             succeeded, answer = pickle.load(self._line)
         except (EOFError, OSError, pickle.UnpicklingError):
             raise LabFailure(f"{self._name} (process {self._pid}) died or hung") from None
+        if isinstance(answer, BadInput):
+            raise answer
         if not succeeded:
             raise LabFailure(f"{self._name} failed:\n{answer}")
         return answer
@@ -100,6 +102,8 @@ def _serve(
             loop.step()
     except EOFError:
         pass
+    except BadInput as error:  # from a user's congestion control
+        reply(False, error)
     except BaseException:
         reply(False, traceback.format_exc())
     finally:

@@ -26,7 +26,7 @@ _HASH_FIELDS = (0x37, 0x33, 0x17, 0x13)
 
 
 def route(lab: Lab, flows: Sequence[Flow], seed: int) -> None:
-    rto_ms = lab.wall_ns(max(flow.timeout_ps for flow in flows)) // 10**6
+    rto_ms = lab.wall_ns(max(flow.timeout_ps for flow in _maybe_tcp(flows))) // 10**6
     metrics = {"lock": _LOCK_RTO_MIN, "rto_min": min(max(rto_ms, _RTO_MIN_MS[0]), _RTO_MIN_MS[1])}
     for name, ports in lab.ports_by_namespace.items():
         with namespaces.inside(name), IPRoute() as netlink:
@@ -41,6 +41,11 @@ def route(lab: Lab, flows: Sequence[Flow], seed: int) -> None:
                     _route_host(lab, netlink, port, metrics)
     if lab.rdma_hosts:
         _steer_rdma_hosts(lab, flows)
+
+
+def _maybe_tcp(flows: Sequence[Flow]) -> Sequence[Flow]:
+    """Under a congestion control, rxe's timeouts are far longer than TCP needs."""
+    return [flow for flow in flows if not flow.uses_rxe] or flows
 
 
 def _index(lab: Lab, port: Port) -> int:

@@ -4,7 +4,7 @@ import functools
 import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from testbed.fabric.graph import Fabric, Port
 from testbed.fabric.headroom import standard_response_ps
@@ -20,7 +20,7 @@ SLOWEST_WALL_BPS = 8000  # tc keeps whole bytes a second, which is then good to 
 _TURNS_PER_HOP = 90
 _TURNS = 20_000
 _CPU_SHARE = 0.6
-_WORST_WAKE_UP_PS = 8 * 10**9  # what a busy machine may add to a real-time process
+WORST_WAKE_UP_PS = 8 * 10**9  # what a busy machine may add to a real-time process
 _MOST_IDLE_SHARE = 0.02
 _MOST_FORWARDING_SHARE = 0.1
 # Waking a sender and a receiver costs about as much as this many hops, and never under 0.2 ms.
@@ -29,12 +29,9 @@ _MOST_HOST_SHARE = 0.1
 _STEPS = (10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100)
 
 
-def tolerance_ps(fabric: Fabric) -> int:
+def tolerance_ps(ports: Iterable[Port]) -> int:
     """How late anything may be: the time that IEEE allows the fastest port to obey a pause."""
-    return min(
-        max(standard_response_ps(port.rate_bps), 2 * _frame_ps(port))
-        for port in fabric.ports.values()
-    )
+    return min(max(standard_response_ps(port.rate_bps), 2 * _frame_ps(port)) for port in ports)
 
 
 def largest_scale(fabric: Fabric) -> int:
@@ -43,19 +40,26 @@ def largest_scale(fabric: Fabric) -> int:
 
 
 def automatic_scale(fabric: Fabric, flows: Sequence[Flow]) -> int:
-    by_load = _peak_hops_per_second(fabric, flows) * _seconds_per_hop() / _CPU_SHARE
-    by_jitter = _WORST_WAKE_UP_PS / tolerance_ps(fabric)
+    by_jitter = WORST_WAKE_UP_PS / tolerance_ps(fabric.ports.values())
+    return scale_for(fabric, flows, _peak_hops_per_second(fabric, flows), by_jitter)
+
+
+def scale_for(fabric: Fabric, flows: Sequence[Flow], hops_per_second: float, least: float) -> int:
+    """One at which the machine carries the load, and the hosts' own delay is slight."""
+    by_load = hops_per_second * _seconds_per_hop() / _CPU_SHARE
     polls = any(flow.kind == "rxe" and flow.exchanges for flow in flows)
-    host_ps = _WORST_WAKE_UP_PS if polls else _host_ps()
-    by_latency = host_ps / (_shortest_figure_ps(fabric, flows) * _MOST_HOST_SHARE / 2)
-    return min(_round_up(max(by_load, by_jitter, by_latency)), largest_scale(fabric))
+    host_ps = WORST_WAKE_UP_PS if polls else _host_ps()
+    by_latency = host_ps / (shortest_figure_ps(fabric, flows) * _MOST_HOST_SHARE / 2)
+    return min(_round_up(max(least, by_load, by_latency)), largest_scale(fabric))
 
 
-def better_scale(fabric: Fabric, untrusted: Measurement, automatic: int) -> int:
+def better_scale(
+    fabric: Fabric, untrusted: Measurement, automatic: int, tolerable_ps: int | None = None
+) -> int:
     scale = untrusted.time_scale or 1
     if 2 * scale <= automatic:
         return automatic  # The lag of a swamped machine is only its backlog, and says no more.
-    needed = 1.5 * untrusted.worst_lag_ps / tolerance_ps(fabric)
+    needed = 1.5 * untrusted.worst_lag_ps / (tolerable_ps or tolerance_ps(fabric.ports.values()))
     return min(_round_up(scale * min(max(needed, 2), 8)), largest_scale(fabric))
 
 
@@ -72,10 +76,8 @@ def doubts(
     def microseconds(wall_ns: float) -> float:
         return wall_ns / 1000 / time_scale
 
-    found = []
-    lag, tolerance = microseconds(timeliness.worst_lag_ns), tolerance_ps(fabric) / MICROSECOND
-    if lag > tolerance:
-        found.append(f"the machine fell {lag:.3g} us behind, where {tolerance:.3g} us is tolerable")
+    lag_ps = timeliness.worst_lag_ns * 1000 / time_scale
+    found = doubts_of_lag(lag_ps, tolerance_ps(fabric.ports.values()))
     if timeliness.missed_sightings:
         found.append(f"the agent or the NIC lost track of {timeliness.missed_sightings} frames")
     if timeliness.worst_idle_share > _MOST_IDLE_SHARE:
@@ -86,19 +88,28 @@ def doubts(
     hop = min(port.delay_ps + _frame_ps(port) for port in fabric.ports.values()) / MICROSECOND
     if forwarding > hop * _MOST_FORWARDING_SHARE:
         found.append(f"Linux added {forwarding:.3g} us to each hop of {hop:.3g} us")
-    share = _host_ps() / time_scale / _shortest_figure_ps(fabric, flows)
-    if share > _MOST_HOST_SHARE:
-        found.append(
-            f"the hosts' own delay is about {share:.0%} of the shortest flow or round trip"
-        )
-    return found
+    return found + doubts_of_hosts(fabric, flows, time_scale)
+
+
+def doubts_of_lag(lag_ps: float, tolerable_ps: int) -> list[str]:
+    if lag_ps <= tolerable_ps:
+        return []
+    lag, tolerance = lag_ps / MICROSECOND, tolerable_ps / MICROSECOND
+    return [f"the machine fell {lag:.3g} us behind, where {tolerance:.3g} us is tolerable"]
+
+
+def doubts_of_hosts(fabric: Fabric, flows: Sequence[Flow], time_scale: int) -> list[str]:
+    share = _host_ps() / time_scale / shortest_figure_ps(fabric, flows)
+    if share <= _MOST_HOST_SHARE:
+        return []
+    return [f"the hosts' own delay is about {share:.0%} of the shortest flow or round trip"]
 
 
 def _host_ps() -> float:
     return max(_HOPS_PER_WAKE_UPS * _seconds_per_hop() * SECOND, _QUICKEST_WAKE_UPS_PS)
 
 
-def _shortest_figure_ps(fabric: Fabric, flows: Sequence[Flow]) -> float:
+def shortest_figure_ps(fabric: Fabric, flows: Sequence[Flow]) -> float:
     """The least time that the run could report for a flow or a round trip."""
     figures = [math.inf]
     for flow in flows:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from testbed.model.control import HpccSettings, TimelySettings, UserSettings
+from testbed.model.control import DcqcnSettings, HpccSettings, TimelySettings, UserSettings
 from testbed.model.errors import SettingError
 from testbed.model.flows import Flow
 from testbed.model.measurement import Backend
@@ -19,6 +19,12 @@ from testbed.scenario.schema import Scenario
 
 _KERNEL: tuple[Backend, ...] = ("kernel",)
 _LIVE: tuple[Backend, ...] = ("kernel", "hybrid")
+_CONTROL_NAMES = {
+    "DCQCN": DcqcnSettings,
+    "TIMELY": TimelySettings,
+    "HPCC": HpccSettings,
+    "control of your own": UserSettings,
+}
 # A lab has 4,096 addresses, and on `kernel` every node costs a namespace.
 _LAB_HOSTS, _LAB_NODES, _LAB_LINKS, _LAB_FLOWS = 4094, 1024, 4096, 10_000
 
@@ -97,6 +103,14 @@ def _controlled_by(*kinds: type) -> Callable[[Usage], KeyPath | None]:
     return _sent(lambda f, nic: f.kind == "roce" and isinstance(nic.congestion_control, kinds))
 
 
+def _governs_rxe(kind: type) -> Callable[[Usage], bool]:
+    return lambda usage: any(
+        flow.uses_rxe and isinstance(usage.nics[host].congestion_control, kind)
+        for flow in usage.flows
+        for host in flow.hosts
+    )
+
+
 def _too_large(usage: Usage) -> KeyPath | None:
     too_large = len(usage.nics) + usage.switches > _LAB_NODES or usage.links > _LAB_LINKS
     return ("topology",) if too_large else None
@@ -166,6 +180,17 @@ APPROXIMATED = (
         "nic.congestion_control",
         "A round trip starts when Linux is given the packet, up to five frames before the wire.",
         lambda u: _controlled_by(TimelySettings, UserSettings)(u) is not None,
+    ),
+    *(
+        Approximated(
+            "nic.congestion_control",
+            f"This is modelled {name} over real rxe. The NIC model paces each reliable connection, "
+            "makes and ends the CNPs, and asks for the ACKs that it needs. nic.timeout: auto "
+            "allows for the lowest rate, so a lost last packet costs a long wait.",
+            _governs_rxe(kind),
+            ("hybrid",),
+        )
+        for name, kind in _CONTROL_NAMES.items()
     ),
     Approximated(
         "time_scale",

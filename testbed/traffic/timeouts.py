@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
 from testbed.fabric.graph import Fabric
+from testbed.model.control import UserSettings
 from testbed.model.units import SECOND
 from testbed.model.wire import transmission_ps
 from testbed.scenario.traffic import Entry, Roce, Rxe, Stream
@@ -13,6 +14,7 @@ from testbed.traffic.patterns import Transfer
 from testbed.traffic.ways import Way, Ways
 
 _RXE_PACKETS_PER_ACK = 64
+_OWN_LOWEST_BPS = 10**6  # what a user's class is taken to keep above, as mlx5's DCQCN does
 # Turns for this many make a timeout of about hardware's 67 ms at 100 Gb/s.
 _MOST_DISTANT_RIVALS = 4096
 
@@ -52,6 +54,10 @@ class Timeouts:
             rivals = max(rivals, min(self._all_queue_pairs, _MOST_DISTANT_RIVALS))
         burst = payload * (_RXE_PACKETS_PER_ACK if rxe else nic.ack_every)
         waiting = transmission_ps(way.buffer + rivals * (burst + way.overrun), rate)
+        if rxe and (control := nic.congestion_control):
+            # rxe's timer also runs while the modelled NIC holds its packets back.
+            lowest = _OWN_LOWEST_BPS if isinstance(control, UserSettings) else control.min_rate_bps
+            waiting += transmission_ps(payload * nic.ack_every, lowest)
         return 2 * (2 * way.crossing_ps + waiting)
 
     def _count_rivals(self, fabric: Fabric, entry: Entry, transfers: list[Transfer]) -> None:

@@ -16,9 +16,8 @@ _BTH = struct.Struct("!16xH24xBB6xI")  # IP length, opcode, flags, PSN
 _TCP = struct.Struct("!16xH20xIIBB")  # IP length, sequence, ACK, header length, flags
 _SYNDROME = 54
 _TCP_ACK = 0x10
-_LAST_RELIABLE_OPCODE = 0x1F
 _READ_RESPONSES = frozenset(opcodes.READ_RESPONSE)
-_ACKNOWLEDGEMENTS = frozenset({opcodes.ACKNOWLEDGE, 0x12})
+_ACKNOWLEDGEMENTS = frozenset({opcodes.ACKNOWLEDGE, opcodes.ATOMIC_ACKNOWLEDGE})
 _MOST_STEPS = 65536
 
 
@@ -77,7 +76,7 @@ class RoceConversation(Conversation):
 
     def sent(self, frame: bytes, at_ns: int) -> None:
         _, opcode, _, word = _BTH.unpack_from(frame)
-        if opcode > _LAST_RELIABLE_OPCODE or opcode in _ACKNOWLEDGEMENTS:
+        if opcode > opcodes.LAST_RELIABLE or opcode in _ACKNOWLEDGEMENTS:
             return
         psn, response = word & opcodes.PSN_MASK, opcode in _READ_RESPONSES
         self.first_sent_ns = self.first_sent_ns or at_ns
@@ -96,7 +95,7 @@ class RoceConversation(Conversation):
             is_news = highest is None or opcodes.psn_distance(psn, highest) > 0
             if is_news and frame[_SYNDROME] <= opcodes.ACK_SYNDROME:
                 self._highest_acknowledged, self.last_progress_ns = psn, at_ns
-        elif opcode <= _LAST_RELIABLE_OPCODE and self._expected.get(response) == psn:
+        elif opcode <= opcodes.LAST_RELIABLE and self._expected.get(response) == psn:
             self._expected[response] = (psn + 1) & opcodes.PSN_MASK
             headers = ROCE_HEADERS - ETHERNET_HEADER + opcodes.EXTENSION_BYTES[opcode]
             self._advance(length - headers - (flags >> 4 & 3), at_ns)

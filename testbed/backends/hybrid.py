@@ -1,0 +1,142 @@
+"""The hybrid backend: real programs in namespaces, behind the engine's NICs and switches."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+
+from testbed.backends.following import follow, share_done
+from testbed.backends.hybrid_model import HybridModel, Standing
+from testbed.backends.job import Job, Progress
+from testbed.backends.real_programs import RealPrograms, attribute
+from testbed.linux import host_gate, namespaces, routing, rxe, wiring
+from testbed.linux.helper import Helper
+from testbed.linux.journal import Journal
+from testbed.linux.lab import Lab
+from testbed.linux.loop import Clock, Loop, now_ns
+from testbed.linux.teardown import tear_down
+from testbed.live import ballast, pace
+from testbed.live.hybrid import scale
+from testbed.model.files import TC_FILE, create_file
+from testbed.model.measurement import Measurement
+
+_URGENCY = 50
+_LEAD_NS = 100_000_000
+_PROGRESS_NS = 250_000_000
+_SEEN_BY_THE_NIC = ("np_", "rp_")  # The rest count what rxe does for itself.
+
+
+def run(
+    job: Job, loop: Loop, tell: Callable[[Progress], None], guard: Callable[[], None]
+) -> Measurement:
+    """`guard` is called before the teardown, which must then not be interrupted."""
+    fabric, automatic = job.fabric, scale.automatic(job.fabric, job.flows)
+    rdma_hosts = frozenset(host for flow in job.flows if flow.uses_rxe for host in flow.hosts)
+    modelled = frozenset({*fabric.switches, *fabric.hosts} - scale.real_hosts(job.flows))
+    journal = Journal.begin(job.owner, wiring.slots_in_use())
+    lab = Lab(fabric, journal, job.time_scale or automatic, rdma_hosts, modelled)
+    try:
+        tell(Progress("building the hosts"))
+        _build(job, lab)
+        measurement = _measure(job, lab, loop, tell)
+        tell(Progress("removing the hosts"))
+    finally:
+        guard()
+        tear_down(journal)
+    if measurement.doubts:
+        tolerance_ps = scale.tolerance_ps(fabric, job.flows)
+        better = pace.better_scale(fabric, measurement, automatic, tolerance_ps)
+        measurement.suggested_time_scale = better
+    return measurement
+
+
+def _build(job: Job, lab: Lab) -> None:
+    wiring.make_namespaces(lab)
+    wiring.make_edge(lab)
+    routing.route(lab, job.flows, job.seed)
+    with create_file(job.out / TC_FILE, job.caller) as file:
+        for namespace, ports in lab.ports_by_namespace.items():
+            with namespaces.inside(namespace):
+                for port in ports:
+                    script = host_gate.install(lab, port, lab.stamps(port.node, job.flows))
+                    file.write(f"# {port.name} is {lab.veth(port)}\n{script}\n".encode())
+    rxe.add_devices(lab)
+
+
+def _measure(job: Job, lab: Lab, loop: Loop, tell: Callable[[Progress], None]) -> Measurement:
+    has_programs = bool(lab.ports_by_namespace)
+    make = partial(HybridModel, job, lab)
+    model = Helper("the modelled fabric", lab.journal, make, _URGENCY if has_programs else 0)
+    tell(Progress("starting programs"))
+    programs = RealPrograms(job, lab, loop)
+    programs.prepare(lambda: tell(Progress("starting programs")))
+
+    if has_programs and ballast.is_needed():
+        Helper("the ballast", lab.journal, ballast.spin)
+    clock = Clock(now_ns() + _LEAD_NS, lab.time_scale, job.duration_ps)
+    model.call(HybridModel.start, clock)
+    if has_programs:
+        programs.start(clock)
+        follow(job, clock, loop, programs.finished, partial(_share_done, job, model), tell)
+        model.call(HybridModel.end_with_synthetic_flows, clock.scenario_ps(now_ns()))
+        programs.end()
+    standing = _await_end(job, lab, clock, model, loop, tell)
+
+    tell(Progress("reading counters"))
+    blank = Measurement("hybrid", time_scale=lab.time_scale, kernel=os.uname().release)
+    measurement, conversations = model.call(HybridModel.read, blank)
+    _keep_what_the_nics_saw(job, measurement)
+    programs.collect(clock, conversations, measurement)
+    attribute((c for c in measurement.crossings if c.flow is None), programs.claims())
+    if lab.rdma_hosts:
+        measurement.approximations.append(rxe.PLACEMENT)
+    measurement.worst_lag_ps = standing.lateness.worst_ns * 1000 // lab.time_scale
+    lost = standing.lost_frames + _dropped_by_gates(lab)
+    measurement.doubts += scale.doubts(
+        lab.fabric, job.flows, lab.time_scale, standing.lateness, lost
+    )
+    if discrepancy := measurement.unaccounted():
+        measurement.doubts.append(discrepancy)
+    return measurement
+
+
+def _share_done(job: Job, model: Helper[HybridModel]) -> float:
+    standing = model.call(HybridModel.standing)  # Also shows at once if the model has died.
+    return share_done(job, standing.now_ps, standing.bytes_delivered)
+
+
+def _await_end(
+    job: Job,
+    lab: Lab,
+    clock: Clock,
+    model: Helper[HybridModel],
+    loop: Loop,
+    tell: Callable[[Progress], None],
+) -> Standing:
+    """The model may have flows of its own to finish, and may then still be behind the clock."""
+
+    def ended() -> bool:
+        return model.call(HybridModel.standing).ended
+
+    follow(job, clock, loop, ended, partial(_share_done, job, model), tell)
+    tolerance_ns = lab.wall_ns(scale.tolerance_ps(lab.fabric, job.flows))
+    while not (standing := model.call(HybridModel.standing)).ended:
+        if standing.lateness.worst_ns > tolerance_ns:
+            break  # The rest could not be trusted either.
+        tell(Progress("simulating", share_done(job, standing.now_ps, standing.bytes_delivered)))
+        loop.run_until(ended, now_ns() + _PROGRESS_NS)
+    return standing
+
+
+def _keep_what_the_nics_saw(job: Job, measurement: Measurement) -> None:
+    synthetic = {host for flow in job.flows if flow.kind == "roce" for host in flow.hosts}
+    for host in measurement.hosts.keys() - synthetic:
+        counters = measurement.hosts[host].items()
+        measurement.hosts[host] = {n: v for n, v in counters if n.startswith(_SEEN_BY_THE_NIC)}
+
+
+def _dropped_by_gates(lab: Lab) -> int:
+    dropped = 0
+    for namespace, ports in lab.ports_by_namespace.items():
+        with namespaces.inside(namespace):
+            dropped += host_gate.drops([lab.veth(port) for port in ports])
+    return dropped

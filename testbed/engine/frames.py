@@ -1,0 +1,79 @@
+"""Reads and rewrites the frames of real programs, which may be anything at all."""
+
+from typing import NamedTuple
+
+from testbed.engine import codec
+from testbed.model.wire import ECT, ROCE_HEADERS, ROCE_PORT
+
+_IPV4, _PLAIN_HEADER = b"\x08\x00", 0x45
+_TCP, _UDP = 6, 17
+_TOS, _TTL, _CHECKSUM = 15, 22, 24
+_ACK_REQUEST_BYTE, _ACK_REQUEST = 50, 0x80
+_SHORTEST_IPV4, _HEADERS = 34, 60
+
+
+class Heading(NamedTuple):
+    """What the frames of one conversation share."""
+
+    mac: bytes
+    is_ipv4: bool
+    dscp: int
+    ttl: int
+    protocol: int
+    src: int
+    dst: int
+    source_port: int
+    dest_port: int
+    queue_pair: int | None  # None: it is not RoCE
+
+
+def heading_of(frame: bytes) -> Heading:
+    head = frame[:_HEADERS].ljust(_HEADERS, b"\0")
+    dscp, protocol = head[_TOS] >> 2, head[23]
+    if head[12:14] != _IPV4 or len(frame) < _SHORTEST_IPV4:
+        return Heading(head[:6], False, dscp, 0, 0, 0, 0, 0, 0, None)
+    source_port = dest_port = 0
+    has_ports = protocol in (_TCP, _UDP) and head[14] == _PLAIN_HEADER
+    if has_ports and not head[20] & 0x1F and not head[21]:  # not a later fragment
+        source_port, dest_port = int.from_bytes(head[34:36]), int.from_bytes(head[36:38])
+    roce = protocol == _UDP and dest_port == ROCE_PORT and len(frame) >= ROCE_HEADERS
+    return Heading(
+        *(head[:6], True, dscp, head[_TTL], protocol),
+        *(int.from_bytes(head[26:30]), int.from_bytes(head[30:34]), source_port, dest_port),
+        int.from_bytes(head[47:50]) if roce else None,
+    )
+
+
+def ecn_of(frame: bytes) -> int:
+    return frame[_TOS] & 3 if len(frame) > _TOS else 0
+
+
+def stamped(frame: bytes, dscp: int, roce: bool) -> bytes:
+    """RoCE also becomes ECN-capable."""
+    return _rewritten(frame, dscp << 2 | (ECT if roce else ecn_of(frame)), frame[_TTL])
+
+
+def forwarded(frame: bytes, macs: bytes, ecn: int, hops: int) -> bytes:
+    """As it leaves the last of `hops` routers."""
+    if not hops:
+        return frame
+    return macs + _rewritten(frame, frame[_TOS] & ~3 | ecn, max(frame[_TTL] - hops, 0))[12:]
+
+
+def asks_for_ack(roce: bytes) -> bool:
+    return bool(roce[_ACK_REQUEST_BYTE] & _ACK_REQUEST)
+
+
+def asking_for_ack(roce: bytes) -> bytes:
+    changed = bytearray(roce)
+    changed[_ACK_REQUEST_BYTE] |= _ACK_REQUEST
+    return codec.sealed(bytes(changed))
+
+
+def _rewritten(frame: bytes, tos: int, ttl: int) -> bytes:
+    """The checksum moves with the change, as in a router, so a wrong one stays wrong."""
+    change = tos - frame[_TOS] + (ttl - frame[_TTL] << 8)
+    checksum = (int.from_bytes(frame[_CHECKSUM : _CHECKSUM + 2]) - change) % 0xFFFF
+    header = bytearray(frame[: _CHECKSUM + 2])
+    header[_TOS], header[_TTL], header[_CHECKSUM:] = tos, ttl, checksum.to_bytes(2)
+    return bytes(header) + frame[_CHECKSUM + 2 :]

@@ -1,0 +1,85 @@
+"""Holds the engine's time to the wall clock."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from testbed.engine.clock import Clock as VirtualClock
+from testbed.linux.loop import Clock, Loop, now_ns
+from testbed.model.units import NEVER
+
+_EVENTS_A_TURN = 2000  # and then it looks at its sockets again
+
+
+@dataclass
+class Lateness:
+    """Of all that real hosts could notice, in wall-clock nanoseconds."""
+
+    worst_ns: int = 0
+    total_ns: int = 0
+    count: int = 0
+
+    def note(self, late_ns: int) -> None:
+        self.worst_ns = max(self.worst_ns, late_ns)
+        self.total_ns += late_ns
+        self.count += 1
+
+
+class Pacer:
+    """Events keep their exact times, however late they are run."""
+
+    def __init__(
+        self,
+        virtual: VirtualClock,
+        clock: Clock,
+        loop: Loop,
+        grain_ps: int,
+        before: Callable[[], None],
+        after: Callable[[int], None],
+    ) -> None:
+        """It wakes for events at most once in `grain_ps`, lest it take a whole CPU to do little.
+
+        `before` and `after` frame each turn, and `after` gets the time at which it was due.
+        """
+        self.end_ps = clock.deadline_ps
+        self._virtual, self._clock, self._loop = virtual, clock, loop
+        self._grain_ps, self._before, self._after = grain_ps, before, after
+        self._wake_at = NEVER
+        self._ended = False
+        self._sleep_until(0)
+
+    def has_ended(self) -> bool:
+        return self._ended
+
+    def end_at(self, time_ps: int) -> None:
+        self.end_ps = min(self.end_ps, max(time_ps, self._virtual.now))
+        self._virtual.halt()
+        self._sleep_until(self.end_ps)
+
+    def stop(self) -> None:
+        """Wherever the engine has got to."""
+        self._ended = True
+
+    def turn(self) -> None:
+        self._before()
+        virtual, present = self._virtual, self._clock.scenario_ps(now_ns())
+        if self._ended or present < 0:
+            return
+        due = min(virtual.next_at(), present)
+        virtual.run_until(min(present, self.end_ps), _EVENTS_A_TURN)
+        self._ended = virtual.now >= self.end_ps
+        self._after(due)
+        if not self._ended:
+            self._sleep_until(
+                min(max(virtual.next_at(), virtual.now + self._grain_ps), self.end_ps)
+            )
+
+    def _sleep_until(self, time_ps: int) -> None:
+        if time_ps < self._wake_at:
+            self._wake_at = time_ps
+            self._loop.at(max(self._clock.wall_ns(time_ps), now_ns()), partial(self._wake, time_ps))
+
+    def _wake(self, time_ps: int) -> None:
+        if time_ps == self._wake_at:
+            self._wake_at = NEVER
+            self.turn()
