@@ -15,6 +15,7 @@ DIRECTIVES = {
     "annotation_typing": False,  # The .pxd files alone give C types.
     "auto_pickle": False,
     "binding": False,
+    "boundscheck": False,  # The tests also run interpreted, where every index is checked.
     "infer_types": True,
     "language_level": 3,
 }

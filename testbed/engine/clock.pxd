@@ -7,9 +7,11 @@ cdef int64_t NEVER, _FEWEST_SLOTS
 @cython.trashcan(True)
 cdef class Event:
     cdef public int64_t at
-    cdef Event behind
+    cdef public Event behind
 
     cpdef void fire(self)
+    @cython.locals(event=Event)
+    cpdef list ring_up_to(self)
 
 
 @cython.final

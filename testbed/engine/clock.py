@@ -21,6 +21,14 @@ class Event:
     def fire(self) -> None:
         raise NotImplementedError
 
+    def ring_up_to(self) -> list["Event"]:
+        """A list is a ring, known by its last event. This gives them all, from the first."""
+        events, event = [], self.behind
+        while event is not self:
+            events.append(event)
+            event = event.behind
+        return [*events, self]
+
 
 class Clock:
     """The wheel always spans the same time, and has more slots when it holds more events."""
@@ -127,11 +135,7 @@ class Clock:
         events = []
         for last in self._slots:
             if last is not None:
-                event = last.behind
-                while event is not last:
-                    events.append(event)
-                    event = event.behind
-                events.append(last)
+                events += last.ring_up_to()
         return events
 
     def _resize(self, at_least: int) -> None:

@@ -22,10 +22,10 @@ cdef class Endpoint(Receiver):
 cdef class SendQueue:
     cdef object _replies
     cdef list _heap
-    cdef int64_t _reply_at, _now, _turns
+    cdef Endpoint _top
+    cdef int64_t _reply_at, _now, _turns, _size
 
     cpdef void post(self, Packet reply, int64_t now)
-    @cython.locals(first=Endpoint)
     cpdef int64_t ready_at(self)
     @cython.locals(first=Endpoint)
     cpdef Packet next_packet(self, int64_t now)

@@ -41,7 +41,8 @@ class SendQueue:
         self._replies: deque[Packet] = deque()
         self._reply_at = NEVER
         self._heap: list[Endpoint] = []
-        self._now = self._turns = 0
+        self._top: Endpoint | None = None
+        self._now = self._turns = self._size = 0
 
     def post(self, reply: Packet, now: int) -> None:
         reply.queued_at = now
@@ -49,10 +50,7 @@ class SendQueue:
         self._reply_at = min(self._reply_at, now)
 
     def ready_at(self) -> int:
-        if not self._heap:
-            return self._reply_at
-        first = self._heap[0]
-        return min(self._reply_at, first._due)
+        return self._reply_at if self._top is None else min(self._reply_at, self._top._due)
 
     def next_packet(self, now: int) -> Packet | None:
         self._now = now
@@ -60,10 +58,8 @@ class SendQueue:
             reply = self._replies.popleft()
             self._reply_at = self._replies[0].queued_at if self._replies else NEVER
             return reply
-        while self._heap:
-            first = self._heap[0]
-            if first._due > now:
-                break
+        while self._top is not None and self._top._due <= now:
+            first = self._top
             packet = first.next_packet(now)
             self._requeue(first, first.ready_at())
             if packet is not None:
@@ -72,7 +68,8 @@ class SendQueue:
 
     def _admit(self, endpoint: Endpoint) -> int:
         self._heap.append(endpoint)
-        return len(self._heap) - 1
+        self._size += 1
+        return self._size - 1
 
     def _reconsider(self, endpoint: Endpoint) -> None:
         ready_at = endpoint.ready_at()
@@ -83,21 +80,24 @@ class SendQueue:
         """Behind all that are due by then. It is a binary heap, sifted whichever way is needed."""
         self._turns += 1
         endpoint._due, endpoint._turn = max(ready_at, self._now), self._turns
+        if self._top is endpoint and self._size == 1:
+            return
         heap, place = self._heap, endpoint._place
         while place:
             other = heap[(place - 1) >> 1]
             if not endpoint._precedes(other):
                 break
             place = self._move(other, place)
-        while 2 * place + 1 < len(heap):
+        while 2 * place + 1 < self._size:
             other = heap[2 * place + 1]
-            if 2 * place + 2 < len(heap):
+            if 2 * place + 2 < self._size:
                 right = heap[2 * place + 2]
                 other = right if right._precedes(other) else other
             if not other._precedes(endpoint):
                 break
             place = self._move(other, place)
         self._move(endpoint, place)
+        self._top = heap[0]
 
     def _move(self, endpoint: Endpoint, place: int) -> int:
         """Gives the place that it left."""

@@ -13,7 +13,7 @@ from testbed.engine.pausing import pausing_of
 from testbed.engine.port import Port
 from testbed.engine.switch.buffer import Buffer
 from testbed.engine.switch.forwarding import SwitchPort
-from testbed.engine.switch.paths import Paths
+from testbed.engine.switch.paths import Attachment, Paths
 from testbed.engine.switch.queue import Queue
 from testbed.engine.switch.watchdog import WatchedHold
 from testbed.fabric.graph import Fabric, Routes, Switch
@@ -35,28 +35,27 @@ class Network:
         self._draw = random.Random(f"{seed} marks").random
         self._edges = [host.port.peer for host in fabric.hosts.values()]
         self._detours: dict[str, Routes] = {}
-        numbers = {name: number for number, name in enumerate(fabric.switches)}
-        edge_of = [numbers[edge] for edge in self._edges]
-        self._paths = [self._add_switch(switch, edge_of) for switch in fabric.switches.values()]
-        for port in self.ports.values():
-            port.peer = self.ports[f"{port.plan.peer}:{port.plan.node}"]
-        for port in self.hosts.values():
+        attached: list[Attachment] = []
+        self._paths = {name: self._add_switch(s, attached) for name, s in fabric.switches.items()}
+        for end in self.ports.values():
+            end.peer = self.ports[f"{end.plan.peer}:{end.plan.node}"]
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(self._edges))}
+        for port, edge in zip(self.hosts.values(), self._edges, strict=True):
+            attached.append(Attachment(numbers[edge], self._paths[edge], port.peer))
             port.attend()
 
     def route_around(self, down: Collection[str]) -> None:
         """A switch that has no way left to a host keeps its usual one."""
         self._detours = shortest_routes(self.fabric, down) if down else {}
-        for paths in self._paths:
+        for paths in self._paths.values():
             paths.forget()
 
-    def _add_switch(self, switch: Switch, edge_of: list[int]) -> Paths:
+    def _add_switch(self, switch: Switch, attached: list[Attachment]) -> Paths:
         salt = zlib.crc32(f"{self.seed} {switch.name}".encode())
-        paths, hosts = Paths(edge_of, partial(self._look_up, switch), salt), self.fabric.hosts
+        paths = Paths(attached, partial(self._look_up, switch), salt)
         for plan in switch.ports:
             port = SwitchPort(plan, self.clock, self.buffers[switch.name], paths, self._draw)
             self.ports[plan.name] = port
-            if plan.peer in hosts:
-                paths.fixed[hosts[plan.peer].index] = port
             if plan.qos.watchdog:
                 for priority in sorted(plan.qos.lossless):
                     queue = port.lane(priority)
@@ -64,7 +63,7 @@ class Network:
                     hold = WatchedHold(queue, plan.qos.watchdog, self.events)
                     pausing_of(port).holds[priority] = hold
         for host, plan in switch.static_routes.items():
-            paths.fixed[hosts[host].index] = self.ports[plan.name]
+            paths.static[self.fabric.hosts[host].index] = self.ports[plan.name]
         return paths
 
     def _look_up(self, switch: Switch, host: int) -> list[Port]:

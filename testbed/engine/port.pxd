@@ -17,6 +17,7 @@ cdef class Lane:
     cdef readonly int64_t tx_bytes, rx_bytes
     cdef readonly dict drops
     cdef int64_t _paused_since, _paused_ps, _rank, _cost_per_byte, _served
+    cdef Lane _next
 
     cpdef int64_t ready_at(self)
     cpdef Packet take(self, int64_t now)
@@ -40,9 +41,9 @@ cdef class Port(Receiver):
     cdef public object loses, tap
     cdef public int64_t tx_bytes, rx_bytes, wire_bytes, tx_packets
     cdef readonly dict firsts_ps
-    cdef bint _tags
+    cdef bint _tags, _has_turn
     cdef bytes _dscp_priorities
-    cdef list _by_priority
+    cdef Lane _first
     cdef Timer _timer
     cdef int64_t _free_at, _virtual_time, _lanes_paused, _paused_since, _paused_ps
 

@@ -25,6 +25,7 @@ class Lane:
         self._rank = 1 + priority if priority in qos.strict else 0
         self._cost_per_byte = _WEIGHT_SCALE // qos.weights[priority]
         self._served = 0
+        self._next: Lane | None = None  # of the same port
 
     def ready_at(self) -> int:
         raise NotImplementedError
@@ -59,6 +60,7 @@ class Port(Receiver):
         self.largest_frame = plan.largest_frame
         self.peer = self
         self.lanes: list[Lane] = []  # those in use
+        self._first: Lane | None = None  # the same, chained: it spares two cache misses
         self.control: LinkControl | None = None
         self.control_waiting = self.down = False
         self.loses: Callable[[], bool] | None = None
@@ -66,16 +68,19 @@ class Port(Receiver):
         self.tx_bytes = self.rx_bytes = self.wire_bytes = self.tx_packets = 0
         self.firsts_ps: dict[str, int] = {}
         self._tags = plan.qos.trust == "pcp"
-        self._dscp_priorities = bytes(plan.qos.dscp_priorities)
-        self._by_priority: list[Lane | None] = [None] * 8
+        self._dscp_priorities = plan.qos.dscp_table
         self._timer = _Turn(self)
+        self._has_turn = False
         self._free_at = self._virtual_time = 0
         self._lanes_paused = self._paused_since = self._paused_ps = 0
 
     def lane(self, priority: int) -> Lane:
-        lane = self._by_priority[priority]
+        lane = self._first
+        while lane is not None and lane.priority != priority:
+            lane = lane._next
         if lane is None:
-            lane = self._by_priority[priority] = self.make_lane(priority)
+            lane = self.make_lane(priority)
+            lane._next, self._first = self._first, lane
             self.lanes.append(lane)
         return lane
 
@@ -95,10 +100,11 @@ class Port(Receiver):
         return lane
 
     def is_idle(self, now: int) -> bool:
-        return now >= self._free_at and self._timer.due == NEVER
+        return now >= self._free_at and not self._has_turn
 
     def nudge(self) -> None:
         """Has `serve` called as soon as the link is free. Safe from inside another port's turn."""
+        self._has_turn = True
         self._timer.set(max(self.clock.now, self._free_at))
 
     def serve(self) -> None:
@@ -107,9 +113,12 @@ class Port(Receiver):
         if now >= self._free_at:
             self._send_one(now)
         ready_at = now if self.control_waiting else NEVER
-        for lane in self.lanes:
+        lane = self._first
+        while lane is not None:
             if not lane.paused:
                 ready_at = min(ready_at, lane.ready_at())
+            lane = lane._next
+        self._has_turn = ready_at != NEVER
         self._timer.set(max(ready_at, self._free_at, now))
 
     def transmit(self, packet: Packet, lane: Lane) -> None:
@@ -172,11 +181,12 @@ class Port(Receiver):
     def _choose(self, now: int) -> Lane | None:
         """Strict priorities first, then start-time fair queueing (Goyal et al., SIGCOMM 1996)."""
         best = None
-        for lane in self.lanes:
-            if lane.paused or lane.ready_at() > now:
-                continue
-            if best is None or lane._precedes(best):
+        lane = self._first
+        while lane is not None:
+            can_send = not lane.paused and lane.ready_at() <= now
+            if can_send and (best is None or lane._precedes(best)):
                 best = lane
+            lane = lane._next
         return best
 
 

@@ -7,14 +7,16 @@ cdef int64_t NEVER
 cdef class _Tick
 
 
-cdef class Timer:
+cdef class Timer(Event):
     cdef readonly int64_t due
     cdef Clock _clock
-    cdef _Tick _soonest, _spare
+    cdef int64_t _soonest, _after_own
+    cdef bint _in_clock
+    cdef _Tick _spare
 
     cpdef void set(self, int64_t due)
     cpdef void ring(self)
-    cdef void _ticked(self, _Tick tick)
+    cdef void _look(self, int64_t following)
 
 
 cdef class Alarm(Timer):
@@ -22,5 +24,5 @@ cdef class Alarm(Timer):
 
 
 cdef class _Tick(Event):
-    cdef _Tick later
+    cdef int64_t following
     cdef Timer _timer

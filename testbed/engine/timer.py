@@ -6,32 +6,44 @@ from testbed.engine.clock import Clock, Event
 from testbed.model.units import NEVER
 
 
-class Timer:
-    """It keeps a stack of ticks, the soonest on top, and looks at `due` when one comes."""
+class Timer(Event):
+    """It looks at `due` whenever one of its events comes.
+
+    It is its own event if it can be. Moving it earlier takes another, so they form a stack.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self.due = NEVER
         self._clock = clock
-        self._soonest: _Tick | None = None
+        self._soonest = self._after_own = NEVER
+        self._in_clock = False
         self._spare: _Tick | None = None
 
     def set(self, due: int) -> None:
         """NEVER cancels it."""
         self.due = due
-        if due < (NEVER if self._soonest is None else self._soonest.at):
+        if due >= self._soonest:
+            return
+        if self._in_clock:
             tick = _Tick(self) if self._spare is None else self._spare
             self._spare = None
-            tick.later = self._soonest
-            self._soonest = tick
+            tick.following = self._soonest
             self._clock.schedule(tick, due)
+        else:
+            self._in_clock, self._after_own = True, self._soonest
+            self._clock.schedule(self, due)
+        self._soonest = due
 
     def ring(self) -> None:
         raise NotImplementedError
 
-    def _ticked(self, tick: "_Tick") -> None:
-        self._soonest = tick.later
-        self._spare = tick
-        if self.due > tick.at:
+    def fire(self) -> None:
+        self._in_clock = False
+        self._look(self._after_own)
+
+    def _look(self, following: int) -> None:
+        self._soonest = following
+        if self.due > self._clock.now:
             self.set(self.due)
         else:
             self.due = NEVER
@@ -49,8 +61,9 @@ class Alarm(Timer):
 
 class _Tick(Event):
     def __init__(self, timer: Timer) -> None:
-        self.later: _Tick | None = None
+        self.following = NEVER
         self._timer = timer
 
     def fire(self) -> None:
-        self._timer._ticked(self)
+        self._timer._spare = self
+        self._timer._look(self.following)

@@ -76,6 +76,10 @@ class PortQos:
     def lossless(self) -> frozenset[int]:
         return lossless_priorities(self.flow_control, self.pfc_priorities)
 
+    @cached_property
+    def dscp_table(self) -> bytes:
+        return bytes(self.dscp_priorities)
+
     def group_of(self, priority: int) -> PriorityGroup | None:
         return next((group for group in self.groups if priority in group.priorities), None)
 

@@ -18,7 +18,6 @@ cdef class Buffer:
     cpdef int64_t in_cells(self, int64_t size)
 
 
-@cython.final
 cdef class Account:
     cdef readonly int64_t used
     cdef int64_t _reserved, _limit, _kept

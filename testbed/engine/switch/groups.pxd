@@ -3,10 +3,9 @@ from libc.stdint cimport int64_t
 from testbed.engine.switch.buffer cimport Account, Buffer
 
 
-cdef class Group:
+cdef class Group(Account):
     cdef readonly int64_t bytes, peak
     cdef Buffer _buffer
-    cdef Account _account
 
     cpdef str admit(self, int64_t size)
     cpdef void release(self, int64_t size)

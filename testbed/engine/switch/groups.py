@@ -6,24 +6,22 @@ from testbed.engine.switch.buffer import Account, Buffer
 from testbed.model.qos import PriorityGroup
 
 
-class Group:
+class Group(Account):
     def __init__(self, plan: PriorityGroup, buffer: Buffer, kept: int) -> None:
         self.bytes = self.peak = 0
         self._buffer = buffer
-        self._account = Account(
-            plan.quota, buffer.ingress_pools[plan.quota.pool], buffer.shared, kept
-        )
+        super().__init__(plan.quota, buffer.ingress_pools[plan.quota.pool], buffer.shared, kept)
 
     def admit(self, size: int) -> str | None:
         """Gives the cause, if the frame must be dropped."""
-        if size > self._account.room():
+        if size > self.room():
             return "buffer"
-        self._account.change(size)
+        self.change(size)
         self._count(size)
         return None
 
     def release(self, size: int) -> None:
-        self._account.change(-size)
+        self.change(-size)
         self._count(-size)
 
     def _count(self, size: int) -> None:
@@ -47,10 +45,10 @@ class LosslessGroup(Group):
         self._pausing = False
 
     def threshold(self) -> int:
-        return max(self._account.used + self._account.room(), 0)
+        return max(self.used + self.room(), 0)
 
     def admit(self, size: int) -> str | None:
-        over = size - max(min(self._account.room(), size), 0)
+        over = size - max(min(self.room(), size), 0)
         if self.bytes + size > self.peak:
             self.threshold_at_peak = self.threshold()
         cause = None
@@ -59,7 +57,7 @@ class LosslessGroup(Group):
         elif over > self._buffer.headroom.free:
             cause = "buffer"
         else:
-            self._account.change(size - over)
+            self.change(size - over)
             self._use_headroom(over)
             self._count(size)
         # An empty group has no departure to come that would end the pause.
@@ -71,11 +69,11 @@ class LosslessGroup(Group):
     def release(self, size: int) -> None:
         over = min(self._in_headroom, size)
         self._use_headroom(-over)
-        self._account.change(over - size)
+        self.change(over - size)
         self._count(-size)
         if not self._pausing or self._in_headroom:
             return
-        if not self.bytes or self._account.room() >= self._room_to_resume:
+        if not self.bytes or self.room() >= self._room_to_resume:
             self._pausing = False
             pausing_of(self._port).resume_peer(self)
 

@@ -6,27 +6,39 @@ from testbed.engine.packet import Packet
 from testbed.engine.port import Port
 
 
+class Attachment:
+    """Where a host hangs: its switch's number among the edge switches, table and port."""
+
+    def __init__(self, edge: int, paths: "Paths", port: Port) -> None:
+        self.edge, self.paths, self.port = edge, paths, port
+
+
 class Paths:
     """A switch's forwarding table, filled as it is used, with ECMP over each entry."""
 
-    def __init__(self, edge_of: list[int], look_up: Callable[[int], list[Port]], salt: int) -> None:
-        """`edge_of` numbers each host's switch, and `look_up` takes a host's index."""
-        self.fixed: dict[int, Port] = {}  # by host: its own port, or a static route
-        self._edge_of, self._look_up, self._salt = edge_of, look_up, salt
-        self._entries: dict[int, list[Port]] = {}
+    def __init__(
+        self, attached: list[Attachment], look_up: Callable[[int], list[Port]], salt: int
+    ) -> None:
+        """`attached` is by host, and `look_up` takes a host's index."""
+        self.static: dict[int, Port] = {}  # by host
+        self._attached, self._look_up, self._salt = attached, look_up, salt
+        self._entries: list[list[Port] | None] = []  # by edge switch
 
     def forget(self) -> None:
-        self._entries.clear()
+        self._entries = []
 
     def towards(self, packet: Packet) -> Port:
         host = packet.conversation.target
-        port = self.fixed.get(host)
-        if port is not None:
-            return port
-        edge = self._edge_of[host]
-        ports = self._entries.get(edge)
+        if self.static and host in self.static:
+            return self.static[host]
+        place = self._attached[host]
+        if place.paths is self:
+            return place.port
+        while len(self._entries) <= place.edge:
+            self._entries.append(None)
+        ports = self._entries[place.edge]
         if ports is None:
-            ports = self._entries[edge] = self._look_up(host)
+            ports = self._entries[place.edge] = self._look_up(host)
         return ports[0] if len(ports) == 1 else self.choose(packet, ports)
 
     def choose(self, packet: Packet, ports: list[Port]) -> Port:

@@ -26,7 +26,7 @@ cdef class Depth:
 
 cdef class Queue(Lane):
     cdef readonly Group group
-    cdef readonly object packets
+    cdef Packet _last
     cdef readonly int64_t bytes, peak, ecn_marks, early_drops
     cdef public bint discarding
     cdef Depth _depth

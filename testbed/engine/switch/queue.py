@@ -1,7 +1,7 @@
 """An egress queue, and the marker that watches its depth."""
 
-from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 from testbed.engine.packet import Packet, Telemetry
 from testbed.engine.port import Lane, Port
@@ -59,11 +59,15 @@ class Queue(Lane):
     ) -> None:
         super().__init__(port, priority)
         self.group = group
-        self.packets: deque[Packet] = deque()
+        self._last: Packet | None = None  # of a ring, in which the first is behind it
         self.bytes = self.peak = self.ecn_marks = self.early_drops = 0
         self.discarding = False  # set by the watchdog
         self._depth, self._account, self._marker = depth, account, marker
         self._lossy = priority not in port.plan.qos.lossless
+
+    @property
+    def packets(self) -> list[Any]:
+        return [] if self._last is None else self._last.ring_up_to()
 
     def ready_at(self) -> int:
         return 0 if self.bytes else NEVER
@@ -79,7 +83,12 @@ class Queue(Lane):
 
     def push(self, packet: Packet, now: int) -> None:
         packet.queued_at, packet.paused_before = now, self.paused_ps(now)
-        self.packets.append(packet)
+        if self._last is None:
+            packet.behind = packet
+        else:
+            packet.behind = self._last.behind
+            self._last.behind = packet
+        self._last = packet
         self._count(packet.charge)
         if not self.paused:
             self.port.nudge()
@@ -105,7 +114,11 @@ class Queue(Lane):
             self.drop(cause)
 
     def _pop(self, now: int) -> Packet:
-        packet = self.packets.popleft()
+        packet: Packet = self._last.behind  # type: ignore[assignment, union-attr]
+        if packet is self._last:
+            self._last = None
+        else:
+            self._last.behind = packet.behind  # type: ignore[union-attr]
         packet.passage.waited_ps += now - packet.queued_at
         packet.passage.held_ps += self.paused_ps(now) - packet.paused_before
         self._count(-packet.charge)
