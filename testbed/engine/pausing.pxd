@@ -8,6 +8,7 @@ from testbed.engine.timer cimport Alarm
 cdef class Hold:
     cdef readonly Lane lane
     cdef readonly bint asked
+    cdef readonly object edges_ps
     cdef Alarm _expiry
 
     cpdef void hold_until(self, int64_t end_ps)

@@ -1,5 +1,6 @@
 """802.3x and PFC at one port: sending pause frames, and obeying those that come."""
 
+from array import array
 from collections import Counter, deque
 from collections.abc import Callable
 from functools import partial
@@ -24,17 +25,20 @@ class Hold:
     def __init__(self, lane: Lane) -> None:
         self.lane = lane
         self.asked = False
+        self.edges_ps = array("q")
         self._expiry = Alarm(lane.port.clock, self.release)
 
     def hold_until(self, end_ps: int) -> None:
         self._expiry.set(end_ps)
         if not self.asked:
             self.asked = True
+            self.edges_ps.append(self.lane.port.clock.now)
             self.changed()
 
     def release(self) -> None:
         if self.asked:
             self.asked = False
+            self.edges_ps.append(self.lane.port.clock.now)
             self.changed()
 
     def changed(self) -> None:

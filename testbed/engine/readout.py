@@ -61,6 +61,7 @@ def _port_counts(port: Port, now: int) -> PortCounts:
         for priority, frames in pausing.received_by_priority.items():
             queues.setdefault(priority, QueueCounts()).pause_rx = frames
         for priority, hold in pausing.holds.items():
+            queues[priority].pause_edges_ps = hold.edges_ps.tolist()
             if isinstance(hold, WatchedHold):
                 queues[priority].watchdog_trips = hold.trips
                 queues[priority].watchdog_restores = hold.restores
@@ -77,10 +78,11 @@ def _lane_counts(lane: Lane, now: int) -> QueueCounts:
     counts = QueueCounts(lane.tx_bytes, lane.rx_bytes, lane.drops, paused_ps=lane.paused_ps(now))
     if isinstance(lane, Queue):
         group = lane.group
-        counts.ecn_marks, counts.early_drops = lane.ecn_marks, lane.early_drops
+        counts.ecn_marks, counts.refusals = lane.ecn_marks, lane.refusals
         counts.peak_queue_bytes, counts.peak_ingress_bytes = lane.peak, group.peak
         if isinstance(group, LosslessGroup):
             counts.peak_headroom_bytes = group.headroom_peak
+            counts.pausing_bytes = group.pausing_bytes()
             counts.threshold_at_peak_bytes = (
                 group.threshold_at_peak if group.peak else group.threshold()
             )

@@ -1,5 +1,6 @@
 """What a backend measured, in scenario units, before anything is concluded from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -34,6 +35,14 @@ RXE_COUNTERS = (
 )
 
 
+@dataclass(slots=True)
+class Refusals:
+    """The `buffer` drops that one limit made."""
+
+    packets: int = 0
+    most_bytes: int = 0  # that the queue or ingress group under that limit held at a drop
+
+
 @dataclass
 class QueueCounts:
     """One priority of one port."""
@@ -47,8 +56,11 @@ class QueueCounts:
     paused_ps: int = 0
     peak_queue_bytes: int | None = None
     peak_ingress_bytes: int | None = None
-    # Only the modelled switch knows these three.
-    early_drops: int | None = None  # those of the `buffer` drops that WRED made
+    # When its peer's pauses began and ended, in turn, whether or not a watchdog overruled them.
+    pause_edges_ps: Sequence[int] = ()
+    # Only the modelled switch knows the rest.
+    refusals: dict[str, Refusals] | None = None
+    pausing_bytes: int | None = None  # what its ingress group held, if it ended the run pausing
     peak_headroom_bytes: int | None = None
     threshold_at_peak_bytes: int | None = None  # what XOFF stood at, when ingress was fullest
     watchdog_trips: int = 0

@@ -26,4 +26,5 @@ cdef class Account:
 
     @cython.locals(allowed=int64_t)
     cpdef int64_t room(self)
+    cpdef str obstacle(self, int64_t size)
     cpdef void change(self, int64_t size)

@@ -49,6 +49,14 @@ class Account:
             shared = min(shared, allowed - max(self.used - self._reserved, 0))
         return min(max(self._reserved - self.used, 0) + shared, self._limit - self.used)
 
+    def obstacle(self, size: int) -> str:
+        """Why it has no room for this much."""
+        if self.used + size > self._limit:
+            return "limit"
+        if size <= min(self._pool.free, self._memory.free) and self._alpha >= 0:
+            return "alpha"
+        return "pool" if self._pool.free < self._memory.free else "memory"
+
     def change(self, size: int) -> None:
         before = max(self.used - self._reserved, 0)
         self.used += size

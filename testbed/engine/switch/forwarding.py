@@ -67,8 +67,12 @@ class SwitchPort(Port):
             if cause is None:
                 packet.group = entry.group
                 queue.push(packet, now)
+            elif cause == "headroom":
+                self._drop(packet, entry, cause)
             else:
-                self._drop(packet, entry if cause == "headroom" else queue, cause)
+                if not refused:
+                    queue.count_refusal(entry.group.why_refused(packet.charge), entry.group.bytes)
+                self._drop(packet, queue, cause)
 
     def _enter(self, packet: Packet, egress: int, priority: int) -> None:
         passage = packet.passage.onward

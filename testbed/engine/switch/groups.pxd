@@ -8,6 +8,7 @@ cdef class Group(Account):
     cdef Buffer _buffer
 
     cpdef str admit(self, int64_t size)
+    cpdef str why_refused(self, int64_t size)
     cpdef void release(self, int64_t size)
     cdef void _count(self, int64_t size) noexcept
 

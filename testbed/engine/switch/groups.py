@@ -20,6 +20,10 @@ class Group(Account):
         self._count(size)
         return None
 
+    def why_refused(self, size: int) -> str:
+        """Why `admit` found no buffer."""
+        return "ingress_" + self.obstacle(size)
+
     def release(self, size: int) -> None:
         self.change(-size)
         self._count(-size)
@@ -44,6 +48,9 @@ class LosslessGroup(Group):
         self._in_headroom = 0
         self._pausing = False
 
+    def pausing_bytes(self) -> int:
+        return self.bytes if self._pausing else 0
+
     def threshold(self) -> int:
         return max(self.used + self.room(), 0)
 
@@ -65,6 +72,9 @@ class LosslessGroup(Group):
             self._pausing = True
             pausing_of(self._port).stop_peer(self, self._priorities, self._quanta)
         return cause
+
+    def why_refused(self, size: int) -> str:
+        return "headroom_pool"
 
     def release(self, size: int) -> None:
         over = min(self._in_headroom, size)

@@ -27,7 +27,8 @@ cdef class Depth:
 cdef class Queue(Lane):
     cdef readonly Group group
     cdef Packet _last
-    cdef readonly int64_t bytes, peak, ecn_marks, early_drops
+    cdef readonly int64_t bytes, peak, ecn_marks
+    cdef readonly dict refusals
     cdef public bint discarding
     cdef Depth _depth
     cdef Account _account
@@ -35,6 +36,7 @@ cdef class Queue(Lane):
     cdef bint _lossy
 
     cpdef bint refuses(self, Packet packet, int64_t charge)
+    cpdef void count_refusal(self, str limit, int64_t held)
     cpdef void push(self, Packet packet, int64_t now)
     cpdef void stamp(self, Packet packet, int64_t now)
     @cython.locals(packet=Packet, group=Group)

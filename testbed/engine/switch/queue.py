@@ -7,6 +7,7 @@ from testbed.engine.packet import Packet, Telemetry
 from testbed.engine.port import Lane, Port
 from testbed.engine.switch.buffer import Account
 from testbed.engine.switch.groups import Group
+from testbed.model.measurement import Refusals
 from testbed.model.qos import Marking
 from testbed.model.units import NEVER
 from testbed.model.wire import CONGESTION_EXPERIENCED
@@ -60,7 +61,8 @@ class Queue(Lane):
         super().__init__(port, priority)
         self.group = group
         self._last: Packet | None = None  # of a ring, in which the first is behind it
-        self.bytes = self.peak = self.ecn_marks = self.early_drops = 0
+        self.bytes = self.peak = self.ecn_marks = 0
+        self.refusals: dict[str, Refusals] = {}
         self.discarding = False  # set by the watchdog
         self._depth, self._account, self._marker = depth, account, marker
         self._lossy = priority not in port.plan.qos.lossless
@@ -74,12 +76,21 @@ class Queue(Lane):
 
     def refuses(self, packet: Packet, charge: int) -> bool:
         if self._account is not None and charge > self._account.room():
+            self.count_refusal("egress_" + self._account.obstacle(charge), self.bytes)
             return True
         if self._marker is None or packet.ecn or not self._lossy:
             return False
         picked = self._marker.picks(self.bytes)
-        self.early_drops += picked
+        if picked:
+            self.count_refusal("wred", self.bytes)
         return picked
+
+    def count_refusal(self, limit: str, held: int) -> None:
+        refusals = self.refusals.get(limit)
+        if refusals is None:
+            refusals = self.refusals[limit] = Refusals()
+        refusals.packets += 1
+        refusals.most_bytes = max(refusals.most_bytes, held)
 
     def push(self, packet: Packet, now: int) -> None:
         packet.queued_at, packet.paused_before = now, self.paused_ps(now)

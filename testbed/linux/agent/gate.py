@@ -32,6 +32,7 @@ class Gate:
         self.counts = PortCounts(priorities={p: QueueCounts() for p in queues.priorities})
         self.control_frames = 0
         self.firsts_ns: dict[str, int] = {}
+        self.pause_edges_ns: dict[int, list[int]] = {p: [] for p in queues.priorities}
         self.resumed_ns = dict.fromkeys(queues.priorities, 0)
         # How late the agent was in sending the frame now on its way here. A real switch is not
         # late, so that time comes out of the response.
@@ -128,6 +129,7 @@ class Gate:
     def _resume(self, priority: int) -> None:
         if self._expiry_ns.pop(priority, None) is not None:
             self.resumed_ns[priority] = now_ns()
+            self.pause_edges_ns[priority].append(self.resumed_ns[priority])
             self._stop_timing(priority)
             if not self._expiry_ns:
                 self._stop_timing(None)
@@ -135,6 +137,7 @@ class Gate:
 
     def _start_timing(self, priority: int) -> None:
         self._paused_since_ns[priority] = since_ns = now_ns()
+        self.pause_edges_ns[priority].append(since_ns)
         if None not in self._paused_since_ns:
             self._paused_since_ns[None] = since_ns
             self._trace.note((since_ns, self.port.index, PAUSED, 1))

@@ -110,6 +110,8 @@ class Agent:
         self._faults.count_drops(clock)
         for gate in self._gates.values():
             gate.counts.firsts_ps = {k: clock.scenario_ps(ns) for k, ns in gate.firsts_ns.items()}
+            for priority, edges in gate.pause_edges_ns.items():
+                gate.counts.priorities[priority].pause_edges_ps = [*map(clock.scenario_ps, edges)]
         return AgentReport(
             {name: gate.counts for name, gate in self._gates.items()},
             {name: gate.control_frames for name, gate in self._gates.items()},
