@@ -9,7 +9,7 @@ from typing import Any
 
 from testbed.model.errors import suggest
 from testbed.model.measurement import DROP_CAUSES
-from testbed.results.findings.finding import CODES, UNDIAGNOSED
+from testbed.results.findings.finding import CODES
 from testbed.results.observed import Observed
 from testbed.results.port_figures import unused_priorities
 from testbed.scenario.changes import split_path
@@ -71,13 +71,10 @@ def readable(results: dict[str, Any], observed: Observed) -> dict[str, Any]:
             "priorities": {p: with_causes(r) for p, r in priorities.items()}
         }
     found = Counter(finding["code"] for finding in results["findings"])
-    findings = {code: None if code in UNDIAGNOSED else found[code] for code in CODES}
-    if not any(ports[host.port.name]["pause_tx"] for host in fabric.hosts.values()):
-        findings["pause_storm"] = 0  # A storm starts at a host.
     return results | {
         "totals": with_causes(results["totals"]),
         "ports": ports,
-        "findings": findings,
+        "findings": {code: found[code] for code in CODES},
     }
 
 

@@ -58,7 +58,7 @@ def test_an_unfinished_flow_counts_until_the_deadline_and_fails_the_run_unless_a
         ("ports.leaf1:h1.drops_by_cause.mtu == 0", 0, True),
         ("findings.trust_mismatch == 0", 0, True),
         ("flows[1].fct_us > flows.0.fct_us", 300, True),
-        ("findings.ecmp_collision == 0", None, False),
+        ("findings.ecmp_collision == 0", 0, True),
         ("groups.a.slowdown_p99 != 1", None, False),
     ],
 )

@@ -1,11 +1,27 @@
 """Conclusions about a run, each drawn from what it observed."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import get_args
 
-from testbed.results.findings import classes, deadlock, losses, traffic
-from testbed.results.findings.finding import Finding, Severity
+from testbed.results.findings import (
+    buffers,
+    classes,
+    deadlock,
+    ecmp,
+    headroom,
+    hosts,
+    losses,
+    pause_trees,
+    thresholds,
+    traffic,
+)
+from testbed.results.findings.evidence import Evidence
+from testbed.results.findings.finding import Finding, Severity, listed
 from testbed.results.observed import Observed
+
+_MOST_ALIKE, _KEPT_OF_MANY = 8, 3
+_MOST_PLACES = 32
 
 
 def _incomplete_captures(observed: Observed) -> Iterator[Finding]:
@@ -15,21 +31,29 @@ def _incomplete_captures(observed: Observed) -> Iterator[Finding]:
             yield Finding("capture_incomplete", "warning", [port], message)
 
 
-# Causes come before their effects.
+# Causes come before their effects. Each gives its worst finding first.
 _DIAGNOSES = (
     classes.trust_mismatches,
     classes.flow_control_mismatches,
     classes.roce_on_lossy_queues,
     deadlock.deadlocks,
+    hosts.pausing_hosts,
+    losses.watchdog_trips,
     losses.undeliverable,
-    losses.headroom_overruns,
-    losses.full_queues,
-    losses.overcommitted_buffers,
+    losses.faulty_links,
+    headroom.overruns,
+    headroom.oversized,
+    buffers.full_queues,
+    buffers.overcommitted,
+    ecmp.collisions,
+    pause_trees.victims,
     traffic.failed_programs,
     traffic.incomplete_flows,
     traffic.needless_retransmissions,
     traffic.unused_fabric,
     _incomplete_captures,
+    thresholds.never_paused,
+    thresholds.never_marked,
 )
 
 
@@ -42,5 +66,25 @@ def diagnose(observed: Observed) -> list[Finding]:
             f"Run it again with --set time_scale={measurement.suggested_time_scale}."
         )
         return [Finding("untrusted", "error", [], message)]
-    findings = [finding for diagnosis in _DIAGNOSES for finding in diagnosis(observed)]
+    evidence = Evidence(observed.fabric, observed.flows, measurement)
+    kinds: dict[tuple[str, str], list[Finding]] = {}
+    for diagnosis in _DIAGNOSES:
+        for finding in diagnosis(evidence):
+            kinds.setdefault((finding.code, finding.severity), []).append(finding)
+    findings = [_bounded(finding) for alike in kinds.values() for finding in _merged(alike)]
     return sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
+
+
+def _merged(alike: list[Finding]) -> list[Finding]:
+    if len(alike) <= _MOST_ALIKE:
+        return alike
+    rest = alike[_KEPT_OF_MANY:]
+    places = [place for finding in rest for place in finding.where[:1]]
+    message = f"{len(rest)} more of this kind, at {listed(places)}."
+    return [*alike[:_KEPT_OF_MANY], replace(rest[0], where=places, message=message)]
+
+
+def _bounded(finding: Finding) -> Finding:
+    if finding.code == "pfc_deadlock":  # Half a cycle would be no use.
+        return finding
+    return replace(finding, where=list(dict.fromkeys(finding.where))[:_MOST_PLACES])

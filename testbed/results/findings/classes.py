@@ -1,23 +1,25 @@
 """Traffic that did not get the class, or the flow control, that it was meant to have."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from testbed.model.measurement import Crossing
-from testbed.results.findings.finding import Finding, listed
-from testbed.results.observed import Observed
+from testbed.results.findings.evidence import Evidence
+from testbed.results.findings.finding import Finding, flows_of, listed
 
 
-def trust_mismatches(observed: Observed) -> Iterator[Finding]:
-    fabric = observed.fabric
+def trust_mismatches(evidence: Evidence) -> Iterator[Finding]:
+    fabric = evidence.fabric
+    if all(port.qos.trust == "dscp" for port in fabric.ports.values()):
+        return
     misread: dict[str, list[Crossing]] = {}
-    for crossing in observed.measurement.crossings:
+    for crossing in evidence.measurement.crossings:
         qos = fabric.ports[crossing.ingress].qos
         if qos.trust == "pcp" and not crossing.tagged and qos.dscp_priorities[crossing.dscp]:
             misread.setdefault(crossing.ingress, []).append(crossing)
-    for name, crossings in misread.items():
+    for name, crossings in sorted(misread.items(), key=lambda item: -_dropped(item[1])):
         port, busiest = fabric.ports[name], max(crossings, key=lambda c: c.packets)
-        drops = sum(crossing.dropped for crossing in crossings)
-        places = list(dict.fromkeys(c.egress for c in crossings if c.dropped and c.egress))
+        losing = _overflowing(evidence, crossings)
+        drops, places = _dropped(losing), [crossing.egress or name for crossing in losing]
         harm = f" {drops} were dropped at {listed(places)}." if drops else ""
         yield Finding(
             "trust_mismatch",
@@ -29,21 +31,21 @@ def trust_mismatches(observed: Observed) -> Iterator[Finding]:
         )
 
 
-def roce_on_lossy_queues(observed: Observed) -> Iterator[Finding]:
+def roce_on_lossy_queues(evidence: Evidence) -> Iterator[Finding]:
     """Only where something is lossless: a fabric that is lossy throughout is so by design."""
-    fabric = observed.fabric
-    if not any(port.qos.lossless for port in fabric.ports.values()):
+    lossless = {name: port.qos.lossless for name, port in evidence.fabric.ports.items()}
+    if not any(lossless.values()):
         return
     exposed: dict[tuple[str, int], list[Crossing]] = {}
-    for crossing in observed.measurement.crossings:
-        lossless = crossing.priority in fabric.ports[crossing.ingress].qos.lossless
-        if crossing.roce and not lossless and not _is_cnp(observed, crossing):
-            group = "" if crossing.flow is None else observed.flows[crossing.flow].group
+    for crossing in evidence.measurement.crossings:
+        lossy = crossing.priority not in lossless[crossing.ingress]
+        if lossy and crossing.roce and evidence.is_data(crossing):
+            group = "" if crossing.flow is None else evidence.flows[crossing.flow].group
             exposed.setdefault((group, crossing.priority), []).append(crossing)
-    for (group, priority), crossings in exposed.items():
-        losing = [crossing for crossing in crossings if crossing.dropped]
+    for (group, priority), crossings in sorted(exposed.items(), key=lambda x: -_dropped(x[1])):
+        losing = _overflowing(evidence, crossings)
         shown = losing or crossings
-        entries, drops = [c.ingress for c in shown], sum(c.dropped for c in losing)
+        entries, drops = [c.ingress for c in shown], _dropped(losing)
         places = [crossing.egress or crossing.ingress for crossing in losing]
         harm = f"{drops} packets were dropped at {listed(places)}" if drops else "None was dropped"
         yield Finding(
@@ -56,10 +58,10 @@ def roce_on_lossy_queues(observed: Observed) -> Iterator[Finding]:
         )
 
 
-def flow_control_mismatches(observed: Observed) -> Iterator[Finding]:
-    for name, port in observed.fabric.ports.items():
-        peer = observed.fabric.opposite(port)
-        queues = observed.counts(name).priorities
+def flow_control_mismatches(evidence: Evidence) -> Iterator[Finding]:
+    for name, port in evidence.fabric.ports.items():
+        peer = evidence.fabric.opposite(port)
+        queues = evidence.counts(name).priorities
         sent = {p for p, counts in queues.items() if counts.pause_tx and p in port.qos.lossless}
         same_kind = port.qos.flow_control == peer.qos.flow_control
         if ignored := sorted(sent - peer.qos.lossless if same_kind else sent):
@@ -68,15 +70,16 @@ def flow_control_mismatches(observed: Observed) -> Iterator[Finding]:
                 "flow_control_mismatch",
                 "error",
                 [name, peer.name],
-                f"{name} sent {observed.counts(name).pause_tx} '{port.qos.flow_control}' frames, "
+                f"{name} sent {evidence.counts(name).pause_tx} '{port.qos.flow_control}' frames, "
                 f"which {peer.name} ignored: its flow control is {has}. Give both ends the same.",
             )
 
 
-def flows_of(crossings: Iterable[Crossing]) -> str:
-    return listed(f"{crossing.src} to {crossing.dst}" for crossing in crossings)
+def _overflowing(evidence: Evidence, crossings: list[Crossing]) -> list[Crossing]:
+    """Those with drops that a lossless class could have prevented."""
+    losing = (crossing for crossing in crossings if crossing.dropped)
+    return [c for c in losing if c.egress and "buffer" in evidence.counts(c.egress).drops]
 
 
-def _is_cnp(observed: Observed, crossing: Crossing) -> bool:
-    sender = observed.fabric.hosts.get(crossing.src or "")
-    return bool(sender and sender.nic.congestion_control and crossing.dscp == sender.nic.cnp_dscp)
+def _dropped(crossings: list[Crossing]) -> int:
+    return sum(crossing.dropped for crossing in crossings)

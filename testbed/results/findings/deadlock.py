@@ -1,45 +1,129 @@
 """A cycle of paused queues, each of which waits for the next."""
 
-from collections.abc import Iterator
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
 
-from testbed.results.findings.finding import Finding
-from testbed.results.observed import Observed
+from testbed.results.findings.evidence import Evidence, Queue
+from testbed.results.findings.finding import Finding, about_time
 
-_Queue = tuple[str, int]  # an egress port and a priority
+_REMEDY = "Change the links or routes so that paths form no cycle."
+_MOST_TRIPS = 64  # that are looked into
 
 
-def deadlocks(observed: Observed) -> Iterator[Finding]:
+def deadlocks(evidence: Evidence) -> Iterator[Finding]:
+    if finding := _at_the_end(evidence) or _broken_by_watchdog(evidence):
+        yield finding
+
+
+def _at_the_end(evidence: Evidence) -> Finding | None:
     """A queue stays paused for good if its peer cannot get down to XON without stuck queues."""
-    held: dict[_Queue, dict[_Queue, int]] = {}  # by ingress, the bytes in each paused queue
-    for crossing in observed.measurement.crossings:
-        if crossing.paused_bytes and crossing.egress:
-            queues = held.setdefault(_ingress(observed, crossing.ingress, crossing.priority), {})
-            queue = (crossing.egress, crossing.priority)
-            queues[queue] = queues.get(queue, 0) + crossing.paused_bytes
-    stuck = {queue for queues in held.values() for queue in queues}
+    crossings = evidence.measurement.crossings
+    stuck = {(c.egress, c.priority) for c in crossings if c.paused_bytes and c.egress}
+    ahead: dict[Queue, Counter[Queue]] = {queue: Counter() for queue in stuck}
+    in_switch: Counter[str] = Counter()
+    own: Counter[Queue] = Counter()
+    for queue in stuck:
+        own[queue] = sum(c.paused_bytes for c in evidence.leaving(*queue))
+        in_switch[evidence.fabric.ports[queue[0]].node] += own[queue]
+        for c in evidence.behind(queue):
+            if c.paused_bytes and c.egress:
+                ahead[queue][c.egress, c.priority] += c.paused_bytes
 
-    def waits_for(queue: _Queue) -> list[_Queue]:
-        peer = observed.fabric.opposite(observed.fabric.ports[queue[0]])
-        ahead = held.get(_ingress(observed, peer.name, queue[1]), {})
-        blockers = sorted(stuck & ahead.keys())
-        limits = peer.qos.thresholds
-        return blockers if limits and sum(ahead[b] for b in blockers) > limits.xon else []
+    def waits_for(queue: Queue) -> list[Queue]:
+        blockers = sorted(stuck & ahead[queue].keys())
+        held = sum(ahead[queue][blocker] for blocker in blockers)
+        total = in_switch[evidence.fabric.ports[queue[0]].peer]
+        return blockers if held and _keeps_pausing(evidence, queue, held, total) else []
 
     while freed := {queue for queue in stuck if not waits_for(queue)}:
         stuck -= freed
+        for queue in freed:
+            in_switch[evidence.fabric.ports[queue[0]].node] -= own[queue]
     if not stuck:
-        return
-    walk = [min(stuck)]
+        return None
+    cycle = _cycle(min(stuck), waits_for)
+    began = [pauses.spans[-1][0] for queue in cycle if (pauses := evidence.pauses.get(queue))]
+    since = f"From {about_time(max(began))} to the end" if began else "At the end"
+    watched = any(evidence.fabric.ports[name].qos.watchdog for name, _ in cycle)
+    outcome = f"They never will. {_REMEDY}"
+    if watched:
+        outcome = f"The run ended before the watchdog broke it. {_REMEDY}"
+    message = f"{since}, {_described(cycle)}. {outcome}"
+    return Finding("pfc_deadlock", "error", [name for name, _ in cycle], message)
+
+
+def _keeps_pausing(evidence: Evidence, queue: Queue, held: int, in_switch: int) -> bool:
+    """Whether the peer's group would, once all but the stuck bytes have left its switch."""
+    entry = evidence.far_end(queue[0])
+    group = entry.qos.group_of(queue[1])
+    if not group or not group.thresholds:
+        return False
+    limits, quota = group.thresholds, group.quota
+    if not evidence.modelled:
+        return held > limits.xon
+    pausing = max(evidence.queue((entry.name, p)).pausing_bytes or 0 for p in group.priorities)
+    if held >= pausing:  # No departure is to come, and only one can end the pause.
+        return pausing > 0
+    memory = evidence.fabric.switches[entry.node].memory
+    free = max(min(memory.ingress_pools.get(quota.pool or "", math.inf), memory.shared), 0)
+    free = max(free - (0 if quota.pool else in_switch - held) - held, 0)
+    dynamic = quota.alpha is not None and quota.alpha != math.inf
+    xoff = quota.reserved + (quota.alpha or 0) * free if dynamic else held + free
+    return held > min(xoff, limits.xoff) - (limits.xoff - limits.xon)
+
+
+def _broken_by_watchdog(evidence: Evidence) -> Finding | None:
+    events = (e for e in evidence.measurement.events if e.kind == "watchdog_trip")
+    trips = [event for event in events if not evidence.faces_host(event.where[0])]
+    for trip in trips[:_MOST_TRIPS]:
+        name = trip.where[0]
+        for priority, counts in evidence.counts(name).priorities.items():
+            if counts.watchdog_trips and (
+                cycle := _cycle_at(evidence, (name, priority), trip.time_ps)
+            ):
+                message = (
+                    f"{_described(cycle)}, until the watchdog of {name} broke the deadlock at "
+                    f"{about_time(trip.time_ps)} by dropping packets. It can form again. {_REMEDY}"
+                )
+                return Finding("pfc_deadlock", "warning", [port for port, _ in cycle], message)
+    return None
+
+
+def _cycle_at(evidence: Evidence, tripped: Queue, time_ps: int) -> list[Queue]:
+    """Among the queues that had long been paused by then, unless one of them waited for a host."""
+    watchdog = evidence.fabric.ports[tripped[0]].qos.watchdog
+    assert watchdog
+    lately = watchdog.detect_ps // 2
+
+    def is_frozen(queue: Queue) -> bool:
+        pauses = evidence.pauses.get(queue)
+        return pauses is not None and pauses.within(time_ps - lately, time_ps) == lately
+
+    waits: dict[Queue, list[Queue]] = {}
+    frontier = [tripped] if is_frozen(tripped) else []
+    for queue in frontier:
+        if evidence.faces_host(queue[0]):
+            return []
+        if queue not in waits:
+            ahead = {
+                (c.egress, c.priority) for c in evidence.behind(queue) if c.held_ps and c.egress
+            }
+            waits[queue] = sorted(filter(is_frozen, ahead))
+            frontier += waits[queue]
+    while ends := [queue for queue, ahead in waits.items() if waits.keys().isdisjoint(ahead)]:
+        for queue in ends:
+            del waits[queue]
+    return _cycle(min(waits), lambda q: [n for n in waits[q] if n in waits]) if waits else []
+
+
+def _cycle(start: Queue, waits_for: Callable[[Queue], list[Queue]]) -> list[Queue]:
+    walk = [start]
     while (following := waits_for(walk[-1])[0]) not in walk:
         walk.append(following)
-    cycle = [port for port, _ in walk[walk.index(following) :]]
-    message = (
-        f"At the end, {' -> '.join([*cycle, cycle[0]])} were each paused until the next drains, on "
-        f"priority {following[1]}. They never will. Change the links so that paths form no cycle."
-    )
-    yield Finding("pfc_deadlock", "error", cycle, message)
+    return walk[walk.index(following) :]
 
 
-def _ingress(observed: Observed, port: str, priority: int) -> _Queue:
-    """Global pause counts all of a port's priorities together."""
-    return port, 0 if observed.fabric.ports[port].qos.flow_control == "pause" else priority
+def _described(cycle: list[Queue]) -> str:
+    ports = " -> ".join(name for name, _ in (*cycle, cycle[0]))
+    return f"{ports} were each paused until the next drains, on priority {cycle[0][1]}"

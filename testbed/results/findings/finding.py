@@ -4,31 +4,42 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from testbed.model.measurement import Crossing
+from testbed.model.units import MICROSECOND, MILLISECOND
+
 Severity = Literal["error", "warning", "note"]
 Code = Literal[
     "buffer_overflow",
     "buffer_overcommitted",
     "capture_incomplete",
+    "ecmp_collision",
     "fabric_unused",
     "flow_control_mismatch",
+    "head_of_line_blocking",
+    "headroom_exceeds_buffer",
     "headroom_too_small",
     "incomplete",
+    "link_down",
+    "link_loss",
     "lossless_drops",
     "mtu_mismatch",
     "needless_retransmissions",
+    "never_marked",
+    "never_paused",
     "no_route",
     "pause_ineffective",
+    "pause_storm",
     "pfc_deadlock",
     "program_failed",
     "roce_on_lossy_queue",
+    "slow_receiver",
     "trust_mismatch",
     "untrusted",
+    "watchdog_tripped",
 ]
-# Names that scenarios may already use. These cannot happen in what this release runs:
+# Names that scenarios may already use, for what cannot happen in what this release runs.
 _IMPOSSIBLE = ("switchml_cross_pipe", "switchml_reserved_port")
-# and these can, but nothing looks for them yet, so their count is unknown:
-UNDIAGNOSED = ("ecmp_collision", "head_of_line_blocking", "pause_storm")
-CODES: tuple[str, ...] = (*get_args(Code), *_IMPOSSIBLE, *UNDIAGNOSED)
+CODES: tuple[str, ...] = (*get_args(Code), *_IMPOSSIBLE)
 
 
 @dataclass(frozen=True)
@@ -45,3 +56,17 @@ def listed(names: Iterable[object], most: int = 4) -> str:
     if len(words) > most:
         words[most - 1 :] = [f"{len(words) - most + 1} more"]
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def flows_of(crossings: Iterable[Crossing]) -> str:
+    return listed(f"{crossing.src} to {crossing.dst}" for crossing in crossings)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def about_time(picoseconds: float) -> str:
+    if picoseconds >= 10 * MILLISECOND:
+        return f"{picoseconds / MILLISECOND:.5g} ms"
+    return f"{round(picoseconds / MICROSECOND, 1):g} us"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from testbed.model.flows import Flow
 from testbed.model.units import MICROSECOND, about_size
 from testbed.results.findings.finding import Finding, listed
 from testbed.results.observed import Observed
@@ -50,6 +51,8 @@ def incomplete_flows(observed: Observed) -> Iterator[Finding]:
             why = outcome.failure if flow.kind == "roce" else "its program failed"
         elif flow.stop_ps and flow.stop_ps <= observed.measurement.end_ps:
             why = "it reached its stop time: raise it, or leave out size"
+        elif held_at := _held_at_the_end(observed, flow):
+            why = f"{held_at} had been paused for most of the run: cure that, or raise duration"
         elif flow.kind == "ping" and not ran_out:
             why = "some requests went unanswered"
         yield Finding(
@@ -61,7 +64,18 @@ def incomplete_flows(observed: Observed) -> Iterator[Finding]:
         )
 
 
+def _held_at_the_end(observed: Observed, flow: Flow) -> str | None:
+    for crossing in observed.crossings_by_flow.get(flow.index, ()):
+        if crossing.paused_bytes and crossing.egress:
+            edges = observed.counts(crossing.egress).priorities[crossing.priority].pause_edges_ps
+            if edges and 2 * edges[-1] < observed.measurement.end_ps:
+                return crossing.egress
+    return None
+
+
 def unused_fabric(observed: Observed) -> Iterator[Finding]:
+    if not any(flow.program for flow in observed.flows):
+        return
     senders = {crossing.src for crossing in observed.measurement.crossings}
     for group, flows in observed.groups.items():
         done = [

@@ -1,0 +1,145 @@
+"""Packets for which there was no room, and the limit that they met."""
+
+from collections.abc import Iterator
+
+from testbed.fabric.graph import Port
+from testbed.model.measurement import Crossing, Refusals
+from testbed.model.qos import Quota
+from testbed.model.units import about_size
+from testbed.results.findings.evidence import Evidence, Queue
+from testbed.results.findings.finding import Finding, counted, flows_of, listed
+
+
+def full_queues(evidence: Evidence) -> Iterator[Finding]:
+    for queue, drops in evidence.drops("buffer"):
+        port = evidence.fabric.ports[queue[0]]
+        if port.node in evidence.fabric.switches:
+            yield _full_queue(evidence, queue, drops)
+            continue
+        held = about_size(evidence.queue(queue).peak_ingress_bytes or 0)
+        message = (
+            f"{port.node} dropped {counted(drops, 'packet')} on priority {queue[1]}: it took them "
+            f"in more slowly than they came, and its NIC was full at {held}. That priority is "
+            "lossy there, so make it lossless, or slow the senders."
+        )
+        yield Finding("buffer_overflow", "warning", [port.name], message)
+
+
+def overcommitted(evidence: Evidence) -> Iterator[Finding]:
+    """Under tc, and only where the verdict is at stake: in a switch that has dropped nothing."""
+    for name, peak in evidence.measurement.peak_buffer_bytes.items():
+        switch = evidence.fabric.switches[name]
+        if evidence.modelled or peak <= switch.buffer:
+            continue
+        if not any(evidence.counts(port.name).drops.get("buffer") for port in switch.ports):
+            message = (
+                f"The queues of {name} together held {about_size(peak)}, and its buffer is "
+                f"{about_size(switch.buffer)}. Hardware would have dropped the excess. "
+                "Raise switch.buffer or lower xoff."
+            )
+            yield Finding("buffer_overcommitted", "error", [name], message)
+
+
+def _full_queue(evidence: Evidence, queue: Queue, drops: int) -> Finding:
+    name, priority = queue
+    port, here = evidence.fabric.ports[name], evidence.leaving(*queue)
+    losing = [crossing for crossing in here if crossing.dropped] or here
+    what = f"{name} dropped {counted(drops, 'packet')} on priority {priority} ({flows_of(losing)})"
+    refusals = evidence.queue(queue).refusals
+    entries = _entries(evidence, losing if refusals else here)
+    unpaused = [entry for entry in entries if priority not in entry.qos.lossless]
+    lossless = bool(entries) and not unpaused
+    if refusals:
+        limit = max(refusals, key=lambda limit: refusals[limit].packets)
+        why, remedy = _limit_met(evidence, queue, entries, limit, refusals[limit])
+        if others := drops - refusals[limit].packets:
+            why += f" ({others} of them met other limits)"
+    elif lossless:
+        why, remedy = _tc_lossless_limit(evidence, port, entries)
+    else:
+        why, remedy = _tc_limit(evidence, queue)
+    if lossless:
+        message = f"{what}, which is lossless: {why}. To cure it, {remedy}."
+        return Finding("lossless_drops", "error", [name], message)
+    if losing and not any(map(evidence.is_data, losing)):
+        cure = f"They were ACKs or CNPs, not data: {remedy}"
+    elif all(entry.qos.flow_control == "none" for entry in unpaused):
+        cure = f"Flow control is off: set 'flow_control: pfc', or {remedy}"
+    else:
+        places = listed(entry.name for entry in unpaused)
+        cure = f"That priority is lossy at {places}: make it lossless, or {remedy}"
+    return Finding("buffer_overflow", "warning", [name], f"{what}: {why}. {cure}.")
+
+
+def _entries(evidence: Evidence, crossings: list[Crossing]) -> list[Port]:
+    return [evidence.fabric.ports[name] for name in dict.fromkeys(c.ingress for c in crossings)]
+
+
+def _limit_met(
+    evidence: Evidence, queue: Queue, entries: list[Port], limit: str, refusals: Refusals
+) -> tuple[str, str]:
+    """The cause and the remedy, in the modelled switch."""
+    port, held = evidence.fabric.ports[queue[0]], about_size(refusals.most_bytes)
+    switch = evidence.fabric.switches[port.node]
+    memory, whole = switch.memory, about_size(switch.buffer)
+    if limit == "wred":
+        return _early_drop(port, "WRED")
+    if limit == "headroom_pool":
+        return (
+            f"the ports of {port.node} want {about_size(memory.headroom_wanted)} of headroom, but "
+            f"only {about_size(memory.headroom)} fits in its {whole} buffer, and that ran out",
+            "raise switch.buffer, or have fewer lossless priorities or less headroom",
+        )
+    side, _, kind = limit.partition("_")
+    if side == "egress":
+        holder, key, pools = "the egress queue", f"switch.queues.{queue[1]}", memory.egress_pools
+        quotas = [port.qos.queues[queue[1]]]
+    else:
+        holder = f"the ingress group of {listed(entry.name for entry in entries)}"
+        key, pools = "switch.groups", memory.ingress_pools
+        quotas = [group.quota for entry in entries if (group := entry.qos.group_of(queue[1]))]
+    quota = next((q for q in quotas if getattr(q, kind, None) is not None), Quota())
+    if kind == "limit" and quota.limit is not None:
+        return f"{holder} reached its limit of {about_size(quota.limit)}", f"raise it in {key}"
+    if kind == "alpha" and quota.alpha is not None:
+        why = f"{holder} met its dynamic threshold (alpha {quota.alpha:g}), at {held} or less"
+        return why, f"raise alpha in {key}"
+    if quota.pool:
+        why = f"the {side} pool '{quota.pool}' was full at {about_size(pools[quota.pool])}"
+        return why, f"raise switch.pools.{quota.pool}.size"
+    why = f"the {whole} buffer of {port.node} was full"
+    if side == "ingress" and memory.shared < switch.buffer:
+        why = (
+            f"the {about_size(memory.shared)} of shared memory in {port.node} was full (the rest "
+            f"of its {whole} is headroom or reserved)"
+        )
+    return why, "raise switch.buffer"
+
+
+def _tc_lossless_limit(evidence: Evidence, port: Port, entries: list[Port]) -> tuple[str, str]:
+    buffer = evidence.fabric.switches[port.node].buffer
+    limits = [entry.qos.thresholds for entry in entries if entry.qos.thresholds]
+    needed = sum(limit.xoff + limit.headroom_required for limit in limits)
+    if needed <= buffer:
+        why = f"pauses from {listed(entry.name for entry in entries)} did not stop the senders"
+        return why, "make their peers obey pauses, and promptly"
+    why = (
+        f"its {len(entries)} ingress ports can hold {about_size(needed)} before their pauses "
+        f"take effect, and the buffer is {about_size(buffer)}"
+    )
+    return why, "raise switch.buffer or lower xoff"
+
+
+def _tc_limit(evidence: Evidence, queue: Queue) -> tuple[str, str]:
+    port = evidence.fabric.ports[queue[0]]
+    buffer, marking = evidence.fabric.switches[port.node].buffer, port.qos.marking
+    had_room = (evidence.queue(queue).peak_queue_bytes or 0) + port.largest_frame <= buffer
+    if marking and queue[1] in marking.priorities and had_room:
+        return _early_drop(port, "RED")
+    return f"the queue reached its limit of {about_size(buffer)}", "raise switch.buffer"
+
+
+def _early_drop(port: Port, marker: str) -> tuple[str, str]:
+    assert port.qos.marking
+    why = f"{marker} drops what is not ECN-capable above {about_size(port.qos.marking.min_bytes)}"
+    return why, "leave that priority out of switch.ecn.priorities"

@@ -1,0 +1,132 @@
+"""What a run observed, indexed once for all the diagnoses."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+from testbed.fabric.graph import Port
+from testbed.model.flows import Flow
+from testbed.model.measurement import Crossing, QueueCounts
+from testbed.model.wire import FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
+from testbed.results.observed import Observed
+
+Queue = tuple[str, int]  # a port and a priority
+
+
+class Pauses:
+    """When a queue's peer had it paused."""
+
+    def __init__(self, edges_ps: Sequence[int], end_ps: int) -> None:
+        edges = [min(edge, end_ps) for edge in (*edges_ps, end_ps)]
+        self.spans = list(zip(edges[::2], edges[1::2], strict=False))
+        self.lasts = len(edges_ps) % 2 == 1  # until the end of the run
+        self.lengths = [stop - start for start, stop in self.spans]
+        self._starts = [start for start, _ in self.spans]
+        self._totals = [0, *accumulate(self.lengths)]
+
+    def within(self, start_ps: int, stop_ps: int) -> int:
+        return self._until(stop_ps) - self._until(start_ps)
+
+    def _until(self, time_ps: int) -> int:
+        begun = bisect_right(self._starts, time_ps)
+        return self._totals[begun] - max(self.spans[begun - 1][1] - time_ps, 0) if begun else 0
+
+
+@dataclass(frozen=True)
+class Evidence(Observed):
+    @property
+    def modelled(self) -> bool:
+        return self.measurement.backend != "kernel"
+
+    def queue(self, queue: Queue) -> QueueCounts:
+        return self.counts(queue[0]).priorities.get(queue[1]) or QueueCounts()
+
+    def far_end(self, port: str) -> Port:
+        return self.fabric.opposite(self.fabric.ports[port])
+
+    def faces_host(self, port: str) -> bool:
+        return self.fabric.ports[port].peer in self.fabric.hosts
+
+    def drops(self, cause: str) -> list[tuple[Queue, int]]:
+        """Worst first."""
+        found = [(q, n) for q, _, counts in self.queues if (n := counts.drops.get(cause))]
+        return sorted(found, key=lambda item: -item[1])
+
+    def port_drops(self, cause: str) -> dict[str, int]:
+        """Worst first."""
+        ports = self.measurement.ports.items()
+        found = [(name, n) for name, counts in ports if (n := counts.drops.get(cause))]
+        return dict(sorted(found, key=lambda item: -item[1]))
+
+    @cached_property
+    def queues(self) -> list[tuple[Queue, Port, QueueCounts]]:
+        return [
+            ((name, priority), port, counts)
+            for name, port in self.fabric.ports.items()
+            for priority, counts in self.counts(name).priorities.items()
+        ]
+
+    @cached_property
+    def pauses(self) -> dict[Queue, Pauses]:
+        """Of the queues that were ever paused."""
+        end = self.measurement.end_ps
+        return {q: Pauses(c.pause_edges_ps, end) for q, _, c in self.queues if c.pause_edges_ps}
+
+    def leaving(self, port: str, priority: int | None = None) -> list[Crossing]:
+        crossings = self._by_egress.get(port, [])
+        return crossings if priority is None else [c for c in crossings if c.priority == priority]
+
+    def behind(self, queue: Queue) -> list[Crossing]:
+        """What the ingress group that pauses this queue has taken in."""
+        entry = self.far_end(queue[0])
+        if group := entry.qos.group_of(queue[1]):
+            crossings = self._by_ingress.get(entry.name, [])
+            return [crossing for crossing in crossings if crossing.priority in group.priorities]
+        return []
+
+    def is_data(self, crossing: Crossing) -> bool:
+        """As opposed to ACKs, CNPs and READ requests. A user's program may send both ways."""
+        if crossing.flow is not None:
+            flow = self.flows[crossing.flow]
+            if crossing.src == flow.src:
+                return True
+            if not flow.program and not flow.exchanges:
+                return False
+        sender = self.fabric.hosts.get(crossing.src or "")
+        notifies = sender and sender.nic.congestion_control and crossing.roce
+        return not (sender and notifies and crossing.dscp == sender.nic.cnp_dscp)
+
+    def onward(self, flow: Flow) -> Iterator[Crossing]:
+        return (c for c in self.crossings_by_flow.get(flow.index, ()) if c.src == flow.src)
+
+    def life(self, flow: Flow) -> tuple[int, int]:
+        outcome = self.outcome(flow)
+        start = flow.start_ps if outcome.start_ps is None else outcome.start_ps
+        return start, max(outcome.finish_ps or self.measurement.end_ps, start)
+
+    def unhindered_ps(self, flow: Flow) -> int:
+        """About how long what the flow delivered would have taken on an idle path."""
+        ports, size = self.fabric.ports, self.outcome(flow).bytes_delivered or 0
+        path = [self.fabric.hosts[flow.src].port]
+        path += {c.ingress: ports[c.egress] for c in self.onward(flow) if c.egress}.values()
+        rate = min(port.rate_bps for port in path)
+        headers = size * (ROCE_HEADERS + FRAME_OVERHEAD) // flow.payload if flow.payload else 0
+        sending = transmission_ps(size + headers, min(rate, flow.rate_bps or rate))
+        gaps = size // flow.message // flow.qps * flow.gap_ps if flow.message else 0
+        return sending + gaps + 2 * sum(port.delay_ps for port in path) // flow.qps
+
+    @cached_property
+    def _by_egress(self) -> dict[str | None, list[Crossing]]:
+        grouped: dict[str | None, list[Crossing]] = {}
+        for crossing in self.measurement.crossings:
+            grouped.setdefault(crossing.egress, []).append(crossing)
+        return grouped
+
+    @cached_property
+    def _by_ingress(self) -> dict[str, list[Crossing]]:
+        grouped: dict[str, list[Crossing]] = {}
+        for crossing in self.measurement.crossings:
+            grouped.setdefault(crossing.ingress, []).append(crossing)
+        return grouped

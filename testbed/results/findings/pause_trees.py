@@ -1,0 +1,137 @@
+"""Traces each pause to the port that began it, and finds the flows that it held up in passing."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from testbed.model.flows import Flow
+from testbed.model.wire import TTL
+from testbed.results.findings.evidence import Evidence, Queue
+from testbed.results.findings.finding import Finding, about_time, counted, flows_of, listed
+
+_LEAST_HARM = 0.1  # of a flow's time
+_MOSTLY_PAUSED = 0.2  # of a queue's waiting, above which it passes another port's congestion on
+_GUILTY = 0.1  # a flow whose own ports caused this share of a queue's pauses is no victim there
+_MOST_ROOTS = 16
+
+
+class _Victim(NamedTuple):
+    flow: Flow
+    queue: Queue  # where it was held longest
+    held_ps: int
+    lost_ps: int  # less, if it could catch up
+
+
+def victims(evidence: Evidence) -> Iterator[Finding]:
+    if not evidence.pauses:
+        return
+    trees, by_root = _Trees(evidence), dict[str, list[_Victim]]()
+    for flow in evidence.flows:
+        if found := _as_victim(evidence, trees, flow):
+            by_root.setdefault(found[0], []).append(found[1])
+    for root in sorted(by_root, key=lambda root: -sum(v.lost_ps for v in by_root[root])):
+        yield _finding(evidence, root, sorted(by_root[root], key=lambda v: -v.lost_ps))
+
+
+class _Trees:
+    """A pause is blamed on the egress ports that the pausing group's bytes were waiting for."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        self._roots: dict[Queue, dict[str, float]] = {}
+        self._relays: dict[Queue, bool] = {}
+
+    def roots(self, queue: Queue, depth: int = 0) -> dict[str, float]:
+        """Each root's share of a paused queue's pauses. A deadlock's share goes to none."""
+        if queue not in self._roots:
+            self._roots[queue] = {}  # which is what a cycle finds
+            if self._evidence.faces_host(queue[0]):
+                self._roots[queue] = {queue[0]: 1.0}
+            elif depth < TTL:
+                self._roots[queue] = self._trace(queue, depth)
+        return self._roots[queue]
+
+    def _trace(self, queue: Queue, depth: int) -> dict[str, float]:
+        occupancy: Counter[Queue] = Counter()
+        for c in self._evidence.behind(queue):
+            if c.waited_ps and c.egress:
+                occupancy[c.egress, c.priority] += c.waited_ps * c.bytes // c.packets
+        shares: dict[str, float] = {}
+        total = occupancy.total()
+        for ahead, amount in occupancy.most_common(_MOST_ROOTS):
+            roots = self.roots(ahead, depth + 1) if self._relays_pauses(ahead) else {ahead[0]: 1.0}
+            for root, share in roots.items():
+                shares[root] = shares.get(root, 0) + share * amount / total
+        return dict(sorted(shares.items(), key=lambda item: -item[1])[:_MOST_ROOTS])
+
+    def _relays_pauses(self, queue: Queue) -> bool:
+        if queue not in self._evidence.pauses:
+            return False
+        if queue not in self._relays:
+            ports, crossings = self._evidence.fabric.ports, self._evidence.leaving(*queue)
+            held, waited = sum(c.held_ps for c in crossings), sum(c.waited_ps for c in crossings)
+            inflow = sum(ports[name].rate_bps for name in {c.ingress for c in crossings})
+            oversubscribed = inflow > ports[queue[0]].rate_bps
+            self._relays[queue] = held > (_MOSTLY_PAUSED * waited if oversubscribed else 0)
+        return self._relays[queue]
+
+
+def _as_victim(evidence: Evidence, trees: _Trees, flow: Flow) -> tuple[str, _Victim] | None:
+    crossings = list(evidence.onward(flow))
+    start, stop = evidence.life(flow)
+    least = _LEAST_HARM * (stop - start)
+    port = evidence.fabric.hosts[flow.src].port
+    # A host has no queue to time, since its flows make their packets when it is their turn.
+    waits = {(port.name, port.qos.dscp_priorities[flow.dscp]): stop - start}
+    if flow.program or flow.exchanges or flow.dst is None:
+        waits.clear()  # It may have had nothing to send.
+    for c in crossings:
+        if c.held_ps and c.egress:
+            waits[c.egress, c.priority] = waits.get((c.egress, c.priority), 0) + c.held_ps
+    worst: tuple[int, Queue, str] | None = None
+    for queue, wait in waits.items():
+        if wait <= least or queue not in evidence.pauses:
+            continue
+        held = min(wait, evidence.pauses[queue].within(start, stop))
+        if held > (worst[0] if worst else least):
+            crossed = {c.egress for c in crossings} | {_last_port(evidence, flow)}
+            roots = trees.roots(queue)
+            others = [root for root in roots if root not in crossed]
+            innocence = sum(roots[root] for root in others)
+            if innocence > 0.5 and sum(roots.values()) - innocence < _GUILTY:
+                worst = held, queue, others[0]
+    if worst is None:
+        return None
+    lost = min(worst[0], stop - start - evidence.unhindered_ps(flow))
+    return (worst[2], _Victim(flow, worst[1], worst[0], lost)) if lost > least else None
+
+
+def _last_port(evidence: Evidence, flow: Flow) -> str | None:
+    """A stalled flow may not have got there yet."""
+    return flow.dst and evidence.fabric.opposite(evidence.fabric.hosts[flow.dst].port).name
+
+
+def _finding(evidence: Evidence, root: str, hurt: list[_Victim]) -> Finding:
+    port, worst = evidence.fabric.ports[root], hurt[0]
+    culprits = sorted(evidence.leaving(root), key=lambda crossing: -crossing.bytes)
+    culprits = [crossing for crossing in culprits if evidence.is_data(crossing)] or culprits
+    flow, (start, stop) = worst.flow, evidence.life(worst.flow)
+    cause = f"{root} was congested by {flows_of(culprits)}"
+    remedy = "Slow those senders with congestion control, or move the victims to another priority"
+    if evidence.faces_host(root) and evidence.counts(root).paused_ps:
+        cause = f"{port.peer} paused {root}, where {flows_of(culprits)} backed up"
+        remedy = f"Mend {port.peer}, or move the victims to another priority"
+    if evidence.far_end(worst.queue[0]).qos.flow_control == "pause":
+        remedy = "Global pause stops every priority: use PFC, with the victims on one of their own"
+    got = ""
+    if delivered := evidence.outcome(flow).bytes_delivered:
+        real, alone = (delivered * 8000 / ps for ps in (stop - start, evidence.unhindered_ps(flow)))
+        got = f", and got {real:.3g} Gb/s where it would get {alone:.3g} alone"
+    names = listed(f"{victim.flow.src} to {victim.flow.dst}" for victim in hurt)
+    message = (
+        f"{cause}. The pauses spread, and held up {counted(len(hurt), 'flow')} not bound for it "
+        f"({names}): {flow.src} to {flow.dst} of '{flow.group}' was paused at {worst.queue[0]} for "
+        f"{about_time(worst.held_ps)} of its {about_time(stop - start)}{got}. {remedy}."
+    )
+    where = [root, *(victim.queue[0] for victim in hurt)]
+    return Finding("head_of_line_blocking", "warning", where, message)

@@ -1,0 +1,77 @@
+"""Why a queue brought no pause or no mark."""
+
+from collections.abc import Iterator
+
+from testbed.fabric.graph import Port
+from testbed.model.measurement import QueueCounts
+from testbed.model.units import about_size
+from testbed.results.findings.evidence import Evidence, Queue
+from testbed.results.findings.finding import Finding, counted
+from testbed.results.port_figures import xoff_bytes
+
+_FRAMES_IN_A_QUEUE = 3  # Fewer wait wherever two links meet.
+
+
+def never_paused(evidence: Evidence) -> Iterator[Finding]:
+    switches = evidence.fabric.switches.values()
+    ports = [port for switch in switches for port in switch.ports if port.qos.lossless]
+    if not ports or any(evidence.counts(port.name).pause_tx for port in ports):
+        return
+    for (name, priority), _, counts in _deepest(evidence)[:1]:
+        entries = dict.fromkeys(c.ingress for c in evidence.leaving(name, priority))
+        levels = [
+            (queue.peak_ingress_bytes or 0, xoff, entry)
+            for entry in entries
+            for queue in [evidence.queue((entry, priority))]
+            if (xoff := xoff_bytes(evidence.fabric.ports[entry], priority, queue))
+        ]
+        where, why = [name], "That priority is lossy where its packets came in: make it lossless."
+        if levels:
+            peak, xoff, entry = max(levels, key=lambda level: level[0] / level[1])
+            where.append(entry)
+            why = (
+                f"XOFF counts each ingress port apart, and of the {counted(len(entries), 'port')} "
+                f"that fed it, {entry} came nearest: peak {about_size(peak)}, XOFF "
+                f"{about_size(xoff)}. To see pauses, lower xoff or alpha, or send more."
+            )
+        message = f"No switch paused, though {_depth(name, priority, counts)}. {why}"
+        yield Finding("never_paused", "note", where, message)
+
+
+def never_marked(evidence: Evidence) -> Iterator[Finding]:
+    if any(counts.ecn_marks for counts in evidence.measurement.ports.values()):
+        return
+    if not any(port.qos.marking for port in evidence.fabric.ports.values()):
+        return
+    for (name, priority), port, counts in _deepest(evidence)[:1]:
+        marking, peak = port.qos.marking, counts.peak_queue_bytes or 0
+        if not marking or priority not in marking.priorities:
+            why = "ECN is off for that queue: turn it on with switch.ecn and its priorities."
+        elif peak <= marking.min_bytes + port.largest_frame:
+            why = f"Marking begins above {about_size(marking.min_bytes)}: lower switch.ecn.min."
+        elif peak > marking.max_bytes + 2 * port.largest_frame and not counts.paused_ps:
+            why = (
+                f"That is past the maximum of {about_size(marking.max_bytes)}, so its packets were "
+                "not ECN-capable: have the senders set ECT."
+            )
+        else:
+            why = (
+                f"The chance of a mark rises from 0 at {about_size(marking.min_bytes)} to "
+                f"{marking.probability:.2%} at {about_size(marking.max_bytes)}, and no ECN-capable "
+                "packet drew one: lower switch.ecn.max, or raise its probability."
+            )
+        message = f"Nothing was marked, though {_depth(name, priority, counts)}. {why}"
+        yield Finding("never_marked", "note", [name], message)
+
+
+def _deepest(evidence: Evidence) -> list[tuple[Queue, Port, QueueCounts]]:
+    queued = [
+        (queue, port, counts)
+        for queue, port, counts in evidence.queues
+        if (counts.peak_queue_bytes or 0) > _FRAMES_IN_A_QUEUE * port.largest_frame
+    ]
+    return sorted(queued, key=lambda item: -(item[2].peak_queue_bytes or 0))
+
+
+def _depth(name: str, priority: int, counts: QueueCounts) -> str:
+    return f"{name} queued {about_size(counts.peak_queue_bytes or 0)} on priority {priority}"
