@@ -12,7 +12,7 @@ from testbed.results.paths import Hop, Path, Taken
 
 _TCP_HEADERS = 66
 _LARGEST_MESSAGE = 2**30
-_MOST_READS = 16  # outstanding at once
+_MOST_READS = 16  # outstanding at once, as in the engine
 
 # When a frame is ready and its bytes on the wire, then the bytes and frames that directly follow.
 _Train = tuple[float, int, int, int]
@@ -39,9 +39,12 @@ def alone_ps(flow: Flow, size: int, taken: Taken, with_telemetry: bool) -> float
         read_ps = _arrival(request, taken.back[0]) + _arrival(response, taken.onward[0])
     shares = [_trains(flow, (size + n) // count, framing, taken, read_ps) for n in range(count)]
     onward, back = ((paths * count)[:count] for paths in (taken.onward, taken.back))
+    starts = _arrivals([request] * count, back) if flow.verb == "read" else [0.0] * count
+    if flow.rate_bps or flow.gap_ps:  # Paced queue pairs keep the distance of their first frames.
+        first_frame = shares[0][0][1] * taken.busiest[0].ps_per_byte
+        starts = [max(at, min(starts) + n * first_frame) for n, at in enumerate(starts)]
+    shares = [[(at + t[0], *t[1:]) for t in s] for at, s in zip(starts, shares, strict=True)]
     if flow.verb == "read":
-        asked = _arrivals([request] * count, back)
-        shares = [[(at + t[0], *t[1:]) for t in s] for at, s in zip(asked, shares, strict=True)]
         return max(_arrivals(shares, onward))
     acks = [[(at, framing.reply, 0, 0)] for at in _arrivals(shares, onward)]
     return max(_arrivals(acks, back))
@@ -68,14 +71,12 @@ def _trains(flow: Flow, size: int, framing: _Framing, taken: Taken, read_ps: flo
 
     `read_ps` is how long one whole READ takes, from its request on.
     """
-    message, pace = flow.message or _LARGEST_MESSAGE, _pace(flow)
+    message, line = flow.message or _LARGEST_MESSAGE, taken.busiest[0].ps_per_byte
+    pace = max(_pace(flow), line)
     if size <= message:
         return _message(size, framing, pace)
-    line = taken.busiest[0].ps_per_byte
-    # Between gaps, the queue pairs take turns.
-    turn = max(pace, line * flow.qps) if flow.gap_ps and not read_ps else pace
     earlier, rest = divmod(size - 1, message)
-    whole, final = _message(message, framing, turn), _message(rest + 1, framing, turn)
+    whole, final = _message(message, framing, pace), _message(rest + 1, framing, pace)
     last_at, last_bytes, _, _ = whole[-1]
     period = last_at + max(last_bytes * pace, last_bytes * line + flow.gap_ps)
     at_once = 1 if flow.gap_ps else _MOST_READS

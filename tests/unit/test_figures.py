@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import findings, flow, one_switch, report_text
 
+import testbed
 from testbed.api import prepare
 from testbed.model.measurement import FlowOutcome, Measurement
 from testbed.model.series import PortSeries, Series
@@ -101,6 +102,25 @@ def test_series_give_each_intervals_own_figures():
     keys = ("interval_us", "tx_gbps", "peak_queue_bytes", "paused_share")
     assert [rows["leaf1:h2", "2.0"][key] for key in keys] == ["2.0", "100.0", "700", "0.0"]
     assert [rows["h1:leaf1", "6.0"][key] for key in keys] == ["4.0", "10.0", "", "0.25"]
+
+
+def test_saved_results_find_their_files_again_and_give_the_same_series(tmp_path):
+    (tmp_path / "sizes.txt").write_text("0 0\n20000 1\n")
+    entry = POISSON | {"sizes": "sizes.txt", "stop": "40us"}
+    measure = {"windows": {"early": ["0us", "10.5us"], "late": ["10.5us", "1ms"]}}
+    (tmp_path / "lab.yaml").write_text(json.dumps(one_switch(4, {"a": entry}, measure=measure)))
+    first = testbed.run(tmp_path / "lab.yaml", backend="sim", out=tmp_path / "first")
+    again = testbed.run(tmp_path / "first/results.json", out=tmp_path / "again")
+    assert (again["flows"], again["run"]["files"]) == (first["flows"], ["series.csv"])
+    text = (first.directory / "series.csv").read_text()
+    assert text == (again.directory / "series.csv").read_text()
+    bits = pytest.approx(8 * sum(record["size_bytes"] for record in first["flows"]), rel=1e-5)
+    rows = [row for row in csv.DictReader(text.splitlines()) if row["kind"] == "group"]
+    assert (
+        sum(float(row["goodput_gbps"]) * float(row["interval_us"]) * 1000 for row in rows) == bits
+    )
+    early, late = (window["goodput_gbps"] for window in first["groups"]["a"]["windows"].values())
+    assert early * 10_500 + late * 989_500 == bits
 
 
 VALUES = st.recursive(
