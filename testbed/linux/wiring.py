@@ -59,14 +59,16 @@ def make_edge(lab: Lab) -> None:
     The far end keeps an address of its own, so that its stack ignores what the host sends.
     """
     _make_namespace(lab, lab.edge, {})
+    cabled = [port for ports in lab.ports_by_namespace.values() for port in ports]
+    for port in lab.ports_by_namespace.get(None, ()):
+        lab.journal.record("link", lab.veth(port))
+    with IPRoute() as netlink:
+        for port in cabled:
+            far = {"ifname": lab.wire(port), "mtu": port.mtu, "net_ns_fd": lab.edge}
+            netlink.link("add", kind="veth", peer=far, **_end(lab, port) | {"num_tx_queues": 1})
     with namespaces.inside(lab.edge), IPRoute() as netlink:
-        for namespace, ports in lab.ports_by_namespace.items():
-            for port in ports:
-                if namespace is None:
-                    lab.journal.record("link", lab.veth(port))
-                own = _end(lab, port) | {"num_tx_queues": 1}
-                netlink.link("add", kind="veth", ifname=lab.wire(port), mtu=port.mtu, peer=own)
-                netlink.link("set", index=socket.if_nametoindex(lab.wire(port)), state="up")
+        for port in cabled:
+            netlink.link("set", index=socket.if_nametoindex(lab.wire(port)), state="up")
     for namespace, ports in lab.ports_by_namespace.items():
         with namespaces.inside(namespace):
             for port in ports:
