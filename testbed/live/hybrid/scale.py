@@ -3,7 +3,7 @@
 Only what a real host could notice counts: the model itself is exact, however late it runs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from testbed.fabric.graph import Fabric
@@ -14,9 +14,9 @@ from testbed.model.flows import Flow
 from testbed.model.units import MICROSECOND, SECOND
 from testbed.model.wire import FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
 
-# Costs, in the hops of a kernel lab: of a real frame from program to program, with its share of
-# the ACKs, and of a modelled packet on one link.
-_REAL_FRAME = 12
+# Costs, in the hops of a kernel lab: of taking a real frame in, of handing it over and answering
+# it, and of a modelled packet on one link. A congestion control asks for more ACKs.
+_TAKING_IN, _HANDING_OVER, _WITH_CONTROL = 2.0, 4.0, 1.25
 _COMPILED_HOP, _INTERPRETED_HOP = 0.08, 2.0
 _USUAL_WAKE_UP_PS = 3 * 10**9
 _GRAINS_IN_TOLERANCE, _GRAINS_IN_FIGURE = 8, 100
@@ -69,18 +69,26 @@ def _real(flows: Sequence[Flow]) -> list[Flow]:
 
 
 def _peak_hops_per_second(fabric: Fabric, flows: Sequence[Flow]) -> float:
-    """With each sender as fast as its link allows, and an ACK for every modelled packet."""
+    """With each host as fast as its link allows, and an ACK for every modelled packet."""
     per_link = _COMPILED_HOP if compiled.is_compiled() else _INTERPRETED_HOP
-    senders: dict[tuple[str, bool], list[Flow]] = {}
-    for flow in flows:
-        if flow.dst and not flow.exchanges:
-            senders.setdefault((flow.src, flow.kind == "roce"), []).append(flow)
+    streams = [flow for flow in flows if flow.dst and not flow.exchanges]
     hops = 0.0
-    for (host, synthetic), own in senders.items():
-        line_rate = fabric.hosts[host].port.rate_bps
-        rate = min(sum(flow.rate_bps or line_rate for flow in own), line_rate)
-        payload = min(min(flow.payload, flow.message or flow.payload) for flow in own)
-        packets = SECOND / transmission_ps(payload + ROCE_HEADERS + FRAME_OVERHEAD, rate)
-        links = len(fabric.hops(host, own[-1].hosts[1]))
-        hops += packets * (2 * links * per_link + (0 if synthetic else _REAL_FRAME))
+    for flow, packets in _packet_rates(fabric, streams, 0):
+        hops += packets * per_link * 2 * len(fabric.hops(*flow.hosts))
+    for end, cost in enumerate((_TAKING_IN, _HANDING_OVER)):
+        for flow, packets in _packet_rates(fabric, _real(streams), end):
+            governed = flow.uses_rxe and fabric.hosts[flow.src].nic.congestion_control
+            hops += packets * cost * (_WITH_CONTROL if governed else 1)
     return hops
+
+
+def _packet_rates(fabric: Fabric, flows: Sequence[Flow], end: int) -> Iterator[tuple[Flow, float]]:
+    """For each host at one end of the flows: one of them, and the packets a second of them all."""
+    by_host: dict[str, list[Flow]] = {}
+    for flow in flows:
+        by_host.setdefault(flow.hosts[end], []).append(flow)
+    for host, own in by_host.items():
+        offered = sum(flow.rate_bps or fabric.hosts[flow.src].port.rate_bps for flow in own)
+        rate = min(offered, fabric.hosts[host].port.rate_bps)
+        payload = min(min(flow.payload, flow.message or flow.payload) for flow in own)
+        yield own[-1], SECOND / transmission_ps(payload + ROCE_HEADERS + FRAME_OVERHEAD, rate)
