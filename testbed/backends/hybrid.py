@@ -128,7 +128,7 @@ def _await_end(
 
 
 def _keep_what_the_nics_saw(job: Job, measurement: Measurement) -> None:
-    synthetic = {host for flow in job.flows if flow.kind == "roce" for host in flow.hosts}
+    synthetic = {host for flow in job.flows if flow.synthetic for host in flow.hosts}
     for host in measurement.hosts.keys() - synthetic:
         counters = measurement.hosts[host].items()
         measurement.hosts[host] = {n: v for n, v in counters if n.startswith(_SEEN_BY_THE_NIC)}

@@ -18,7 +18,7 @@ _NIC_URGENCY = 40
 
 class Traffic:
     def __init__(self, job: Job, lab: Lab, loop: Loop) -> None:
-        self._synthetic = [flow for flow in job.flows if flow.kind == "roce"]
+        self._synthetic = [flow for flow in job.flows if flow.synthetic]
         self._nics = None
         if self._synthetic:
             make = partial(LiveNics, lab, self._synthetic, job.seed)

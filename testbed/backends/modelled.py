@@ -21,7 +21,7 @@ class Modelled:
     """Whoever makes it runs `network.clock`, and then calls `read`."""
 
     def __init__(self, job: Job, addresses: Mapping[str, int], files: contextlib.ExitStack) -> None:
-        synthetic = [flow for flow in job.flows if flow.kind == "roce"]
+        synthetic = [flow for flow in job.flows if flow.synthetic]
         self.workload = Workload(job.fabric, synthetic, addresses, job.seed)
         self.network = network = Network(job.fabric, self.workload.nics, job.seed)
         for name, path in job.captures.items():

@@ -12,7 +12,7 @@ from testbed.engine.nic import Nic
 from testbed.engine.pausing import pausing_of
 from testbed.engine.port import Port
 from testbed.engine.switch.buffer import Buffer
-from testbed.engine.switch.forwarding import SwitchPort
+from testbed.engine.switch.kinds import PORT_CLASSES, SELECTORS
 from testbed.engine.switch.paths import Attachment, Paths
 from testbed.engine.switch.queue import Queue
 from testbed.engine.switch.watchdog import WatchedHold
@@ -52,9 +52,10 @@ class Network:
 
     def _add_switch(self, switch: Switch, attached: list[Attachment]) -> Paths:
         salt = zlib.crc32(f"{self.seed} {switch.name}".encode())
-        paths = Paths(attached, partial(self._look_up, switch), salt)
+        paths = SELECTORS[switch.load_balancing](attached, partial(self._look_up, switch), salt)
+        make_port = PORT_CLASSES[switch.kind]
         for plan in switch.ports:
-            port = SwitchPort(plan, self.clock, self.buffers[switch.name], paths, self._draw)
+            port = make_port(plan, self.clock, self.buffers[switch.name], paths, self._draw)
             self.ports[plan.name] = port
             if plan.qos.watchdog:
                 for priority in sorted(plan.qos.lossless):

@@ -63,6 +63,8 @@ class Switch:
     memory: Memory
     routes: Routes = field(default_factory=dict)
     static_routes: dict[str, Port] = field(default_factory=dict)  # by host
+    kind: str = "ethernet"
+    load_balancing: str = "ecmp"
 
 
 @dataclass(frozen=True)

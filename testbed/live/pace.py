@@ -152,7 +152,7 @@ def _peak_hops_per_second(fabric: Fabric, flows: Sequence[Flow]) -> float:
                 offered[port.name] += int(rate / len(step))
                 smallest[port.name] = min(smallest.get(port.name, size), size)
     # The synthetic NIC costs about twice as much as its link.
-    synthetic = {host for flow in flows if flow.kind == "roce" for host in flow.hosts}
+    synthetic = {host for flow in flows if flow.synthetic for host in flow.hosts}
     hops = 0.0
     for name, rate in offered.items():
         port = fabric.ports[name]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal["roce", "rxe", "iperf3", "ping", "exec"]
+_PROGRAMS = frozenset({"rxe", "iperf3", "ping", "exec"})
 Verb = Literal["write", "read", "send"]
 
 
@@ -43,6 +44,11 @@ class Flow:
     @property
     def hosts(self) -> tuple[str, ...]:
         return (self.src,) if self.dst is None else (self.src, self.dst)
+
+    @property
+    def synthetic(self) -> bool:
+        """The engine makes its packets, and no real program."""
+        return self.kind not in _PROGRAMS
 
     @property
     def uses_rxe(self) -> bool:

@@ -90,7 +90,7 @@ def group_record(
         for window, (first, last) in measure.windows.items():
             within = None if curve is None else value_at(curve, last) - value_at(curve, first)
             group["windows"][window] = {"goodput_gbps": gbps(within, last - first)}
-    if flows[0].kind != "roce":
+    if not flows[0].synthetic:
         group |= _programs("client", [outcome.client for outcome in outcomes])
         group |= _programs("server", [outcome.server for outcome in outcomes])
     return group

@@ -38,7 +38,7 @@ class Paths:
         if flow.dst is None or flow.index not in self._crossings:
             return None
         crossings = self._crossings[flow.index]
-        if flow.kind != "roce" or flow.qps > 1:
+        if not flow.synthetic or flow.qps > 1:
             return self._of_several(flow, flow.dst, crossings)
         src, dst = flow.src, flow.dst
         path = self._follow(src, dst, {c.ingress: c.egress for c in crossings if c.src == src})

@@ -230,7 +230,7 @@ BEYOND = (
     Beyond(
         "rxe, iperf3, ping and exec traffic",
         "real programs cannot run in virtual time: use hybrid or kernel, or 'kind: roce'",
-        _sent(lambda flow, _: flow.kind != "roce"),
+        _sent(lambda flow, _: not flow.synthetic),
         ("sim",),
     ),
     Beyond(

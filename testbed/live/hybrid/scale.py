@@ -24,7 +24,7 @@ _MOST_LATE_SHARE = 0.05
 
 
 def real_hosts(flows: Sequence[Flow]) -> set[str]:
-    return {host for flow in flows if flow.kind != "roce" for host in flow.hosts}
+    return {host for flow in flows if not flow.synthetic for host in flow.hosts}
 
 
 def tolerance_ps(fabric: Fabric, flows: Sequence[Flow]) -> int:
@@ -65,7 +65,7 @@ def doubts(
 
 
 def _real(flows: Sequence[Flow]) -> list[Flow]:
-    return [flow for flow in flows if flow.kind != "roce"]
+    return [flow for flow in flows if not flow.synthetic]
 
 
 def _peak_hops_per_second(fabric: Fabric, flows: Sequence[Flow]) -> float:

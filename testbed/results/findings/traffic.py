@@ -11,7 +11,7 @@ from testbed.results.observed import Observed
 def failed_programs(observed: Observed) -> Iterator[Finding]:
     for group, flows in observed.groups.items():
         failures = {
-            f: why for f in flows if f.kind != "roce" and (why := observed.outcome(f).failure)
+            f: why for f in flows if not f.synthetic and (why := observed.outcome(f).failure)
         }
         if failures:
             first, *others = dict.fromkeys(failures.values())
@@ -48,7 +48,7 @@ def incomplete_flows(observed: Observed) -> Iterator[Finding]:
         why = f"the run ended at {observed.measurement.end_ps / MICROSECOND:.0f} us: raise duration"
         ran_out = bool(outcome.client and outcome.client.exit_status is None)
         if outcome.failure:
-            why = outcome.failure if flow.kind == "roce" else "its program failed"
+            why = outcome.failure if flow.synthetic else "its program failed"
         elif flow.stop_ps and flow.stop_ps <= observed.measurement.end_ps:
             why = "it reached its stop time: raise it, or leave out size"
         elif held_at := _held_at_the_end(observed, flow):

@@ -1,0 +1,68 @@
+"""What every kind of synthetic traffic is set up with, and what it gives back."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+from testbed.engine.cc.controls import Controls
+from testbed.engine.nic import Nic
+from testbed.engine.packet import Conversation
+from testbed.engine.transport.connection import Connection, Tally
+from testbed.fabric.graph import Fabric
+from testbed.model.flows import Flow
+from testbed.model.measurement import FlowOutcome
+from testbed.model.units import NEVER
+
+
+class Site:
+    """What the transports of one run share."""
+
+    def __init__(
+        self, fabric: Fabric, nics: Mapping[str, Nic], seed: int, on_end: Callable[[], None]
+    ) -> None:
+        """`on_end` must be called once for each connection, when it has finished or failed."""
+        self.fabric, self.nics, self.seed, self.on_end = fabric, nics, seed, on_end
+        self.controls = Controls()
+        self.conversations: list[Conversation] = []
+        self.tallies: dict[str, Tally] = defaultdict(Tally)  # by group
+
+    def draw(self, flow: Flow, number: int) -> tuple[int, int]:
+        """A connection's first PSN and its UDP source port."""
+        text = f"{self.seed} {flow.group} {flow.index} {number}"
+        digest = hashlib.blake2b(text.encode(), digest_size=5).digest()
+        first_psn, port = divmod(int.from_bytes(digest) >> 2, 1 << 14)
+        return first_psn, 0xC000 | port
+
+    def converse(
+        self, flow: Flow, ends: tuple[Nic, Nic], ports: tuple[int, int], dscp: int, dest_qp: int
+    ) -> Conversation:
+        """`ends` and the UDP `ports` are the sender's, then the target's."""
+        sender, target = ends
+        conversation = Conversation(sender.address, target.address, ports[0], dscp, dest_qp)
+        conversation.route(sender.host.index, target.host.index, ports[1])
+        conversation.flow = flow.index
+        self.conversations.append(conversation)
+        return conversation
+
+
+class Transport:
+    """One kind of synthetic traffic, for one run."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    def connect(self, flow: Flow, number: int, queue_pair: int) -> Connection:
+        """One of the flow's `qps`. Its receiver is `queue_pair`, and its sender the next number."""
+        raise NotImplementedError
+
+    def outcome(self, flow: Flow, connections: Sequence[Connection]) -> FlowOutcome:
+        finish_ps = max(connection.finished_at for connection in connections)
+        failed = any(connection.failed for connection in connections)
+        return FlowOutcome(
+            start_ps=flow.start_ps,
+            finish_ps=None if finish_ps == NEVER else finish_ps,
+            completed=all(connection.completed for connection in connections),
+            bytes_delivered=sum(connection.bytes_delivered for connection in connections),
+            retransmitted_packets=sum(connection.retransmitted for connection in connections),
+            failure="its retries ran out (nic.retries timeouts in a row)" if failed else None,
+        )

@@ -1,0 +1,48 @@
+"""Sets a RoCE reliable connection up between two NICs."""
+
+from testbed.engine.packet import Receiver
+from testbed.engine.transport.base import Transport
+from testbed.engine.transport.connection import Connection
+from testbed.engine.transport.notifier import Notifier
+from testbed.engine.transport.read import Reader, ReadResponder
+from testbed.engine.transport.requester import Requester
+from testbed.engine.transport.responder import Responder
+from testbed.engine.transport.selective import SelectiveRequester, SelectiveResponder
+from testbed.model.flows import Flow
+from testbed.model.wire import ROCE_PORT
+
+
+class Roce(Transport):
+    def connect(self, flow: Flow, number: int, queue_pair: int) -> Connection:
+        site = self.site
+        source, sink = site.nics[flow.src], site.nics[flow.hosts[1]]
+        first_psn, port = site.draw(flow, number)
+        ports, back = (port, ROCE_PORT), (sink, source)
+        data = site.converse(flow, (source, sink), ports, flow.dscp, queue_pair)
+        answers = site.converse(flow, back, ports, flow.dscp, queue_pair + 1)
+        cnps = None
+        if sink.host.nic.cnp_interval_ps is not None:
+            cnps = site.converse(flow, back, ports, sink.host.nic.cnp_dscp, queue_pair + 1)
+        connection = Connection(flow, number, data, answers, first_psn, site.tallies[flow.group])
+        answers.receiver, data.receiver = self._ends(flow, connection, Notifier(sink, cnps))
+        if cnps:
+            cnps.receiver = answers.receiver
+        return connection
+
+    def _ends(
+        self, flow: Flow, connection: Connection, notifier: Notifier
+    ) -> tuple[Receiver, Receiver]:
+        """The data's sender and its receiver."""
+        site = self.site
+        source, sink = site.nics[flow.src], site.nics[flow.hosts[1]]
+        control = site.controls.make(source.host, flow.start_ps)
+        selective = source.host.nic.selective
+        if flow.verb == "read":
+            reader = Reader(sink, connection, notifier, site.on_end)
+            reader.wake()
+            return ReadResponder(source, connection, control, selective), reader
+        sender = (SelectiveRequester if selective else Requester)(
+            source, connection, control, site.on_end
+        )
+        sender.wake()
+        return sender, (SelectiveResponder if selective else Responder)(sink, connection, notifier)
