@@ -21,7 +21,7 @@ class Traffic:
         self._synthetic = [flow for flow in job.flows if flow.synthetic]
         self._nics = None
         if self._synthetic:
-            make = partial(LiveNics, lab, self._synthetic, job.seed)
+            make = partial(LiveNics, lab, self._synthetic, job.seed, job.sampling)
             self._nics = Helper("the synthetic NIC", lab.journal, make, _NIC_URGENCY)
         self._programs = RealPrograms(job, lab, loop)
 
@@ -46,7 +46,9 @@ class Traffic:
     def collect(self, clock: Clock, agent: AgentReport, measurement: Measurement) -> None:
         """The measurement must have its end, and the times of its series."""
         if self._nics:
-            report = self._nics.call(LiveNics.report)
+            report = self._nics.call(LiveNics.report, measurement.end_ps)
+            measurement.series.groups |= report.group_curves
+            measurement.series.flows |= report.flow_curves
             measurement.flows, measurement.hosts = report.flows, report.counters
             agent.timeliness.worst_lag_ns = max(agent.timeliness.worst_lag_ns, report.worst_lag_ns)
             agent.timeliness.missed_sightings += report.missed_frames

@@ -41,7 +41,7 @@ class Workload:
         self._tallies = {flow.group: site.tallies[flow.group] for flow in flows}
         self.transports = {kind: make(site) for kind, make in _TRANSPORTS.items()}
         numbers = queue_pairs(flows)
-        self._connections = {
+        self.connections = {
             flow.index: [
                 self.transports[flow.kind].connect(flow, n, qp)
                 for n, qp in enumerate(numbers[flow.index][::2])
@@ -63,11 +63,11 @@ class Workload:
         for group, curve in self.group_curves.items():
             curve.append((now, self._tallies[group].bytes))
         for index, curve in self.flow_curves.items():
-            curve.append((now, sum(c.bytes_delivered for c in self._connections[index])))
+            curve.append((now, sum(c.bytes_delivered for c in self.connections[index])))
 
     def outcomes(self) -> dict[int, FlowOutcome]:
         return {
-            flow.index: self.transports[flow.kind].outcome(flow, self._connections[flow.index])
+            flow.index: self.transports[flow.kind].outcome(flow, self.connections[flow.index])
             for flow in self._flows
         }
 

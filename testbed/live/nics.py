@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from functools import partial
 
 from testbed.engine import codec
+from testbed.engine.packet import Packet
 from testbed.engine.workload import Workload
 from testbed.linux import namespaces
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
 from testbed.linux.tap import Tap, attach_filter
+from testbed.live.deliveries import Deliveries
 from testbed.live.socket_port import SocketPort
 from testbed.model.flows import Flow
 from testbed.model.measurement import FlowOutcome
+from testbed.model.series import Curve, Sampling
 from testbed.model.wire import ROCE_PORT
 
 _IPV4 = 0x0800
@@ -27,12 +30,16 @@ _ACCEPT_NOTHING = [(0x06, 0, 0, 0)]
 class NicReport:
     flows: dict[int, FlowOutcome]
     counters: dict[str, dict[str, int]]
+    group_curves: dict[str, Curve]
+    flow_curves: dict[int, Curve]
     worst_lag_ns: int
     missed_frames: int
 
 
 class LiveNics:
-    def __init__(self, lab: Lab, flows: Sequence[Flow], seed: int, loop: Loop) -> None:
+    def __init__(
+        self, lab: Lab, flows: Sequence[Flow], seed: int, sampling: Sampling, loop: Loop
+    ) -> None:
         addresses = {host: int(address) for host, address in lab.addresses.items()}
         self._workload = Workload(lab.fabric, flows, addresses, seed)
         self._clock: Clock | None = None
@@ -40,7 +47,13 @@ class LiveNics:
         self._ports: list[SocketPort] = []
         self._taps: list[Tap] = []
         self._sinks: list[socket.socket] = []
-        self._receivers = {(c.dst, c.dest_qp): c.receiver for c in self._workload.conversations}
+        self._deliveries = Deliveries(flows, sampling)
+        self._ends = {
+            (way.dst, way.dest_qp): (way.receiver, connection, flow)
+            for flow in flows
+            for connection in self._workload.connections[flow.index]
+            for way in (connection.data, connection.answers)
+        }
         for name in dict.fromkeys(host for flow in flows for host in flow.hosts):
             nic = self._workload.nics[name]
             port = nic.host.port
@@ -64,10 +77,11 @@ class LiveNics:
     def halt(self) -> None:
         self._clock = None
 
-    def report(self) -> NicReport:
+    def report(self, end_ps: int) -> NicReport:
         return NicReport(
             self._workload.outcomes(),
             self._workload.counters(),
+            *self._deliveries.curves(end_ps),
             self._worst_lag_ns,
             sum(tap.missed() for tap in self._taps),
         )
@@ -78,13 +92,19 @@ class LiveNics:
                 continue
             with contextlib.suppress(codec.MalformedFrame):  # from a user's program
                 if packet := codec.decode(frame):
-                    ends = packet.conversation
-                    # Other queue pairs belong to rxe, which may share the port.
-                    if receiver := self._receivers.get((ends.dst, ends.dest_qp)):
-                        receiver.receive(packet, now)
+                    self._hand_over(packet, now)
             for port in ports:
                 port.pump(now)
             self._lagged(now_ns() - at_ns)
+
+    def _hand_over(self, packet: Packet, now: int) -> None:
+        # Other queue pairs belong to rxe, which may share the port.
+        if end := self._ends.get((packet.conversation.dst, packet.conversation.dest_qp)):
+            receiver, connection, flow = end
+            before = connection.bytes_delivered
+            receiver.receive(packet, now)
+            if gain := connection.bytes_delivered - before:
+                self._deliveries.add(flow, gain, now)
 
     def _lagged(self, late_ns: int) -> None:
         # Freezing the fabric at the deadline holds everything up, and harms nothing.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 MOST_PORTS = 32
 MOST_FLOWS = 32
-_MOST_SAMPLES, _FEWEST_SAMPLES = 1024, 64
+MOST_SAMPLES, _FEWEST_SAMPLES = 1024, 64
 _MOST_READINGS = 400_000
 
 # Payload bytes delivered so far, by time. Each value holds until the next.
@@ -50,7 +50,7 @@ class PortRecorder:
         self.times_ps: list[int] = []
         self.next_at = self._interval = sampling.interval_ps
         self._chosen, self._ports, self._read = sampling.ports, ports, read
-        pairs = min(max(_MOST_READINGS // len(ports), _FEWEST_SAMPLES), _MOST_SAMPLES) // 2
+        pairs = min(max(_MOST_READINGS // len(ports), _FEWEST_SAMPLES), MOST_SAMPLES) // 2
         self._most = 2 * pairs
         self._sent: list[array[int]] = []
         self._paused: list[array[int]] = []
