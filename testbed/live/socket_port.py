@@ -14,12 +14,12 @@ from testbed.fabric.graph import Port
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
 from testbed.linux.tap import frame_sender
+from testbed.live.pace import WORST_WAKE_UP_PS
 from testbed.model.units import NEVER
 from testbed.model.wire import transmission_ps
 
 _SKB_TAIL, _SKB_HEAD = 400, 256
 _BATCH = 16
-_HICCUP_NS = 8_000_000
 _MOST_IN_RESERVE = 2
 
 
@@ -39,7 +39,7 @@ class SocketPort:
         # Linux wakes us when the buffer is half empty, and what is left must outlast a hiccup.
         # More would hold up ACKs, short flows and rate cuts, which a NIC puts on the wire next.
         frame_ns = max(lab.wall_ns(transmission_ps(port.largest_frame, port.rate_bps)), 1)
-        reserve = min(_HICCUP_NS // frame_ns, _MOST_IN_RESERVE)
+        reserve = min(WORST_WAKE_UP_PS // 1000 // frame_ns, _MOST_IN_RESERVE)
         charged = (1 << (port.largest_frame + _SKB_TAIL).bit_length()) + _SKB_HEAD
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, reserve * charged + _SKB_HEAD)
         self._room = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF)

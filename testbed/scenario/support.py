@@ -4,6 +4,7 @@ A run's approximations, its refusals and the tables in docs/support.md all come 
 """
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -111,6 +112,12 @@ def _governs_rxe(kind: type) -> Callable[[Usage], bool]:
     )
 
 
+def _shares_a_host(usage: Usage) -> bool:
+    """Whether a synthetic flow's sender also takes part in another flow."""
+    parts = Counter(host for flow in usage.flows for host in flow.hosts)
+    return any(flow.kind == "roce" and parts[flow.src] > 1 for flow in usage.flows)
+
+
 def _too_large(usage: Usage) -> KeyPath | None:
     too_large = len(usage.nics) + usage.switches > _LAB_NODES or usage.links > _LAB_LINKS
     return ("topology",) if too_large else None
@@ -137,9 +144,22 @@ APPROXIMATED = (
     ),
     Approximated(
         "seed",
-        "It sets synthetic traffic's ports and sequence numbers. The kernel draws RED's marks and, "
-        "before Linux 6.11, the ECMP hash key, so paths differ from boot to boot.",
+        "It sets synthetic traffic's ports and sequence numbers. The kernel draws RED's marks, "
+        "what a loss fault drops and, before Linux 6.11, the ECMP hash key, so paths differ from "
+        "boot to boot.",
         lambda _: True,
+    ),
+    Approximated(
+        "roce traffic",
+        "Linux is given up to five frames ahead of the wire, and fewer at a large time scale. An "
+        "ACK or a short flow waits behind them, where a NIC would send it next.",
+        _shares_a_host,
+    ),
+    Approximated(
+        "faults: slow_receiver",
+        "Priorities take turns in the NIC, each with its own limit even under global pause. After "
+        "stop it finishes one frame at the slow rate, and catches up at twice the link's.",
+        lambda u: any(fault.kind == "slow_receiver" for fault in u.scenario.faults),
     ),
     Approximated(
         "rxe traffic",
