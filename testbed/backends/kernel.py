@@ -125,9 +125,8 @@ def _measure(
 
 
 def _share_done(job: Job, clock: Clock, agent: Helper[Agent], playback: Playback) -> float:
-    """Also keeps the series up to date, and shows at once if the agent has died."""
+    """Also fetches the notes for the series, and shows at once if the agent has died."""
     _fetch_notes(agent, playback)
-    playback.advance(now_ns())
     return share_done(job, clock.scenario_ps(now_ns()), agent.call(Agent.bytes_to_hosts))
 
 

@@ -39,7 +39,6 @@ def test_notes_become_samples_whatever_their_order():
     for us, kind, value in [*notes, (0.6, SENT, 200), (0.75, PAUSED, 1), (2.6, QUEUED, 0)]:
         trace.note((int(us * US), port.index, kind, value))
         playback.add(trace.take())
-        playback.advance(3 * US)
     series = playback.finish(4 * US)
     assert series.times_ps == [US, 2 * US, 3 * US, 4 * US]
     assert series.ports[port.name].tx_bytes == [200, 200, 900, 900]

@@ -9,7 +9,7 @@ from testbed.linux.lab import Lab
 from testbed.linux.loop import Loop, now_ns
 from testbed.linux.netlink import Netlink, plug_request
 from testbed.linux.tc.elements import plug_number
-from testbed.linux.tc.queues import PortQueues, shaper_burst
+from testbed.linux.tc.queues import PortQueues, frame_overhead, shaper_burst
 from testbed.model.measurement import PortCounts, QueueCounts
 from testbed.model.pause import Pause
 from testbed.model.wire import PAUSE_QUANTUM_BYTES, transmission_ps
@@ -48,6 +48,9 @@ class Gate:
         }
         lead_ps = transmission_ps(shaper_burst(port), port.rate_bps)
         self._response_ns = lab.wall_ns(port.qos.pause_response_ps - lead_ps)
+        self._ns_per_byte = 8e9 / lab.wall_bps(port.rate_bps)
+        overhead = frame_overhead(lab.fabric.opposite(port))
+        self._least_on_link_ns = lab.wall_ns(port.delay_ps) + int(overhead * self._ns_per_byte)
         self._last_effect_ns = 0
         self._expiry_ns: dict[int, int] = {}  # of the priorities that are paused
         self._paused_since_ns: dict[int | None, int] = {}  # None stands for the whole port
@@ -66,6 +69,10 @@ class Gate:
     def count_drops(self, priority: int, cause: str, number: int) -> None:
         for counts in (self.counts, self.counts.priorities[priority]):
             counts.drops[cause] = counts.drops.get(cause, 0) + number
+
+    def sent_ns(self, size: int, arrived_ns: int) -> int:
+        """When the peer began to send a frame that has arrived."""
+        return arrived_ns - self._least_on_link_ns - int(size * self._ns_per_byte)
 
     def paused_so_far_ns(self, priority: int, at_ns: int) -> int:
         return self._paused_ns[priority] + max(

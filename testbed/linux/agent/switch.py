@@ -20,9 +20,7 @@ from testbed.linux.loop import Loop, now_ns
 from testbed.linux.netlink import Netlink, rule_request
 from testbed.linux.tap import Sighting, Tap
 from testbed.linux.tc.elements import plug_number
-from testbed.linux.tc.queues import frame_overhead
 from testbed.model.measurement import Crossing
-from testbed.model.wire import transmission_ps
 
 _CONTROL = b"\x88\x08"
 _MAIN_RULE = 32766
@@ -128,7 +126,7 @@ class SwitchWatch:
         at_ns, ifindex, size, pcp, frame = sighting
         if gate := self._wires.get(ifindex):
             if host := self._hosts.get(gate):
-                self._note((self._sent_ns(gate.port, size, at_ns), host.index, SENT, size))
+                self._note((gate.sent_ns(size, at_ns), host.index, SENT, size))
             if frame[12:14] == _CONTROL:
                 gate.on_frame(frame, at_ns)
             elif at_ns < self._frozen_ns:
@@ -145,7 +143,7 @@ class SwitchWatch:
         crossing.bytes += size
         gate.counts.priorities[crossing.priority].rx_bytes += size
         if passage.sent:
-            passage.sent.sent(frame, self._sent_ns(gate.port, size, at_ns))
+            passage.sent.sent(frame, gate.sent_ns(size, at_ns))
         if egress is None or frame[22] <= 1:  # Its time to live is up.
             self._drop(crossing, gate, "no_route", at_ns)
         elif size > egress.port.largest_frame and frame[20] & 0x40:  # Don't fragment.
@@ -247,7 +245,3 @@ class SwitchWatch:
         crossing.dropped += 1
         gate.firsts_ns.setdefault("first_drop", at_ns)
         gate.count_drops(crossing.priority, cause, 1)
-
-    def _sent_ns(self, port: Port, size: int, arrived_ns: int) -> int:
-        size += frame_overhead(self._lab.fabric.opposite(port))
-        return arrived_ns - self._lab.wall_ns(port.delay_ps + transmission_ps(size, port.rate_bps))

@@ -15,6 +15,7 @@ from testbed.model.wire import transmission_ps
 SENT, QUEUED, PAUSED = range(3)  # The values are a frame's size, the port's depth, and 0 or 1.
 _FIELDS = 4
 _BATCH = 2048 * _FIELDS  # fits a socket's buffer, so the agent never waits for the worker
+_MOST_PUT_OFF = 32  # Even the worker can delay ksoftirqd, which a short run would feel.
 _LATEST_NOTE_NS = 100_000_000
 
 
@@ -41,6 +42,7 @@ class Playback:
         self._unsettled_ps = _LATEST_NOTE_NS * 1000 // clock.time_scale + max(
             port.delay_ps + transmission_ps(2 * port.largest_frame, port.rate_bps) for port in ports
         )
+        self._batches: deque[array[int]] = deque()
         self._waiting: deque[tuple[int, int, int, int]] = deque()
         self._sent, self._paused, self._depths, self._peaks = ([0] * len(ports) for _ in range(4))
         self._paused_since: dict[int, int] = {}
@@ -48,20 +50,25 @@ class Playback:
 
     def add(self, notes: "array[int]") -> bool:
         """Tells whether the agent may have more."""
-        fields = iter(notes)
-        self._waiting += zip(fields, fields, fields, fields, strict=True)
+        if notes:
+            self._batches.append(notes)
+        if len(self._batches) > _MOST_PUT_OFF:
+            self._play_batch(self._clock.deadline_ps)
         return len(notes) == _BATCH
 
-    def advance(self, now_ns: int) -> None:
-        self._play(
-            min(self._clock.scenario_ps(now_ns) - self._unsettled_ps, self._clock.deadline_ps)
-        )
-
     def finish(self, end_ps: int) -> Series:
+        while self._batches:
+            self._play_batch(end_ps)
         self._play(end_ps)
         self._sample_before(end_ps)
         self._now_ps = end_ps
         return self._recorder.finish(end_ps)
+
+    def _play_batch(self, end_ps: int) -> None:
+        notes = self._batches.popleft()
+        fields = iter(notes)
+        self._waiting += zip(fields, fields, fields, fields, strict=True)
+        self._play(min(self._clock.scenario_ps(notes[-_FIELDS]) - self._unsettled_ps, end_ps))
 
     def _play(self, until_ps: int) -> None:
         waiting = self._waiting = deque(sorted(self._waiting, key=lambda note: note[0]))
