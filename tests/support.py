@@ -8,6 +8,8 @@ import pytest
 from rich.console import Console
 
 from testbed.report.terminal import render
+from testbed.scenario.load import load
+from testbed.scenario.shipped import shipped_scenarios
 
 ROOT = Path(__file__).parent.parent
 
@@ -52,3 +54,9 @@ def tshark(pcap, display_filter, *fields):
     argv += [word for field in fields or ["frame.number"] for word in ("-e", field)]
     shown = subprocess.run(argv, capture_output=True, text=True, check=True).stdout
     return [line.split("\t") for line in shown.splitlines()]
+
+
+def shipped_cases(*backends):
+    """Each (name, case) of the shipped scenarios that runs on one of these."""
+    names = [(n, case) for n in shipped_scenarios() for case in (None, *load(n).scenario.cases)]
+    return [(n, c) for n, c in names if load(n, {"case": c}).scenario.backend in backends]

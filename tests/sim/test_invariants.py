@@ -1,0 +1,132 @@
+"""What holds in every run, over random topologies, traffic and faults."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from fabrics import scenarios
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from support import ROOT
+
+from testbed import run
+from testbed.engine.clock import Clock
+from testbed.engine.timer import Alarm
+from testbed.model import compiled
+from testbed.model.units import NEVER
+
+
+def repeatable(results):
+    return {key: value for key, value in results.items() if key != "run"}
+
+
+@settings(max_examples=150)
+@given(scenarios())
+def test_packets_links_and_buffers_stay_within_their_bounds(scenario):
+    results = run(scenario)
+    totals = results["totals"]
+    accounted = totals["packets_delivered"] + totals["drops"] + totals["packets_in_flight"]
+    assert totals["packets_sent"] == accounted
+    last_frame = scenario["topology"]["link"]["mtu"] + 14
+    for port in results["ports"].values():
+        assert port["tx_bytes"] - last_frame <= port["rate_gbps"] * 125 * results["run"]["end_us"]
+        assert port["paused_us"] <= results["run"]["end_us"]
+        for queue in port["priorities"].values():
+            assert (queue["headroom_peak_bytes"] or 0) <= (queue["headroom_configured_bytes"] or 0)
+    for switch in results["switches"].values():
+        assert switch["peak_buffer_bytes"] <= switch["buffer_bytes"]
+    for flow in results["flows"]:
+        assert flow["bytes_delivered"] <= flow["size_bytes"]
+        assert flow["bytes_delivered"] == flow["size_bytes"] or not flow["completed"]
+
+
+@settings(max_examples=100)
+@given(scenarios(lossless=True), st.booleans())
+def test_flow_control_with_automatic_headroom_never_drops(scenario, tight):
+    if tight:  # Little more than the headroom, so that a full pool pauses before XOFF does.
+        plan = run(scenario, {"duration": "60us"})["switches"]
+        room = {name: {"buffer": own["headroom_bytes"] + 150_000} for name, own in plan.items()}
+        scenario = scenario | {"overrides": room}
+    results = run(scenario)
+    lossless = (
+        q for p in results["ports"].values() for q in p["priorities"].values() if q["lossless"]
+    )
+    assert not any(queue["drops"] for queue in lossless)
+    assert tight or results["totals"]["drops"] == 0
+
+
+def examples(strategy, count):
+    drawn = []
+    settings(max_examples=count, phases=[Phase.generate])(
+        given(strategy)(lambda x: drawn.append(x))
+    )()
+    return drawn
+
+
+def test_the_same_random_fabrics_drop_without_headroom():
+    runs = [run(one, {"switch.pfc.headroom": 0}) for one in examples(scenarios(lossless=True), 20)]
+    assert sum("headroom" in results["totals"]["drops_by_cause"] for results in runs) >= 3
+
+
+@settings(max_examples=25)
+@given(scenarios())
+def test_a_seed_repeats_exactly_also_from_the_saved_results(scenario):
+    first = run(scenario)
+    second = run(first.directory / "results.json")
+    assert repeatable(first) == repeatable(second)
+    assert len({(r.directory / "series.csv").read_bytes() for r in (first, second)}) == 1
+
+
+INTERPRETED = """
+import json, sys, testbed
+from testbed.engine import clock
+assert clock.__file__.endswith(".py")
+json.dump([testbed.run(scenario) for scenario in json.load(sys.stdin)], sys.stdout)
+"""
+
+
+def test_the_compiled_and_the_interpreted_engine_agree(tmp_path):
+    if not compiled.is_compiled():
+        pytest.skip("the engine is not compiled: run scripts/setup --dev")
+    shutil.copytree(ROOT / "testbed", tmp_path / "testbed", ignore=shutil.ignore_patterns("*.so"))
+    drawn = examples(scenarios(), 40)
+    done = subprocess.run(
+        [sys.executable, "-c", INTERPRETED],
+        input=json.dumps(drawn),
+        capture_output=True,
+        text=True,
+        cwd=tmp_path,
+    )
+    assert "the engine is not compiled" in done.stderr
+    for scenario, theirs in zip(drawn, json.loads(done.stdout), strict=True):
+        assert repeatable(run(scenario)) == repeatable(theirs)
+
+
+DELAYS = st.sampled_from([0, 1, 7, 1000, 16_384, 10**6, 2**21 - 1, 2**21, 10**9, 10**13])
+
+
+@given(st.lists(st.tuples(DELAYS, st.integers(1, 150), DELAYS), max_size=25))
+def test_events_fire_in_order_of_time_and_then_of_scheduling(steps):
+    clock, scheduled, fired = Clock(10**6), [], []
+    for delay, count, advance in steps:
+        for number in range(count):
+            entry = (clock.now + delay + number % 3 * 5000, len(scheduled))
+            scheduled.append(entry)
+            clock.call_at(entry[0], lambda entry=entry: fired.append((clock.now, entry[1])))
+        assert clock.next_at() == min(set(scheduled) - set(fired))[0]
+        clock.run_until(clock.now + advance)
+    clock.run_until(10**15)
+    assert fired == sorted(scheduled)
+
+
+@given(st.lists(st.tuples(st.sampled_from([1, 5, 20, 100, NEVER]), st.integers(0, 30))))
+def test_a_timer_rings_once_at_the_last_time_that_it_was_set_to(steps):
+    clock, rung, expected = Clock(10), [], []
+    timer = Alarm(clock, lambda: rung.append(clock.now))
+    for delay, advance in steps:
+        timer.set(min(clock.now + delay, NEVER))
+        expected += [clock.now + delay] if delay <= advance else []
+        clock.run_until(clock.now + advance)
+    assert rung == expected
