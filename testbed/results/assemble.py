@@ -63,7 +63,7 @@ def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
     errors = {finding["code"] for finding in results["findings"] if finding["severity"] == "error"}
     lossless = not results["totals"]["drops"] and errors.isdisjoint(WOULD_DROP)
     results["totals"]["lossless"] = lossless if results["run"]["trusted"] else None
-    readable = expectations.readable(results, observed) if scenario.expect else {}
+    readable = expectations.readable(results, observed, scenario.expect)
     results["expectations"] = _judge(scenario, readable)
     met = all(expectation["passed"] for expectation in results["expectations"])
     status = _PASSED if met and errors <= set(scenario.allow) else _FAILED

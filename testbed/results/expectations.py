@@ -3,7 +3,7 @@
 import operator
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,7 +56,9 @@ class Expectation:
         return record
 
 
-def readable(results: dict[str, Any], observed: Observed) -> dict[str, Any]:
+def readable(
+    results: dict[str, Any], observed: Observed, expressions: Sequence[str]
+) -> dict[str, Any]:
     """The results as expectations see them, where what went unused reads 0."""
 
     def with_causes(record: dict[str, Any]) -> dict[str, Any]:
@@ -64,8 +66,8 @@ def readable(results: dict[str, Any], observed: Observed) -> dict[str, Any]:
             return record | {"drops_by_cause": dict.fromkeys(DROP_CAUSES)}
         return record | {"drops_by_cause": dict.fromkeys(DROP_CAUSES, 0) | record["drops_by_cause"]}
 
-    fabric, ports = observed.fabric, {}
-    for name, port in results["ports"].items():
+    fabric, ports, text = observed.fabric, dict(results["ports"]), " ".join(expressions)
+    for name, port in ((name, port) for name, port in results["ports"].items() if name in text):
         priorities = unused_priorities(observed, fabric.ports[name]) | port["priorities"]
         ports[name] = with_causes(port) | {
             "priorities": {p: with_causes(r) for p, r in priorities.items()}

@@ -26,12 +26,17 @@ class _Span:
 
 class Reader(Endpoint):
     def __init__(
-        self, nic: Nic, connection: Connection, notifier: Notifier, on_end: Callable[[], None]
+        self,
+        nic: Nic,
+        connection: Connection,
+        notifier: Notifier,
+        selective: bool,
+        on_end: Callable[[], None],
     ) -> None:
         super().__init__(nic.queue_for(connection.answers.dscp))
         self._nic, self._connection, self._notifier = nic, connection, notifier
         self._on_end = on_end
-        self._selective, self._retries = nic.host.nic.selective, nic.host.nic.retries
+        self._selective, self._retries = selective, nic.host.nic.retries
         self._retries_left = self._retries
         self._most_reads = 1 if connection.gap_ps else _MOST_READS
         self._awaited: deque[_Span] = deque()  # in the order in which they were asked for

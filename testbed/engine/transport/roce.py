@@ -38,7 +38,7 @@ class Roce(Transport):
         control = site.controls.make(source.host, flow.start_ps)
         selective = source.host.nic.selective
         if flow.verb == "read":
-            reader = Reader(sink, connection, notifier, site.on_end)
+            reader = Reader(sink, connection, notifier, selective, site.on_end)
             reader.wake()
             return ReadResponder(source, connection, control, selective), reader
         sender = (SelectiveRequester if selective else Requester)(
