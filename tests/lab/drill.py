@@ -148,14 +148,20 @@ def kill_everything():
 
 def main():
     bystander = f"testbed-bystander-{os.getpid()}"
+    link = f"other{os.getpid()}"
     shown("ip", "netns", "add", bystander)
     try:
+        # Someone else's link and RDMA device.
+        shown("ip", "link", "add", link, "type", "veth", "peer", "eth0", "netns", bystander)
+        shown("rdma", "link", "add", link, "type", "rxe", "netdev", link)
         before, log = machine_state(), len(shown("dmesg"))
         report = globals()[sys.argv[1]]()
         report["changed"] = changed(before)
         time.sleep(1)  # Namespaces are freed in the background.
         report["kernel_log"] = shown("dmesg")[log:]
     finally:
+        for undo in (["rdma", "link", "delete", link], ["ip", "link", "delete", link]):
+            subprocess.run(undo, capture_output=True, check=False)
         shown("ip", "netns", "delete", bystander)
     print(json.dumps(report))
 

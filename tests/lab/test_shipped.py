@@ -78,6 +78,13 @@ def test_the_bystander_suffers_under_global_pause_alone(shipped):
         shipped("global-pause", case)["groups"]["bystander"] for case in (None, "pfc")
     )
     assert paused["goodput_gbps"] < 0.6 * spared["goodput_gbps"]
+    [finding] = findings(shipped("global-pause"), "head_of_line_blocking")
+    assert finding["where"] == ["leaf1:h4", "h1:leaf1"]
+    assert not findings(shipped("global-pause", "pfc"), "head_of_line_blocking")
+
+
+def test_the_placement_of_rxe_is_named(shipped):
+    assert any("rxe placement" in note for note in shipped("rping")["run"]["approximations"])
 
 
 def test_dcqcn_needs_a_fifth_of_the_pauses(shipped):

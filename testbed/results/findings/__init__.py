@@ -66,7 +66,7 @@ def diagnose(observed: Observed) -> list[Finding]:
             f"Run it again with --set time_scale={measurement.suggested_time_scale}."
         )
         return [Finding("untrusted", "error", [], message)]
-    evidence = Evidence(observed.fabric, observed.flows, measurement)
+    evidence = Evidence.of(observed)
     kinds: dict[tuple[str, str], list[Finding]] = {}
     for diagnosis in _DIAGNOSES:
         for finding in diagnosis(evidence):

@@ -2,7 +2,6 @@
 
 import statistics
 from collections.abc import Iterator
-from functools import cache, partial
 from typing import NamedTuple
 
 from testbed.fabric.graph import Port
@@ -10,89 +9,103 @@ from testbed.model.faults import LinkDown
 from testbed.model.flows import Flow
 from testbed.model.measurement import Crossing
 from testbed.model.units import about_size
-from testbed.model.wire import bytes_in, transmission_ps
+from testbed.model.wire import bytes_in
 from testbed.results.findings.evidence import Evidence
 from testbed.results.findings.finding import Finding, flows_of, listed
 
-# Of the time that its flows ran. Congestion control keeps a bottleneck emptier than pauses do.
+# Of a slowed flow's time. Congestion control keeps a bottleneck emptier than pauses do.
 _BUSY, _BUSY_IF_MARKING = 0.7, 0.4
 _CLEARLY = 1.2  # times as much
+_FEW_FRAMES = 4
+_MOST_LINKS, _MOST_FLOWS = 64, 3  # that are looked into, and on each of them
+
+
+class _Load(NamedTuple):
+    """Of one link, while one flow ran."""
+
+    port: Port
+    crossings: list[Crossing]
+    carried: float  # bytes
+    demands: list[float]  # of each connection, as shares of the link
+
+    def busy(self, span_ps: int) -> float:
+        return self.carried / max(bytes_in(span_ps, self.port.rate_bps), 1)
 
 
 class _Collision(NamedTuple):
-    port: Port
-    crossings: list[Crossing]
-    slowed: list[Flow]
-    parallel: tuple[Port, ...]
-    imbalance: float  # its demand over the mean of the parallel ports
+    flow: Flow
+    crowded: _Load
+    idlest: _Load
+    links: int
+    imbalance: float  # the crowded link's demand over the mean
 
 
 def collisions(evidence: Evidence) -> Iterator[Finding]:
     switches = evidence.fabric.switches
     trunks = (port for s in switches.values() for port in s.ports if port.peer in switches)
-    demands = cache(partial(_demands, evidence))
-    found = []
-    for port in trunks:
-        crossings, slowed = _slowed_at(evidence, port)
-        parallel = _parallel(evidence, port, slowed[0]) if slowed else ()
-        if len(parallel) < 2:
-            continue
-        loads = [sum(demands(other.name)) / other.rate_bps for other in parallel]
-        own = demands(port.name)
-        load, typical = sum(own) / port.rate_bps, statistics.median_high(own)
-        # Three flows over two links are uneven however they are placed.
-        relieved = min(x + typical / p.rate_bps for x, p in zip(loads, parallel, strict=True))
-        if load > _CLEARLY * max(relieved, statistics.fmean(loads)):
-            imbalance = load / statistics.fmean(loads)
-            found.append(_Collision(port, crossings, slowed, parallel, imbalance))
+    queued = [
+        port
+        for port in trunks
+        if (evidence.counts(port.name).peak_queue_bytes or 0) > _FEW_FRAMES * port.largest_frame
+    ]
+    queued.sort(key=lambda port: -evidence.counts(port.name).tx_bytes / port.rate_bps)
+    found = [hit for port in queued[:_MOST_LINKS] if (hit := _collision(evidence, port))]
     if found:
         yield _finding(evidence, sorted(found, key=lambda collision: -collision.imbalance))
 
 
-def _slowed_at(evidence: Evidence, port: Port) -> tuple[list[Crossing], list[Flow]]:
-    """Its data, and the flows for which it, and not a host's link, was the bottleneck."""
-    counts, hosts = evidence.counts(port.name), evidence.fabric.hosts
-    if (counts.peak_queue_bytes or 0) < 4 * port.largest_frame:
-        return [], []
-    crossings = _data(evidence, port.name)
-    if len(crossings) < 2:
-        return [], []
-    crossings.sort(key=lambda crossing: -crossing.bytes)
-    flows = [evidence.flows[index] for index in dict.fromkeys(c.flow or 0 for c in crossings)]
-    starts, stops = zip(*map(evidence.life, flows), strict=True)
-    busy_ps = _sending_ps(evidence, port)
-    if busy_ps < (_BUSY_IF_MARKING if counts.ecn_marks else _BUSY) * (max(stops) - min(starts)):
-        return [], []
-
-    def is_slowed(flow: Flow, span_ps: int) -> bool:
-        assert flow.dst
-        ends = hosts[flow.src].port, evidence.fabric.opposite(hosts[flow.dst].port)
-        at_ends = max(_sending_ps(evidence, end) for end in ends)
-        return busy_ps > _CLEARLY * at_ends and span_ps > _CLEARLY * evidence.unhindered_ps(flow)
-
-    lives = zip(flows, starts, stops, strict=True)
-    return crossings, [f for f, start, stop in lives if f.dst and is_slowed(f, stop - start)]
+def _collision(evidence: Evidence, port: Port) -> _Collision | None:
+    heaviest = sorted(evidence.leaving(port.name), key=lambda crossing: -crossing.bytes)
+    indexes = [c.flow for c in heaviest[:_MOST_FLOWS] if c.flow is not None and evidence.is_data(c)]
+    for flow in (evidence.flows[index] for index in dict.fromkeys(indexes)):
+        own = _load(evidence, port, flow)
+        if len(own.demands) < 2 or not _is_bottleneck(evidence, own, flow):
+            continue
+        loads = [_load(evidence, other, flow) for other in _parallel(evidence, port, flow)]
+        if len(loads) < 2:
+            continue
+        idlest = min(loads, key=lambda load: sum(load.demands))
+        mean = statistics.fmean(sum(load.demands) for load in loads)
+        # No placement splits one connection, or makes three even over two links.
+        moved = sum(idlest.demands) + statistics.median_high(own.demands)
+        if sum(own.demands) > _CLEARLY * max(mean, moved, *own.demands):
+            return _Collision(flow, own, idlest, len(loads), sum(own.demands) / mean)
+    return None
 
 
-def _data(evidence: Evidence, port: str) -> list[Crossing]:
-    """Without connections that only set a program up."""
-    bulk = 4 * evidence.fabric.ports[port].largest_frame
-    crossings = (c for c in evidence.leaving(port) if c.bytes > bulk and c.flow is not None)
-    return list(filter(evidence.is_data, crossings))
+def _is_bottleneck(evidence: Evidence, load: _Load, flow: Flow) -> bool:
+    """The flow was slow, and this link was busy, and busier than those of the flow's hosts."""
+    start, stop = evidence.life(flow)
+    span, hosts = stop - start, evidence.fabric.hosts
+    least = _BUSY_IF_MARKING if evidence.counts(load.port.name).ecn_marks else _BUSY
+    if not flow.dst or load.busy(span) < least or span < _CLEARLY * evidence.unhindered_ps(flow):
+        return False
+    ends = hosts[flow.src].port, evidence.fabric.opposite(hosts[flow.dst].port)
+    return all(load.busy(span) > _CLEARLY * _load(evidence, end, flow).busy(span) for end in ends)
 
 
-def _demands(evidence: Evidence, port: str) -> list[int]:
-    """The bytes of each connection, or those that one without a size had time to offer."""
-    demands = []
-    for crossing in _data(evidence, port):
-        flow = evidence.flows[crossing.flow or 0]
-        if flow.size or flow.program or flow.gap_ps:
-            demands.append(crossing.bytes)
-        else:
-            start, stop = evidence.life(flow)
-            rate = flow.rate_bps or evidence.fabric.hosts[flow.src].port.rate_bps
-            demands.append(bytes_in(stop - start, rate) // flow.qps)
-    return demands
+def _load(evidence: Evidence, port: Port, during: Flow) -> _Load:
+    """Each connection is taken to have sent evenly over its own time."""
+    first, last = evidence.life(during)
+    capacity = max(bytes_in(last - first, port.rate_bps), 1)
+    crossings, carried, demands = [], 0.0, []
+    at_host = port.node in evidence.fabric.hosts
+    seen = evidence.entering(f"{port.peer}:{port.node}") if at_host else evidence.leaving(port.name)
+    for crossing in seen:
+        bulk = crossing.bytes > _FEW_FRAMES * port.largest_frame  # unlike a program's set-up
+        if not bulk or crossing.flow is None or not evidence.is_data(crossing):
+            continue
+        flow = evidence.flows[crossing.flow]
+        start, stop = evidence.life(flow)
+        if (overlap := min(stop, last) - max(start, first)) > 0:
+            sent = offered = crossing.bytes * overlap / (stop - start)
+            if not (flow.size or flow.program or flow.gap_ps):  # It would have taken any more.
+                rate = flow.rate_bps or evidence.fabric.hosts[flow.src].port.rate_bps
+                offered = bytes_in(overlap, rate) / flow.qps
+            crossings.append(crossing)
+            carried += sent * (1 - crossing.dropped / crossing.packets)
+            demands.append(offered / capacity)
+    return _Load(port, crossings, carried, demands)
 
 
 def _parallel(evidence: Evidence, port: Port, flow: Flow) -> tuple[Port, ...]:
@@ -107,24 +120,18 @@ def _parallel(evidence: Evidence, port: Port, flow: Flow) -> tuple[Port, ...]:
     return next((step for step in steps if any(other is port for other in step)), ())
 
 
-def _sending_ps(evidence: Evidence, port: Port) -> int:
-    return transmission_ps(evidence.counts(port.name).tx_bytes, port.rate_bps)
-
-
 def _finding(evidence: Evidence, found: list[_Collision]) -> Finding:
-    worst, names = found[0], [collision.port.name for collision in found]
-    idlest = min(worst.parallel, key=lambda port: sum(_demands(evidence, port.name)))
-    flow = worst.slowed[0]
+    flow, crowded, idlest, links, imbalance = found[0]
+    names = [collision.crowded.port.name for collision in found]
     start, stop = evidence.life(flow)
-    sent = [about_size(evidence.counts(port.name).tx_bytes) for port in (worst.port, idlest)]
+    sent = [about_size(load.carried) for load in (crowded, idlest)]
     others = f" Flows also collided on {listed(names[1:])}." if names[1:] else ""
-    slowdown = (stop - start) / evidence.unhindered_ps(flow)
     message = (
-        f"ECMP put {len(worst.crossings)} connections on {worst.port.name} "
-        f"({flows_of(worst.crossings)}) and {len(_data(evidence, idlest.name))} on {idlest.name}. "
-        f"They carried {sent[0]} and {sent[1]}; the first was asked for {worst.imbalance:.1f} "
-        f"times the mean of {len(worst.parallel)} parallel links, and {flow.src} to {flow.dst} was "
-        f"{slowdown:.1f} times slower than alone.{others} Spread each flow over more queue pairs "
-        "(qps), or pin paths with topology.routes."
+        f"ECMP put {len(crowded.crossings)} connections on {names[0]} "
+        f"({flows_of(crowded.crossings)}) and {len(idlest.crossings)} on {idlest.port.name}, so "
+        f"{flow.src} to {flow.dst} took {(stop - start) / evidence.unhindered_ps(flow):.1f} times "
+        f"as long as alone. Meanwhile they carried about {sent[0]} and {sent[1]}, and the first "
+        f"had {imbalance:.1f} times the mean load of {links} parallel links.{others} "
+        "Spread each flow over more queue pairs (qps), or pin paths with topology.routes."
     )
     return Finding("ecmp_collision", "warning", names, message)

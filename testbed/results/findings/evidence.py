@@ -36,6 +36,12 @@ class Pauses:
 
 @dataclass(frozen=True)
 class Evidence(Observed):
+    @classmethod
+    def of(cls, observed: Observed) -> "Evidence":
+        evidence = cls(observed.fabric, observed.flows, observed.measurement)
+        vars(evidence).update(vars(observed))  # with the indexes that it has already made
+        return evidence
+
     @property
     def modelled(self) -> bool:
         return self.measurement.backend != "kernel"
@@ -78,11 +84,14 @@ class Evidence(Observed):
         crossings = self._by_egress.get(port, [])
         return crossings if priority is None else [c for c in crossings if c.priority == priority]
 
+    def entering(self, port: str) -> list[Crossing]:
+        return self._by_ingress.get(port, [])
+
     def behind(self, queue: Queue) -> list[Crossing]:
         """What the ingress group that pauses this queue has taken in."""
         entry = self.far_end(queue[0])
         if group := entry.qos.group_of(queue[1]):
-            crossings = self._by_ingress.get(entry.name, [])
+            crossings = self.entering(entry.name)
             return [crossing for crossing in crossings if crossing.priority in group.priorities]
         return []
 

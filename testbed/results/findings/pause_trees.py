@@ -126,7 +126,9 @@ def _finding(evidence: Evidence, root: str, hurt: list[_Victim]) -> Finding:
     got = ""
     if delivered := evidence.outcome(flow).bytes_delivered:
         real, alone = (delivered * 8000 / ps for ps in (stop - start, evidence.unhindered_ps(flow)))
-        got = f", and got {real:.3g} Gb/s where it would get {alone:.3g} alone"
+        got = f", and got {real:.3g} Gb/s"
+        if 2 * worst.held_ps > (stop - start) * (1 - real / alone):  # Else sharing cost it more.
+            got += f" where it would get about {alone:.3g} alone"
     names = listed(f"{victim.flow.src} to {victim.flow.dst}" for victim in hurt)
     message = (
         f"{cause}. The pauses spread, and held up {counted(len(hurt), 'flow')} not bound for it "
