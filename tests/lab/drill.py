@@ -152,7 +152,7 @@ def main():
     shown("ip", "netns", "add", bystander)
     try:
         # Someone else's link and RDMA device.
-        shown("ip", "link", "add", link, "type", "veth", "peer", "eth0", "netns", bystander)
+        shown("ip", "link", "add", link, "type", "veth", "peer", "name", "far", "netns", bystander)
         shown("rdma", "link", "add", link, "type", "rxe", "netdev", link)
         before, log = machine_state(), len(shown("dmesg"))
         report = globals()[sys.argv[1]]()

@@ -38,7 +38,9 @@ def test_wred_is_named_for_what_cannot_be_marked(testbed):
         switch={"ecn": {"min": "8KB", "max": "12KB", "priorities": [0]}},
         overrides={"h2": {"rate": "10G"}},
     )
-    [finding] = findings(testbed.run(scenario), "buffer_overflow")
+    results = testbed.run(scenario)
+    assert "not ECN-capable" in findings(results, "never_marked")[0]["message"]
+    [finding] = findings(results, "buffer_overflow")
     assert "WRED drops what is not ECN-capable above 8 KB" in finding["message"]
     unmarked = testbed.run(scenario, {"switch.ecn.priorities": [3]})
     assert unmarked["totals"]["drops"] == 0, report_text(unmarked)
@@ -55,7 +57,7 @@ def test_the_kernel_lab_traces_pauses_to_the_hosts_that_began_them(testbed):
         {"kind": "pause_storm", "at": "h5", "start": "20us"},
     ]
     switch = {"pfc": {"xoff": "20KB"}}
-    results = testbed.run(one_switch(5, traffic, duration="200us", faults=faults, switch=switch))
+    results = testbed.run(one_switch(5, traffic, duration="100us", faults=faults, switch=switch))
     assert {finding["code"]: finding["where"] for finding in results["findings"]} == {
         "slow_receiver": ["h2", "leaf1:h2"],
         "pause_storm": ["h5", "leaf1:h5"],

@@ -47,6 +47,8 @@ def never_marked(evidence: Evidence) -> Iterator[Finding]:
         marking, peak = port.qos.marking, counts.peak_queue_bytes or 0
         if not marking or priority not in marking.priorities:
             why = "ECN is off for that queue: turn it on with switch.ecn and its priorities."
+        elif counts.refusals and "wred" in counts.refusals:
+            why = "Its packets were not ECN-capable, so WRED dropped them: have senders set ECT."
         elif peak <= marking.min_bytes + port.largest_frame:
             why = f"Marking begins above {about_size(marking.min_bytes)}: lower switch.ecn.min."
         elif peak > marking.max_bytes + 2 * port.largest_frame and not counts.paused_ps:
