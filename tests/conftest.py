@@ -18,6 +18,21 @@ def pytest_addoption(parser):
     parser.addoption("--captures", type=Path, help="also decode the .pcap and .hex files here")
 
 
+def kernel_runs_labs():
+    return not probes.missing_for_fabric() and not probes.missing_for_rxe()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Each worker boots a guest of its own. On one kernel, the drills would see each other."""
+    return 0 if kernel_runs_labs() or len(os.sched_getaffinity(0)) < 2 else 2
+
+
+def pytest_collection_modifyitems(items):
+    """The longest file goes first, so that the workers end together."""
+    items.sort(key=lambda item: item.path.name != "test_shipped.py")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """Under --testbed-require no test may skip, whatever it lacks."""
@@ -31,7 +46,7 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session")
 def lab_machine(_testbed_guest):
     """A machine whose own kernel can run labs: this one if it can, or else the shared guest."""
-    if not probes.missing_for_fabric() and not probes.missing_for_rxe():
+    if kernel_runs_labs():
         return LocalMachine()
     try:
         qemu.check_available()
