@@ -225,6 +225,8 @@ def test_a_storm_and_a_slow_receiver_are_told_apart_even_on_one_host():
     assert blamed(slow) == blamed(slow | {"rate": "500M"}) == {"slow_receiver"}
     assert blamed(storm, slow) == {"pause_storm", "slow_receiver"}
     assert blamed(fast_enough) == set()
+    slower = slow | {"rate": "500M", "start": "1ms"}
+    assert blamed(slow | {"stop": "1ms"}, slower) == {"slow_receiver"}
 
 
 def test_a_watchdog_that_waits_longer_than_the_storm_does_not_trip():

@@ -2,15 +2,14 @@
 
 import statistics
 from collections.abc import Iterator
+from itertools import pairwise
 
 from testbed.fabric.graph import Port
 from testbed.model.faults import SlowReceiver
 from testbed.model.units import about_size
+from testbed.model.wire import transmission_ps
 from testbed.results.findings.evidence import Evidence, Pauses, Queue
 from testbed.results.findings.finding import Finding, about_time, counted, listed
-
-# A pause this many times longer than a slow receiver's usual one is not for draining its NIC.
-_STORM_FACTOR = 10
 
 
 def pausing_hosts(evidence: Evidence) -> Iterator[Finding]:
@@ -20,45 +19,52 @@ def pausing_hosts(evidence: Evidence) -> Iterator[Finding]:
             paused.setdefault(queue[0], {})[queue] = pauses
     for name in sorted(paused, key=lambda name: -evidence.counts(name).paused_ps):
         host, queues = evidence.far_end(name), paused[name]
-        full_at = _full_nic_bytes(evidence, host)
-        if full_at:
-            yield _slow_receiver(evidence, host, queues, full_at)
-            queues = {queue: pauses for queue, pauses in queues.items() if _has_outlier(pauses)}
+        drain_ps = _longest_drain_ps(evidence, host)
+        if drain_ps:
+            yield _slow_receiver(evidence, host, queues, drain_ps)
+        queues = {q: pauses for q, pauses in queues.items() if max(pauses.lengths) > drain_ps}
         # One frame that is left to expire is no storm.
         kept_up = evidence.counts(host.name).pause_tx > 1 or any(p.lasts for p in queues.values())
         if queues and kept_up:
             yield _storm(evidence, host, queues)
 
 
-def _full_nic_bytes(evidence: Evidence, host: Port) -> int | None:
-    """Its peak, if that passed its XOFF."""
-    queues = evidence.counts(host.name).priorities.items()
-    peaks = [c.peak_ingress_bytes or 0 for p, c in queues if p in host.qos.lossless]
-    peak = max(peaks, default=0)
-    nics = (f for f in evidence.fabric.faults if isinstance(f, SlowReceiver))
-    return peak if any(f.port == host.name and peak > f.thresholds.xoff for f in nics) else None
+def _nic_peaks(evidence: Evidence, host: Port) -> dict[int, int]:
+    return {p: c.peak_ingress_bytes or 0 for p, c in evidence.counts(host.name).priorities.items()}
 
 
-def _has_outlier(pauses: Pauses) -> bool:
-    return max(pauses.lengths) > _STORM_FACTOR * statistics.median_low(pauses.lengths)
+def _longest_drain_ps(evidence: Evidence, host: Port) -> int:
+    """The longest pause that its NIC's peak explains: 0 if that never passed its XOFF."""
+    faults, peaks = evidence.fabric.faults, _nic_peaks(evidence, host)
+    nics = [f for f in faults if isinstance(f, SlowReceiver) and f.port == host.name]
+    fullest = max((peaks.get(priority, 0) for priority in host.qos.lossless), default=0)
+    if not any(fullest > nic.thresholds.xoff for nic in nics):
+        return 0
+    # Twice, since lossy priorities go on arriving and small frames take longer.
+    return 2 * transmission_ps(sum(peaks.values()), min(nic.rate_bps for nic in nics))
 
 
 def _slow_receiver(
-    evidence: Evidence, host: Port, queues: dict[Queue, Pauses], full_at: int
+    evidence: Evidence, host: Port, queues: dict[Queue, Pauses], drain_ps: int
 ) -> Finding:
     name = evidence.fabric.opposite(host).name
     spans = max(queues.values(), key=lambda pauses: sum(pauses.lengths)).spans
-    # Whole cycles, from one pause's start to another's, give the share for which data flowed.
-    cycles = spans[-1][0] - spans[0][0]
-    rate = ""
-    if len(spans) > 2 and cycles:
-        flowing = 1 - sum(stop - start for start, stop in spans[:-1]) / cycles
-        rate = f", which left it {flowing:.0%} of its link while that lasted"
+    cycles = [
+        (again - stop) / (again - start)
+        for (start, stop), (again, _) in pairwise(spans)
+        if 0 < again - start <= drain_ps
+    ]
+    rate = (
+        f", which kept that port paused {1 - statistics.median(cycles):.0%} of the time"
+        if cycles
+        else ""
+    )
     message = (
         f"{host.node} took data in more slowly than it came: its NIC filled to "
-        f"{about_size(full_at)}, and it paused {name} {counted(len(spans), 'time')} from "
-        f"{about_time(spans[0][0])} on{rate}.{_spread(evidence, queues)} Mend the host (PCIe, "
-        "memory or the NIC's caches), or have congestion control slow its senders."
+        f"{about_size(max(_nic_peaks(evidence, host).values()))}, and it paused {name} "
+        f"{counted(len(spans), 'time')} from {about_time(spans[0][0])} on{rate}."
+        f"{_spread(evidence, queues)} Mend the host (PCIe, memory or the NIC's caches), or have "
+        "congestion control slow its senders."
     )
     return Finding("slow_receiver", "warning", [host.node, name], message)
 
