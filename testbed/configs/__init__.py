@@ -1,0 +1,1 @@
+"""Vendor text to QoS settings, each remembering its line, and back."""

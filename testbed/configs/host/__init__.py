@@ -1,0 +1,1 @@
+"""Linux commands that set up a RoCE NIC."""

@@ -1,0 +1,1 @@
+"""Cumulus Linux NVUE commands, and the YAML that they save."""

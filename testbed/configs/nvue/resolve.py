@@ -1,0 +1,192 @@
+"""From NVUE's tree to each port's settings."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from testbed.configs.nvue.grammar import MEMBERS, UNMODELLED, Path
+from testbed.configs.presets import USUAL_ECN, roce_pools, with_roce
+from testbed.configs.remarks import Remarks
+from testbed.configs.settings import ALL, OTHER_PORTS, Buffer, Config, Pool, PortSettings
+from testbed.configs.values import natural
+from testbed.model.errors import Location
+
+Tree = dict[Path, tuple[Any, Location]]
+
+GLOBAL = "default-global"
+DEFAULT = PortSettings().with_items("ecn", [0], USUAL_ECN)
+WATCHDOG_POLL_MS, WATCHDOG_POLLS = 100, 3
+
+_FIELDS = {
+    ("mapping", "trust"): "trust",
+    ("mapping", "port-default-sp"): "default_priority",
+    ("mapping", "dscp", "switch-priority"): "dscp_map",
+    ("mapping", "pcp", "switch-priority"): "pcp_map",
+    ("egress-queue-mapping", "switch-priority", "traffic-class"): "class_of",
+    ("egress-scheduler", "traffic-class", "mode"): "strict",
+    ("egress-scheduler", "traffic-class", "bw-percent"): "weights",
+}
+_FEATURES = (*dict.fromkeys(key[0] for key in _FIELDS), "congestion-control", "pfc", "link-pause")
+
+
+def resolve(tree: Tree, remarks: Remarks) -> Config:
+    for path, (value, where) in tree.items():
+        if feature := next((word for word in path[:4] if word in UNMODELLED), None):
+            remarks.not_modelled(where, UNMODELLED[feature][0], may_drop=UNMODELLED[feature][1])
+        elif path[-1] == "red" and value:
+            remarks.not_modelled(where, "RED's early drops are left out.")
+    qos, interfaces = _under(tree, "qos"), _under(tree, "interface")
+    roce, base = _under(qos, "roce"), DEFAULT
+    mode = None
+    if roce and _value(roce, "enable", True) and _value(roce, "state", True):
+        mode, where = roce.get(("mode",), ("lossless", next(iter(roce.values()))[1]))
+        base = with_roce(base, mode, where).changed(cable_m=_value(roce, "cable-length", None))
+    bonds = {path[2]: path[0] for path in interfaces if path[1:2] == ("member",)}
+    names = {path[0] for path in interfaces if path[0].startswith(("swp", "$"))} | bonds.keys()
+    ports, profiles = {}, {}
+    for name in [*sorted(names, key=natural), OTHER_PORTS]:
+        own = _under(interfaces, name) | _under(interfaces, bonds.get(name, ""))
+        settings = base
+        for feature in _FEATURES:
+            profile, bound = own.get(("qos", feature, "profile"), (GLOBAL, None))
+            profiles[name, feature] = profile
+            stated = _under(qos, feature, profile)
+            if bound and profile != GLOBAL and not stated:
+                message = f"The {feature} profile '{profile}' is not in this text: add it."
+                remarks.not_modelled(bound, message, may_drop=True)
+            settings = _with_profile(settings, feature, stated, profile != GLOBAL, remarks)
+        ports[name] = _with_port(settings, own, _under(qos, "pfc-watchdog"))
+    pools, origins = _pools(_under(qos, "traffic-pool"), mode, ports)
+    numbers = {int(name[3:]): name for name in names if name[3:].isdecimal()}
+    return Config(
+        "nvue",
+        ports,
+        pools,
+        lossy_by_design=mode == "lossy",
+        numbers=numbers,
+        pool_origins=origins,
+        profiles=profiles,
+    )
+
+
+def _under(tree: Tree, *start: Any) -> Tree:
+    return {path[len(start) :]: said for path, said in tree.items() if path[: len(start)] == start}
+
+
+def _value(tree: Tree, name: str, default: Any) -> Any:
+    return tree[name,][0] if (name,) in tree else default
+
+
+def _members(tree: Tree) -> frozenset[int]:
+    return frozenset(path[0] for path in _under(tree, MEMBERS) if path)
+
+
+def _with_profile(
+    settings: PortSettings, feature: str, stated: Tree, is_own: bool, remarks: Remarks
+) -> PortSettings:
+    if not stated:
+        return settings
+    if feature in ("pfc", "link-pause"):
+        return _with_pausing(settings, feature, stated, is_own, remarks)
+    if is_own:  # It takes the global profile's place, and so that of the RoCE preset.
+        fields = [field for key, field in _FIELDS.items() if key[0] == feature]
+        blank = {field: getattr(PortSettings(), field) for field in fields or ["ecn"]}
+        settings = settings.changed(next(iter(stated.values()))[1], **blank)
+    if feature == "congestion-control":
+        return _with_marking(settings, stated, remarks)
+    for path, (value, where) in stated.items():
+        if field := _FIELDS.get((feature, *path[::2])) if len(path) % 2 else None:
+            if path[1:]:
+                settings = settings.with_items(field, [path[1]], value, where)
+            else:
+                settings = settings.changed(where, **{field: value})
+    return settings
+
+
+def _with_marking(settings: PortSettings, stated: Tree, remarks: Remarks) -> PortSettings:
+    for number in sorted(ALL):
+        if own := _under(stated, "traffic-class", number):
+            old, where = settings.ecn[number] or USUAL_ECN, list(own.values())[-1][1]
+            ecn = replace(
+                old,
+                min=_value(own, "min-threshold", old.min),
+                max=_value(own, "max-threshold", old.max),
+                probability=_value(own, "probability", old.probability),
+            )
+            if ecn.min > ecn.max:
+                why = f"{ecn.min} is above max-threshold {ecn.max}"
+                remarks.not_understood(where, "min-threshold", why)
+            else:
+                marks = _value(own, "ecn", True)
+                settings = settings.with_items("ecn", [number], ecn if marks else None, where)
+    return settings
+
+
+def _with_pausing(
+    settings: PortSettings, feature: str, stated: Tree, is_own: bool, remarks: Remarks
+) -> PortSettings:
+    first = next(iter(stated.values()))[1]
+    (sent, sent_line), (obeyed, obeyed_line) = (
+        stated.get((way,), (True, first)) for way in ("tx", "rx")
+    )
+    if feature == "pfc":
+        members = _members(stated) or (frozenset() if is_own else settings.pfc_obeyed)
+        settings = settings.with_items("pfc_sent", ALL, False, sent_line)
+        settings = settings.with_items("pfc_obeyed", ALL, False, obeyed_line)
+        settings = settings.with_items("pfc_sent", members, sent, sent_line)
+        settings = settings.with_items("pfc_obeyed", members, obeyed, obeyed_line)
+    else:
+        members = frozenset({0} if sent else ())
+        settings = settings.changed(sent_line, pause_sent=sent)
+        settings = settings.changed(obeyed_line, pause_obeyed=obeyed)
+    if ("cable-length",) in stated:
+        settings = settings.changed(stated["cable-length",][1], cable_m=stated["cable-length",][0])
+    sizes = [stated.get((name,)) for name in ("port-buffer", "xoff-threshold", "xon-threshold")]
+    if sizes[0] and sizes[1] and sizes[1][0] <= sizes[0][0]:
+        (total, where), xoff = sizes[0], sizes[1][0]
+        # xon-threshold is qos_features.conf's xon_delta: a distance below xoff.
+        offset = sizes[2][0] if sizes[2] else None
+        buffer = Buffer(reserved=xoff, lossless=True, headroom=total - xoff, xon_offset=offset)
+        return settings.with_items("groups", members, buffer, where)
+    for _, where in filter(None, sizes):
+        message = "Without a port-buffer above its xoff-threshold, automatic sizes are assumed."
+        remarks.not_modelled(where, message, may_drop=True)
+    return settings
+
+
+def _with_port(settings: PortSettings, own: Tree, watchdog: Tree) -> PortSettings:
+    for name, field in (("mtu", "mtu"), ("speed", "rate_bps")):
+        if said := own.get(("link", name)):
+            settings = settings.changed(said[1], **{field: said[0]})
+    if (watched := _under(own, "qos", "pfc-watchdog")) and _value(watched, "state", True):
+        poll = _value(watchdog, "polling-interval", WATCHDOG_POLL_MS)
+        times = (poll * _value(watchdog, "robustness", WATCHDOG_POLLS), poll)
+        settings = settings.changed(next(iter(watched.values()))[1], watchdog_ms=times)
+    return settings
+
+
+def _pools(
+    stated: Tree, mode: str | None, ports: dict[str, PortSettings]
+) -> tuple[dict[str, Pool], dict[str, Location]]:
+    pools = roce_pools("default-lossy", f"roce-{mode}") if mode else {}
+    origins = {}
+    for name in dict.fromkeys(path[0] for path in stated if path):
+        own, old = _under(stated, name), pools.get(name, Pool(None))
+        size, origins[name] = own.get(("memory-percent",), (old.size, next(iter(own.values()))[1]))
+        pools[name] = Pool(size, "ingress", _members(own) or old.priorities)
+    lossless = frozenset().union(*(port.pfc_sent for port in ports.values()))
+    return dict(_following_pfc(pools, stated, lossless)), origins
+
+
+def _following_pfc(
+    pools: dict[str, Pool], stated: Tree, lossless: frozenset[int]
+) -> Iterator[tuple[str, Pool]]:
+    """Flow control has a pool of its own, whichever priorities it is moved to."""
+    has_own = any(name.endswith("-lossless") for name in pools)
+    for name, pool in pools.items():
+        if not _members(_under(stated, name)) and has_own:
+            if name.endswith("-lossless"):
+                pool = replace(pool, priorities=lossless)
+            elif name == "default-lossy":
+                pool = replace(pool, priorities=ALL - lossless)
+        yield name, pool

@@ -1,0 +1,1 @@
+"""MLNX-OS and Onyx commands."""

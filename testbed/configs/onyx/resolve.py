@@ -1,0 +1,111 @@
+"""From what was said of the switch, its bonds and its ports, to each port's settings."""
+
+from typing import Any
+
+from testbed.configs.onyx.grammar import Key, RelativeEcn, Unmodelled
+from testbed.configs.presets import roce_pools, with_roce
+from testbed.configs.remarks import Remarks
+from testbed.configs.settings import ALL, OTHER_PORTS, USUAL_BUFFER, Config, Ecn, Pool, PortSettings
+from testbed.configs.values import natural
+from testbed.model.errors import Location
+
+Stated = dict[Key, tuple[Any, Location]]
+
+_UNSAID = (None, None)
+
+
+def resolve(switch: Stated, ports: dict[str, Stated], remarks: Remarks) -> Config:
+    for stated in (switch, *ports.values()):
+        for value, where in stated.values():
+            if isinstance(value, Unmodelled):
+                remarks.not_modelled(where, f"{value.what}.", may_drop=value.may_drop)
+    pools, origins = _pools(switch)
+    bonds = {stated["bond",][0] for stated in ports.values() if ("bond",) in stated}
+    resolved = {}
+    for name in [*sorted(ports.keys() - bonds, key=natural), OTHER_PORTS]:
+        own = ports.get(name, {})
+        stated = own | ports.get(own.get(("bond",), _UNSAID)[0] or "", {})
+        settings = _port(switch, stated, pools, remarks)
+        resolved[name] = _with_pfc(settings, switch, stated, remarks)
+    return Config(
+        "onyx",
+        resolved,
+        pools,
+        lossy_by_design=switch.get(("roce",), _UNSAID)[0] in ("lossy", "semi-lossless"),
+        numbers={int(n[2:]): n for n in resolved if n.startswith("1/") and n[2:].isdecimal()},
+        pool_origins=origins,
+        profiles={(n, "bond"): s["bond",][0] for n, s in ports.items() if s.get(("bond",), [0])[0]},
+    )
+
+
+def _pools(switch: Stated) -> tuple[dict[str, Pool], dict[str, Location]]:
+    pools: dict[str, Pool] = {}
+    origins: dict[str, Location] = {}
+    for (kind, *name), (value, where) in switch.items():
+        if kind == "roce" and value:
+            pools |= roce_pools("lossy-default", "roce-reserved")
+        elif kind == "pool" and value:
+            pools[name[0]], origins[name[0]] = value, where
+        elif kind == "traffic pool" and value:
+            share, origins[name[0]] = switch.get(("share", *name), (None, where))
+            members = (p for p in ALL if switch.get(("pool of", p), _UNSAID)[0] == name[0])
+            pools[name[0]] = Pool(share, "ingress", frozenset(members))
+    return pools, origins
+
+
+def _port(switch: Stated, stated: Stated, pools: dict[str, Pool], remarks: Remarks) -> PortSettings:
+    settings = PortSettings()
+    mode, where = switch.get(("roce",), _UNSAID)
+    if mode and where:
+        settings = with_roce(settings, mode, where)
+    for (name, *index), (value, where) in stated.items():
+        if isinstance(value, RelativeEcn):
+            queue = stated.get(("queues", *index), _UNSAID)[0]
+            size = pools[queue.pool].size if queue and queue.pool in pools else None
+            size = size if isinstance(size, int) else USUAL_BUFFER
+            value = Ecn(int(value.min * size), int(value.max * size))
+            remarks.not_modelled(where, f"Relative ECN thresholds are taken of {size:,} B.")
+        if hasattr(settings, name) and index:
+            settings = settings.with_items(name, index, value, where)
+        elif hasattr(settings, name):
+            settings = settings.changed(where, **{name: value})
+    return settings
+
+
+def _with_pfc(
+    settings: PortSettings, switch: Stated, stated: Stated, remarks: Remarks
+) -> PortSettings:
+    steps = (switch.get(("pfc",)), stated.get(("pfc mode",)))
+    by_hand = any(group and group.lossless for group in settings.groups)
+    for priority in sorted(ALL):
+        needed = (*steps, switch.get(("pfc", priority)))
+        number = settings.group_of[priority]
+        group = settings.groups[number or 0]
+        group_line = settings.origins.get(f"groups.{number or 0}")
+        pool = switch.get(("pool of", priority), _UNSAID)[0]
+        lossless, pool_line = switch.get(("lossless", pool), _UNSAID)
+        pooled = lossless and switch["traffic pool", pool][0]
+        if refusal := next((step for step in needed if step and not step[0]), None):
+            settings = _pausing(settings, priority, False, False, refusal[1])
+        elif pooled:
+            settings = _pausing(settings, priority, True, True, pool_line)
+        elif all(needed) and steps[1]:
+            sent = group.lossless if group else number is not None or not by_hand
+            settings = _pausing(settings, priority, sent, True, steps[1][1])
+        elif group and group.lossless and group_line and not settings.has_pause:
+            settings = _pausing(settings, priority, True, True, group_line)
+            remarks.note(
+                group_line,
+                "'type lossless' is taken to enable PFC. Releases may differ, so also give "
+                f"'dcb priority-flow-control' its 'enable force', 'priority {priority} enable' "
+                "and each port's 'mode on force'.",
+                "warning" if any(needed) else "note",
+            )
+    return settings
+
+
+def _pausing(
+    settings: PortSettings, priority: int, sent: bool, obeyed: bool, where: Location | None
+) -> PortSettings:
+    settings = settings.with_items("pfc_sent", [priority], sent, where)
+    return settings.with_items("pfc_obeyed", [priority], obeyed, where)

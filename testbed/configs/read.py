@@ -1,0 +1,166 @@
+"""Tells the dialects in a text apart, and accounts for every line of it."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+
+from testbed.configs import values
+from testbed.configs.host import reader as host
+from testbed.configs.nvue import reader as nvue
+from testbed.configs.onyx import reader as onyx
+from testbed.configs.remarks import Remark, Remarks
+from testbed.configs.settings import Config
+from testbed.configs.sonic import reader as sonic
+from testbed.configs.sonic import tables as sonic_tables
+from testbed.configs.text import Line, clean, raw_lines, typed_lines
+from testbed.model.errors import BadInput, Location
+
+_Claims = Callable[[Line], bool]
+_READERS: tuple[tuple[_Claims, Callable[[list[Line], Remarks], Config]], ...] = (
+    (onyx.claims, onyx.read),
+    (nvue.claims, nvue.read),
+    (host.claims, host.read),
+)
+_KNOWN = "Onyx or MLNX-OS, Cumulus NVUE, SONiC's config_db.json and Linux host commands are read"
+_ABOUT_QOS = re.compile(
+    r"(?<![a-z])(qos|pfc|ecn|wred|dscp|dcbx?|roce|xoff|xon|lossless|no-drop|flow-?control|trust(?!ed)"
+    r"|traffic[-_ ](class|pool)|switch-priority|(in|e)gress-buffer|random-detect|shared alpha"
+    r"|class-of-service|congestion-control|link.pause|memory percent|m..imum-(absolute|relative)"
+    r"|[ie]pool\d|cos_\d|service_pool|priority_source)(?![a-z])",
+    re.I,
+)
+# These only look, or hold free text.
+_INERT = re.compile(
+    r"(sudo )?(no )?((nv |net )?sh(ow)?|cat|grep|ls|cd|mkdir|chmod|man|which|watch|less|vi|vim|nano"
+    r"|hostname|banner|logging|snmp-server|username|systemctl|modprobe|apt|yum|git|wget|curl|ib_\w+"
+    r"|ethtool -S|log\w*|function|exit|return|cli|configuration|nv config|telemetry|ibv_\w+|rping)\b"
+    r"|.*\b(description|alias|name|hostname) |(echo|printf) [^>|]*$|\w+ ?\(\)|(export |local )?\w+="
+    r"|(if|elif|while) \[|[\w-]+$|[\"{}\]]",
+    re.I,
+)
+_FOREIGN = re.compile(
+    r"(class-map|policy-map|service-policy|priority-flow-control|set class-of-service|mls qos"
+    r"|net add|system qos|tx-queue|qos (profile|queue-profile)|dcb-map|class-of-service \{)"
+)
+
+
+@dataclass(frozen=True)
+class Reading:
+    source: str
+    configs: list[Config]
+    remarks: list[Remark]
+    lines_read: int
+    lines_skipped: int
+    tables: sonic_tables.Tables = field(default_factory=dict)
+    # Of a page with two recipes for one switch: the last line before the second.
+    first_recipe_ends: int | None = None
+
+
+def read(text: str, source: str, left_out: Collection[int] = ()) -> Reading:
+    """Raises BadInput if it is in no dialect that is known."""
+    if "\0" in text[:4096]:
+        raise BadInput("is not text: save the configuration as plain text", Location(source))
+    cleaned = ["" if n in left_out else clean(raw) for n, raw in enumerate(raw_lines(text), 1)]
+    is_script = next(filter(None, cleaned), "").startswith("#!")
+    remarks = Remarks()
+    tables = sonic_tables.take_tables(cleaned, source, remarks)
+    saved = nvue.saved_as_commands(cleaned, source) or []
+    lines = list(_accepted([*saved, *typed_lines(cleaned, source)], remarks))
+    sonic_tables.apply_commands(tables, [line for line in lines if not line.hashed], remarks)
+    configs = [sonic.read(tables, remarks)] if sonic.has_qos(tables) else []
+    typed = [line for line in lines if not line.hashed]
+    for claims, reader in _READERS:
+        own = _with_root_prompts(lines, claims, is_script, remarks)
+        typed += (line for line in own if line.hashed and claims(line))
+        for name, part in _by_device(own, claims).items():
+            configs.append(replace(reader(part, remarks), name=name))
+    explained = remarks.read | {remark.where for remark in remarks.made}
+    skipped = [line for line in typed if line.where not in explained]
+    suspects = [line for line in skipped if _is_about_qos(line)]
+    foreign = [line for line in skipped if _FOREIGN.match(line.text) and not line.is_prose]
+    if not configs or (foreign and 2 * len(suspects) >= len(remarks.read)):
+        raise _unknown_dialect([*foreign, *suspects, *typed], source)
+    for line in suspects:
+        remarks.not_understood(line.where, line.text)
+    return Reading(
+        source,
+        configs,
+        sorted(remarks.made, key=lambda remark: remark.where.line or 0),
+        len(remarks.read),
+        len(skipped) - len(suspects),
+        tables,
+        _end_of_first_recipe(typed),
+    )
+
+
+def outside(spans: str, text: str) -> set[int]:
+    """The numbers of the lines that `5-32` or `1-4,9-` leaves out. Raises ValueError."""
+    count = len(raw_lines(text))
+    chosen = re.sub(r"-(?=,|$)", f"-{count}", spans.replace(" ", ""))
+    # A range may run past the end, but must begin in the text.
+    chosen = re.sub(r"-([0-9]{1,9})", lambda last: f"-{min(int(last[1]), count)}", chosen)
+    return set(range(1, count + 1)) - set(values.numbers(chosen, count))
+
+
+def _accepted(lines: list[Line], remarks: Remarks) -> Iterator[Line]:
+    for line in lines:
+        if not line.refusal:
+            yield line
+        elif _is_about_qos(line) or host.claims(line):
+            message = f"The device answered '{line.refusal[:80]}', so this command is left out."
+            remarks.note(line.where, message, "warning")
+
+
+def _with_root_prompts(
+    lines: list[Line], claims: _Claims, is_script: bool, remarks: Remarks
+) -> list[Line]:
+    """'#' is root's prompt where all of a dialect's commands have it, and a comment otherwise."""
+    plain = [line for line in lines if not line.hashed]
+    hashed = next((line for line in lines if line.hashed and claims(line)), None)
+    if hashed is None:
+        return plain
+    if is_script or any(claims(line) and not line.is_prose for line in plain):
+        remarks.note(hashed.where, "This command is commented out, so it is not read.")
+        return plain
+    remarks.note(hashed.where, "'#' is taken to be root's prompt here, and not a comment.")
+    return lines
+
+
+def _by_device(lines: list[Line], claims: _Claims) -> dict[str, list[Line]]:
+    """A transcript may visit several devices. Its prompts tell them apart."""
+    names = list(dict.fromkeys(line.device for line in lines if line.device and claims(line)))
+    renamed = any(re.search(r"\bhostname \S+$", line.text) and line.device for line in lines)
+    if len(names) < 2 or renamed:
+        return {names[-1] if names else "": lines} if any(map(claims, lines)) else {}
+    parts: dict[str, list[Line]] = {name: [] for name in names}
+    current = names[0]
+    for line in lines:
+        current = line.device if line.device in parts and line.device else current
+        parts[current].append(line)
+    return parts
+
+
+def _is_about_qos(line: Line) -> bool:
+    is_command = not line.is_prose or bool(re.match(r"(for \w+ in|if) .*;", line.text))
+    return bool(_ABOUT_QOS.search(line.text)) and is_command and not _INERT.match(line.text)
+
+
+def _unknown_dialect(lines: list[Line], source: str) -> BadInput:
+    if not lines:
+        return BadInput(f"holds no configuration: {_KNOWN}", Location(source))
+    return BadInput(f"'{lines[0].text[:80]}' is in no known dialect: {_KNOWN}", lines[0].where)
+
+
+def _end_of_first_recipe(lines: list[Line]) -> int | None:
+    """Buffers by hand, then the host's part, then a preset that replaces those buffers."""
+    stages: list[Callable[[Line], object]] = [
+        lambda line: onyx.claims(line) and "ingress-buffer" in line.text,
+        host.claims,
+        lambda line: onyx.claims(line) and line.text.startswith(("traffic pool", "roce")),
+    ]
+    for line in sorted(lines, key=lambda line: line.where.line or 0):
+        if stages[0](line):
+            del stages[0]
+        if not stages:
+            return (line.where.line or 1) - 1
+    return None

@@ -1,0 +1,1 @@
+"""The tables of SONiC's config_db.json."""

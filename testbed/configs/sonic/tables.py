@@ -1,0 +1,89 @@
+"""Finds config_db's tables in a text, and the line of each field."""
+
+import bisect
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from testbed.configs.remarks import Remarks
+from testbed.configs.shell import Shell
+from testbed.configs.text import Line
+from testbed.model.errors import BadInput, Location
+
+_TABLE = re.compile(r'"([A-Z][A-Z0-9_]+)"\s*:\s*(?=\{)')
+_TOKEN = re.compile(r'"((?:[^"\\\n]|\\.)*)"(\s*:)?|[{}]')
+_CLIENTS = ("sonic-db-cli", "redis-cli")
+
+
+@dataclass
+class Row:
+    where: Location
+    fields: dict[str, str] = field(default_factory=dict)
+    lines: dict[str, Location] = field(default_factory=dict)
+
+
+Tables = dict[str, dict[str, Row]]
+
+
+def claims(line: Line) -> bool:
+    return any(client in line.text for client in _CLIENTS) and "hset" in line.text.lower()
+
+
+def take_tables(cleaned: list[str], source: str, remarks: Remarks) -> Tables:
+    """Blanks the lines that it has read. Tables may stand alone, as in a pasted excerpt."""
+    text = "\n".join(cleaned)
+    starts = [match.end() for match in re.finditer("^", text, re.M)]
+
+    def locate(offset: int) -> Location:
+        return Location(source, bisect.bisect_right(starts, offset))
+
+    tables: Tables = {}
+    position = 0
+    while found := _TABLE.search(text, position):
+        try:
+            rows, position = json.JSONDecoder().raw_decode(text, found.end())
+        except (ValueError, RecursionError) as error:
+            message = f"{found[1]} is not valid JSON: {getattr(error, 'msg', 'too deep or long')}"
+            raise BadInput(message, locate(getattr(error, "pos", found.end()))) from None
+        lines = {path: locate(offset) for path, offset in _keys(text, found.end(), position)}
+        first, last = locate(found.start()), locate(position - 1)
+        table = tables.setdefault(found[1], {})
+        for key, fields in rows.items():
+            row = table.setdefault(key, Row(lines.get((key,), first)))
+            for name, value in fields.items() if isinstance(fields, dict) else [("", fields)]:
+                row.fields[name] = ",".join(map(str, value if type(value) is list else [value]))
+                row.lines[name] = lines.get((key, name), row.where)
+        for index in range((first.line or 1) - 1, last.line or 1):
+            cleaned[index] = ""
+    braces = [token[0] for token in _TOKEN.finditer(text)] if tables else []
+    if braces.count("{") > braces.count("}"):
+        message = "The JSON is cut short, so tables may be missing: save all of it."
+        remarks.not_modelled(locate(position - 1), message, may_drop=True)
+    return tables
+
+
+def _keys(text: str, start: int, stop: int) -> Iterator[tuple[tuple[str, ...], int]]:
+    path: list[str] = []
+    for token in _TOKEN.finditer(text, start, stop):
+        if token[0] == "{":
+            path.append("")
+        elif token[0] == "}":
+            del path[-1:]
+        elif token[2]:
+            path[-1:] = [token[1]]
+            yield tuple(path), token.start()
+
+
+def apply_commands(tables: Tables, lines: list[Line], remarks: Remarks) -> None:
+    shell = Shell()
+    for line in filter(claims, lines):
+        for words in (c.words for c in shell.commands(line) if c.words[0] in _CLIENTS):
+            verb = next((n for n, word in enumerate(words) if word.lower() == "hset"), len(words))
+            key, *pairs = words[verb + 1 :] or [""]
+            table, bar, name = key.partition("|")
+            if bar and pairs and len(pairs) % 2 == 0:
+                row = tables.setdefault(table, {}).setdefault(name, Row(line.where))
+                row.fields.update(zip(pairs[::2], pairs[1::2], strict=True))
+                row.lines.update(dict.fromkeys(pairs[::2], line.where))
+                remarks.read.add(line.where)

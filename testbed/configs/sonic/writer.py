@@ -1,0 +1,129 @@
+"""Settings as config_db's rows: a whole JSON file, or the commands that change a running switch."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+from testbed.configs.settings import ALL, OTHER_PORTS, Buffer, Config, Pool, PortSettings
+from testbed.configs.sonic.reader import DEFAULT, MAPS
+from testbed.configs.values import differing, joined
+
+_Row = tuple[str, str, dict[str, object]]  # a table, a key and some fields
+_CLIENT = "sonic-db-cli CONFIG_DB hset"
+
+
+def pool(config: Config, name: str, pool: Pool) -> Iterator[str]:
+    fields: dict[str, object] = {"type": pool.direction, "mode": "dynamic"}
+    if isinstance(pool.size, int):
+        fields["size"] = pool.size
+    elif pool.size and pool.size < 1:
+        fields["percentage"] = round(pool.size * 100)
+    yield from _commands([("BUFFER_POOL", name, fields)])
+
+
+def ports(
+    config: Config, names: Sequence[str], old: PortSettings, new: PortSettings
+) -> Iterator[str]:
+    named = [name for name in names if name != OTHER_PORTS] or ["Ethernet0"] * (old != DEFAULT)
+    for name in named:
+        yield from _commands(_rows(config, name, named[0], old, new))
+
+
+def as_json(commands: Iterable[str]) -> str:
+    tables: dict[str, dict[str, dict[str, str]]] = {"PORT_QOS_MAP": {}}
+    for command in commands:
+        key, *pairs = (word.strip("'") for word in command.removeprefix(_CLIENT).split())
+        table, _, name = key.partition("|")
+        row = tables.setdefault(table, {}).setdefault(name, {})
+        row.update(zip(pairs[::2], pairs[1::2], strict=True))
+    return json.dumps(tables, indent=4)
+
+
+def _commands(rows: Iterable[_Row]) -> Iterator[str]:
+    for table, key, fields in rows:
+        if fields:
+            pairs = (f"{name} {value if value != '' else repr('')}" for name, value in fields.items())
+            yield f"{_CLIENT} '{table}|{key}' {' '.join(pairs)}"
+
+
+def _rows(
+    config: Config, port: str, label: str, old: PortSettings, new: PortSettings
+) -> Iterator[_Row]:
+    """`label` names the profiles that this makes."""
+    link: dict[str, object] = {"mtu": new.mtu} if new.mtu != old.mtu else {}
+    if new.rate_bps and new.rate_bps != old.rate_bps:
+        link["speed"] = new.rate_bps // 10**6
+    yield "PORT", port, link
+    if new.cable_m != old.cable_m:
+        yield "CABLE_LENGTH", "AZURE", {port: f"{new.cable_m}m"}
+    for field, before, after in _maps(old, new):
+        if existing := config.profiles.get((port, field)):
+            yield MAPS[field], existing, {str(n): v for n, v in enumerate(after) if v != before[n]}
+        else:
+            yield MAPS[field], label, {str(n): value for n, value in enumerate(after)}
+            yield "PORT_QOS_MAP", port, {field: label}
+    if new.pfc_obeyed != old.pfc_obeyed:
+        yield "PORT_QOS_MAP", port, {"pfc_enable": joined(sorted(new.pfc_obeyed))}
+    if new.watchdog_ms and new.watchdog_ms != old.watchdog_ms:
+        times = zip(("detection_time", "restoration_time"), new.watchdog_ms, strict=True)
+        yield "PFC_WD", port, {"action": "drop", **dict(times)}
+    for table, field in (("BUFFER_PG", "groups"), ("BUFFER_QUEUE", "queues")):
+        for buffer, numbers in differing(getattr(old, field), getattr(new, field)).items():
+            name = f"{label}_{field}_{numbers[0]}"
+            yield "BUFFER_PROFILE", name, _profile(buffer) if buffer else {}
+            for number in numbers:
+                index = config.profiles.get((port, f"{field}.{number}"), number)
+                yield table, f"{port}|{index}", {"profile": name if buffer else "NULL"}
+    yield from _queues(port, label, old, new)
+
+
+def _maps(
+    old: PortSettings, new: PortSettings
+) -> Iterator[tuple[str, tuple[int, ...], tuple[int, ...]]]:
+    if new.trust == "dscp" and (old.trust, old.dscp_map) != (new.trust, new.dscp_map):
+        yield "dscp_to_tc_map", old.dscp_map, new.dscp_map
+    if new.trust == "pcp" and (old.trust, old.pcp_map) != (new.trust, new.pcp_map):
+        yield "dot1p_to_tc_map", old.pcp_map, new.pcp_map
+    before, after = (tuple(map(settings.group, sorted(ALL))) for settings in (old, new))
+    if before != after or new.pfc_sent - old.pfc_sent:
+        yield "tc_to_pg_map", before, after
+    if old.class_of != new.class_of:
+        yield "tc_to_queue_map", old.class_of, new.class_of
+
+
+def _profile(buffer: Buffer) -> dict[str, object]:
+    fields: dict[str, object] = {"pool": buffer.pool} if buffer.pool else {}
+    fields["size"] = buffer.reserved + (buffer.headroom or 0)
+    if buffer.headroom is not None:
+        fields |= {"xon": buffer.reserved, "xoff": buffer.headroom}
+    elif buffer.lossless:
+        fields["headroom_type"] = "dynamic"
+    if buffer.xon_offset is not None:
+        fields["xon_offset"] = buffer.xon_offset
+    if buffer.alpha is not None:
+        fields["dynamic_th"] = round(math.log2(min(max(buffer.alpha, 2**-8), 2**7)))
+    if buffer.limit is not None:
+        fields["static_th"] = buffer.limit
+    return fields
+
+
+def _queues(port: str, label: str, old: PortSettings, new: PortSettings) -> Iterator[_Row]:
+    for number, (weight, ecn) in enumerate(zip(new.weights, new.ecn, strict=True)):
+        name, queue = f"{label}_{number}", f"{port}|{number}"
+        if weight != old.weights[number] or number in new.strict ^ old.strict:
+            kind = "STRICT" if number in new.strict else "DWRR"
+            yield "SCHEDULER", name, {"type": kind, "weight": weight}
+            yield "QUEUE", queue, {"scheduler": name}
+        if ecn and ecn != old.ecn[number]:
+            marking: dict[str, object] = {
+                "ecn": "ecn_all",
+                "wred_green_enable": "true",
+                "green_min_threshold": ecn.min,
+                "green_max_threshold": ecn.max,
+                "green_drop_probability": round(ecn.probability * 100),
+            }
+            yield "WRED_PROFILE", name, marking
+            yield "QUEUE", queue, {"wred_profile": name}
+
+
+__all__ = ["DEFAULT", "as_json", "pool", "ports"]

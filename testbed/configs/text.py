@@ -1,0 +1,149 @@
+"""A saved terminal, script or web page, as the lines that were typed."""
+
+import html
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from testbed.model.errors import BadInput, Location
+
+MAX_BYTES = 8_000_000
+
+_DASHES = "\u2010-\u2015\u2212"
+_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u201e", "''\"\"\"")
+_PAGER = r"-+ ?\(?more\b[^-]{0,40}-+|^lines \d+-\d+(/\d+)?( \(END\))?|^\(END\)"
+_TERMINAL = re.compile(rf"\x1b(\[[0-9;?]*[a-z]|\][^\x07]{{0,200}}\x07|[=>])|{_PAGER}", re.I)
+_MARKUP = re.compile(r"(?:>+ |[-*\u2022] |\d{1,3}[.)] |\[[\d:. /T-]{8,30}\] )*")
+_PROMPTS = [
+    re.compile(prompt + r"\s*(?P<text>.*)")
+    for prompt in (
+        r"(?P<name>[\w.-]*) ?(\[[\w .:-]+\])? ?\((?P<mode>config[^)]*)\) ?#",
+        r"(\(\w+\) )?\[?[\w.-]+@(?P<name>[\w.-]+)(:[^\s$#]*| [^\]$#]*\]| ~)? ?[$#%>]",
+        r"(?!(roce|exit|done|fi|do|then|else) )(?P<name>[\w.-]+)( \[[\w .:-]+\]|:[~/]\S*)? ?[#>](?= |$)",
+        r"(?P<name>)(\$(?= |$)|\[\w+\]>+|~ ?[$#])",
+    )
+]
+_COMMENT = re.compile(r"""((?:[^"'#!/]|"[^"]*"|'[^']*'|(?<!\s)[#!/]|/(?!/)|!(?! \w))*+).*""")
+_SHOWS = re.compile(r"(sudo )?(nv |net )?sh(ow)? (?!run|conf)|(sudo )?(ethtool -S|ibv_|tc |rdma )")
+_REFUSAL = re.compile(
+    r"% ?(?!warn)[a-z]|error:|invalid (command|config)|.*: (command not found|permission denied"
+    r"|no such (file|device)|invalid argument|operation not (supported|permitted))",
+    re.I,
+)
+_EVERYDAY = re.compile(
+    r"(?<![\w./$-])(the|is|are|was|be|this|that|these|with|and|of|for|you|we|it|an|will|should"
+    r"|must|can|how|when|which|each|your|our|has|have|needs?|uses?|using)(?![\w/=-])",
+    re.I,
+)
+_SECRET = re.compile(
+    r"""\b((?:\w*[_-])?(?:pass(?:word|wd|key)|secret|key|community|token)\b"?[ \t:=]+)"""
+    r"""("[^"\n]*"|[^\s{\[][^\n]*)""",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class Line:
+    where: Location
+    text: str
+    indent: int = 0
+    device: str | None = None  # from its prompt; None without one
+    mode: str | None = None  # of a switch's prompt, as in "config interface ethernet 1/1"
+    hashed: bool = False  # it began with '#': a comment, or root's prompt
+    shown: bool = False  # a command that only reports has printed it
+    refusal: str = ""  # what the device answered, if it rejected the command
+
+    @property
+    def is_prose(self) -> bool:
+        """Or a program's output. Asked only of what is no valid command."""
+        if self.device is not None:
+            return False
+        capital = re.match(r"[A-Z](?!\S* \S+ \d+/\d)|[^\w/$]", self.text)
+        labelled = re.match(r"[\w ./()-]+:(\s|$)", self.text)
+        return bool(self.shown or capital or labelled or _EVERYDAY.search(self.text))
+
+
+def read_text(path: Path, source: str) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise BadInput(f"cannot be read: {reason}", Location(source)) from None
+    if len(data) > MAX_BYTES:
+        raise BadInput(f"is beyond the limit of {MAX_BYTES:,} B", Location(source))
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def without_secrets(text: str) -> str:
+    """Results keep the text, and people pass results on."""
+    return _SECRET.sub(r'\1"hidden"', text)
+
+
+def raw_lines(text: str) -> list[str]:
+    return text.split("\n" if "\n" in text else "\r")
+
+
+def clean(raw: str) -> str:
+    text = _TERMINAL.sub("", _TERMINAL.sub("", raw).lstrip("\r\b"))
+    if "\b" in text:
+        kept: list[str] = []
+        for character in text:
+            kept[-1:] = [] if character == "\b" else [*kept[-1:], character]
+        text = "".join(kept)
+    text = re.sub(r"&(gt|lt|amp|quot|nbsp|#\d{1,5});", lambda m: html.unescape(m[0]), text)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_QUOTES)
+        text = "".join(c for c in text if unicodedata.category(c) not in ("Cf", "Cs"))
+        # Blogs turn the two hyphens of a long option into one dash.
+        text = re.sub(rf"(?<=\s)-?[{_DASHES}]-?(?=[a-z]{{2}})", "--", text)
+        text = re.sub(f"[{_DASHES}]", "-", text)
+    return re.sub(r"[\s\x00-\x1f]", " ", text).rstrip()
+
+
+def typed_lines(cleaned: list[str], source: str) -> list[Line]:
+    lines: list[Line] = []
+    showing = False
+    for number, text in _continued(cleaned):
+        line = _line(Location(source, number), text)
+        if line.device is not None:
+            showing = bool(_SHOWS.match(line.text))
+        elif lines and lines[-1].device is not None and _REFUSAL.match(line.text):
+            lines[-1] = replace(lines[-1], refusal=line.text)
+            continue
+        if line.text:
+            lines.append(replace(line, shown=showing and line.device is None))
+    return lines
+
+
+def _continued(cleaned: list[str]) -> Iterator[tuple[int, str]]:
+    begun: list[str] = []
+    for number, text in enumerate([*cleaned, ""], 1):
+        if text.endswith("\\") and not text.lstrip().startswith("##"):
+            begun.append(text[:-1].removeprefix("> "))
+        else:
+            yield number - len(begun), " ".join([*begun, text.removeprefix("> " if begun else "")])
+            begun = []
+
+
+def _line(where: Location, raw: str) -> Line:
+    text = " ".join(raw.split())
+    text = text[markup.end() :] if (markup := _MARKUP.match(text)) else text
+    if re.fullmatch(r"`[^`]+`[.,]?", text):
+        text = text.strip("`.,")
+    device = mode = None
+    if prompt := next(filter(None, (prompt.match(text) for prompt in _PROMPTS)), None):
+        device, mode, text = prompt["name"], prompt.groupdict().get("mode"), prompt["text"]
+    hashed = device is None and bool(re.match(r"#(?![#!])", text))
+    text = text[1:].lstrip() if hashed else text
+    if text.startswith(("#", "!", "//", "```")):
+        text = ""
+    elif (code := _COMMENT.match(text)) and not text[code.end(1) :].startswith(("'", '"')):
+        text = code[1].rstrip()
+    return Line(where, text, len(raw) - len(raw.lstrip()), device, mode, hashed)
