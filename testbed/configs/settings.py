@@ -46,9 +46,8 @@ class _Traced:
     # By field, and by `field.index` for the items of a tuple or a set.
     origins: Mapping[str, Location] = field(default_factory=dict, compare=False, repr=False)
 
-    def changed(self, where: Location | None = None, **values: Any) -> Self:
-        origins = {**self.origins, **dict.fromkeys(values if where else (), where)}
-        return replace(self, **values | {"origins": origins})
+    def changed(self, where: Location | None = None, /, **values: Any) -> Self:
+        return replace(self, **values).traced(dict.fromkeys(values if where else (), where))
 
     def with_items(
         self, name: str, indexes: Iterable[int], value: Any, where: Location | None = None

@@ -13,7 +13,7 @@ from testbed.model.errors import BadInput, Location
 MAX_BYTES = 8_000_000
 
 _DASHES = "\u2010-\u2015\u2212"
-_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u201e", "''\"\"\"")
+_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u201e", '\'\'"""')
 _PAGER = r"-+ ?\(?more\b[^-]{0,40}-+|^lines \d+-\d+(/\d+)?( \(END\))?|^\(END\)"
 _TERMINAL = re.compile(rf"\x1b(\[[0-9;?]*[a-z]|\][^\x07]{{0,200}}\x07|[=>])|{_PAGER}", re.I)
 _MARKUP = re.compile(r"(?:>+ |[-*\u2022] |\d{1,3}[.)] |\[[\d:. /T-]{8,30}\] )*")
@@ -26,7 +26,7 @@ _PROMPTS = [
         r"(?P<name>)(\$(?= |$)|\[\w+\]>+|~ ?[$#])",
     )
 ]
-_COMMENT = re.compile(r"""((?:[^"'#!/]|"[^"]*"|'[^']*'|(?<!\s)[#!/]|/(?!/)|!(?! \w))*+).*""")
+_QUOTED_OR_COMMENT = re.compile(r"""("[^"]*"|'[^']*')| (#|! \w|// ).*""")
 _SHOWS = re.compile(r"(sudo )?(nv |net )?sh(ow)? (?!run|conf)|(sudo )?(ethtool -S|ibv_|tc |rdma )")
 _REFUSAL = re.compile(
     r"% ?(?!warn)[a-z]|error:|invalid (command|config)|.*: (command not found|permission denied"
@@ -49,7 +49,6 @@ _SECRET = re.compile(
 class Line:
     where: Location
     text: str
-    indent: int = 0
     device: str | None = None  # from its prompt; None without one
     mode: str | None = None  # of a switch's prompt, as in "config interface ethernet 1/1"
     hashed: bool = False  # it began with '#': a comment, or root's prompt
@@ -142,8 +141,6 @@ def _line(where: Location, raw: str) -> Line:
         device, mode, text = prompt["name"], prompt.groupdict().get("mode"), prompt["text"]
     hashed = device is None and bool(re.match(r"#(?![#!])", text))
     text = text[1:].lstrip() if hashed else text
-    if text.startswith(("#", "!", "//", "```")):
-        text = ""
-    elif (code := _COMMENT.match(text)) and not text[code.end(1) :].startswith(("'", '"')):
-        text = code[1].rstrip()
-    return Line(where, text, len(raw) - len(raw.lstrip()), device, mode, hashed)
+    is_comment = text.startswith(("#", "!", "//", "```"))
+    text = "" if is_comment else _QUOTED_OR_COMMENT.sub(r"\1", text)
+    return Line(where, text, device, mode, hashed)

@@ -135,7 +135,13 @@ def _dcb(host: Host, words: list[str]) -> bool:
         case ["app", "flush", "dev", device, *_]:
             host.choose(device)
             _dscp2prio(host, ["flush"])
-        case ["pfc" | "ets" | "app", "set" | "add" | "replace" | "del" as verb, "dev", device, *rest]:
+        case [
+            "pfc" | "ets" | "app",
+            "set" | "add" | "replace" | "del" as verb,
+            "dev",
+            device,
+            *rest,
+        ]:
             host.choose(device)
             dcb_parameters(host, rest, verb)
         case _:
@@ -171,7 +177,9 @@ def dcb_parameters(host: Host, words: list[str], verb: str = "set") -> None:
             host.unmodelled(f"'{name}' is left out.", may_drop=name.endswith("-prio"))
 
 
-_DCB_PARAMETERS = r"(reco-)?(prio-(pfc|tc)|tc-(tsa|bw))|pg-bw|[\w-]+-prio|delay|macsec-bypass|willing"
+_DCB_PARAMETERS = (
+    r"(reco-)?(prio-(pfc|tc)|tc-(tsa|bw))|pg-bw|[\w-]+-prio|delay|macsec-bypass|willing"
+)
 
 
 def _dscp(text: str) -> str:
@@ -232,7 +240,9 @@ def _sysctl(host: Host, words: list[str]) -> bool:
 def _link(host: Host, words: list[str]) -> bool:
     """ip and ifconfig."""
     text = " ".join(words)
-    if vlan := re.match(r"l\w* add (?=.*\blink (\S+))(?:link \S+ )?(?:name )?(\S+).* type vlan", text):
+    if vlan := re.match(
+        r"l\w* add (?=.*\blink (\S+))(?:link \S+ )?(?:name )?(\S+).* type vlan", text
+    ):
         host.vlans[vlan[2]] = vlan[1]
     named = re.match(r"(?:l\w* (?:set|add link) (?:dev )?(?!mtu))?(?:.*\bdev )?(\S+)", text)
     mtu = re.search(r"\bmtu (\S+)", text)

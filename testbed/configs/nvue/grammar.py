@@ -19,7 +19,9 @@ UNMODELLED = {
 }
 
 _priority = partial(values.number, most=7)
-_trust = partial(values.choice, meanings={"l2": "pcp", "l3": "dscp", "both": "dscp", "port": "port"})
+_trust = partial(
+    values.choice, meanings={"l2": "pcp", "l3": "dscp", "both": "dscp", "port": "port"}
+)
 _MODES = {"lossless": "lossless", "lossless-single-ipool": "lossless", "lossy": "lossy"}
 _PAUSE: _Attributes = {
     "tx": values.switch,

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
 from testbed.configs.nvue import grammar
 from testbed.configs.nvue.resolve import Tree, resolve
 from testbed.configs.remarks import Remarks
@@ -55,8 +58,6 @@ def read(lines: list[Line], remarks: Remarks) -> Config:
 
 def saved_as_commands(cleaned: list[str], source: str) -> list[Line] | None:
     """The commands that would make a startup.yaml, or the output of `nv config show`."""
-    from ruamel.yaml import YAML, YAMLError
-
     start = next((n for n, text in enumerate(cleaned) if _SAVED.match(text)), None)
     if start is None:
         return None

@@ -13,7 +13,7 @@ from testbed.configs.settings import Config
 from testbed.configs.text import Line
 
 _INTERFACE = re.compile(
-    r"(no )?int\w* (eth\w*|port-channel|mlag-port-channel) ?(?<=[ht] |eth|nel|el )"
+    r"(no )?int\w* (eth[a-z]*(?= )|eth|port-channel|mlag-port-channel) ?"
     r"(\d[\d/]*(?: ?[-,] ?\d[\d/]*)*)(?: (.+))?",
     re.I,
 )

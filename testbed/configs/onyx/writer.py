@@ -67,7 +67,10 @@ def _commands(old: PortSettings, new: PortSettings, more_pfc: bool) -> Iterator[
 def _buffers(old: PortSettings, new: PortSettings) -> Iterator[str]:
     for group, priorities in differing(old.group_of, new.group_of).items():
         yield f"ingress-buffer iPort.pg{group or 0} bind switch-priority {joined(priorities, ' ')}"
-    for name, field in (("ingress-buffer iPort.pg", "groups"), ("egress-buffer ePort.tc", "queues")):
+    for name, field in (
+        ("ingress-buffer iPort.pg", "groups"),
+        ("egress-buffer ePort.tc", "queues"),
+    ):
         for buffer, numbers in differing(getattr(old, field), getattr(new, field)).items():
             for n in numbers:
                 yield f"{name}{n} map {_quota(buffer, field)}" if buffer else f"no {name}{n}"

@@ -127,7 +127,9 @@ class _Reader:
     def _classified(self, name: str) -> PortSettings:
         row = Row(Location(""))
         for port in ("global", name):
-            for own in (own for table, _, own in self.rows.get(port, ()) if table == "PORT_QOS_MAP"):
+            for own in (
+                own for table, _, own in self.rows.get(port, ()) if table == "PORT_QOS_MAP"
+            ):
                 row = Row(own.where, row.fields | own.fields, row.lines | own.lines)
         maps = {field: dict(self._map(name, row, field)) for field in MAPS}
         enabled = frozenset(self._get(row, "pfc_enable", _priorities) or ())

@@ -42,7 +42,9 @@ def as_json(commands: Iterable[str]) -> str:
 def _commands(rows: Iterable[_Row]) -> Iterator[str]:
     for table, key, fields in rows:
         if fields:
-            pairs = (f"{name} {value if value != '' else repr('')}" for name, value in fields.items())
+            pairs = (
+                f"{name} {value if value != '' else repr('')}" for name, value in fields.items()
+            )
             yield f"{_CLIENT} '{table}|{key}' {' '.join(pairs)}"
 
 
