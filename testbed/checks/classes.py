@@ -1,0 +1,195 @@
+"""Whether RoCE gets a lossless priority at each hop, and whether its pauses are obeyed."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from testbed.checks.layout import End, Hop, Layout
+from testbed.checks.problem import Code, Problem, harm
+from testbed.configs import write
+from testbed.configs.presets import ROCE_PRIORITY
+from testbed.configs.remarks import Severity
+from testbed.configs.settings import Buffer, PortSettings
+from testbed.configs.values import joined
+
+USUAL_DSCP, USUAL_TOS = 26, 106
+FLOW_CONTROL = ("pfc_sent", "pfc_obeyed", "pause_sent", "pause_obeyed")
+
+_TRUSTS = {"dscp": "trusts DSCP", "pcp": "trusts PCP", "port": "trusts neither DSCP nor PCP"}
+
+
+def follow_roce(layout: Layout) -> Iterator[Problem]:
+    for hop in layout.data:
+        if hop.into and hop.into.device.is_host:
+            continue
+        yield from list(_misread(hop)) or _lossy(hop, layout) or _unheeded(hop)
+
+
+def _misread(hop: Hop) -> Iterator[Problem]:
+    """The two ends give it different priorities, and PFC goes by priority."""
+    out, into, dscp = hop.out, hop.into, hop.dscp
+    if into and into.settings.has_pfc and into.settings.trust != "dscp":
+        meant = into.settings.dscp_map[dscp]
+        if meant != hop.arrives_on and hop.arrives_on not in into.settings.lossless:
+            text = (
+                f"{_TRUSTS[into.settings.trust]}, so {'' if hop.tagged else 'untagged '}RoCE with "
+                f"DSCP {dscp} gets priority {hop.arrives_on}, which is lossy, and not {meant}."
+            )
+            wanted = into.settings.changed(trust="dscp")
+            blame = ("trust", f"pfc_sent.{meant}")
+            yield Problem("trust_mismatch", harm(hop), into, text, blame, wanted)
+    if out is None or not out.settings.has_pfc:
+        return
+    if out.device.is_host and out.settings.trust == "port":
+        if hop.sent_on not in out.settings.obeyed:
+            text = (
+                f"does not trust DSCP, so without a VLAN it sends RoCE on priority {hop.sent_on}, "
+                f"which pauses for priority {joined(sorted(out.settings.obeyed))} do not stop."
+            )
+            wanted = out.settings.changed(trust="dscp")
+            severity = harm(hop) if into else "warning"
+            yield Problem("trust_mismatch", severity, out, text, ("trust", "pfc_obeyed"), wanted)
+    elif into and hop.arrives_on != hop.sent_on and hop.arrives_on in into.settings.pfc_sent:
+        text = (
+            f"sends DSCP {dscp} on priority {hop.sent_on}, but its peer reads it as priority "
+            f"{hop.arrives_on}, so the peer's pauses stop the wrong queue."
+        )
+        wanted = out.settings.changed(trust="dscp").with_items("dscp_map", [dscp], hop.arrives_on)
+        # On a switch, the port where the packet came in chose its priority.
+        mend = wanted if out.device.is_host else None
+        yield Problem("trust_mismatch", harm(hop), out, text, (f"dscp_map.{dscp}",), mend)
+
+
+def _lossy(hop: Hop, layout: Layout) -> list[Problem]:
+    end, dscp, priority = hop.into or hop.out, hop.dscp, hop.arrives_on
+    if end is None or not (hop.into or end.device.is_host) or end.device.host.willing:
+        return []
+    port = end.settings
+    if priority in (port.obeyed if end.device.is_host else port.lossless):
+        return []
+    number = port.group(priority)
+    if priority in port.pfc_obeyed:
+        text = f"RoCE's priority {priority} is in group {number}, which is lossy and never pauses."
+    elif port.lossless:
+        text = (
+            f"DSCP {dscp} gets priority {priority}, which is lossy. "
+            f"Only priority {joined(sorted(port.lossless), ' and ')} is lossless."
+        )
+    else:
+        text = f"there is no lossless class, so RoCE (DSCP {dscp}) is dropped under congestion."
+    severity: Severity = "warning" if layout.lossy_by_design else harm(hop)
+    blame = (f"dscp_map.{dscp}", f"groups.{number}", f"pfc_sent.{priority}", "pause_sent")
+    problem = Problem("roce_on_lossy_queue", severity, end, text, blame)
+    sender = hop.out.device if hop.out else None
+    if sender and sender.config and sender.host.tos is not None and dscp != USUAL_DSCP:
+        if port.classify(USUAL_DSCP, ROCE_PRIORITY) in port.lossless:
+            commands = write.change_host(sender.config, sender.host.changed(tos=USUAL_TOS))
+            line = sender.config.host.origins.get("tos")
+            return [replace(problem, commands=tuple(commands), lines=(line,))]
+    return [replace(problem, wanted=_made_lossless(port, dscp, hop.tagged))]
+
+
+def _made_lossless(port: PortSettings, dscp: int, tagged: bool) -> PortSettings:
+    if port.flow_control == "pause":
+        return port.changed(pause_sent=True, pause_obeyed=True)
+    port = port if tagged and port.trust == "pcp" else port.changed(trust="dscp")
+    priority = port.dscp_map[dscp]
+    if port.pfc_sent and priority not in port.pfc_obeyed and port.trust == "dscp":
+        chosen = dscp // 8 if dscp // 8 in port.pfc_sent else min(port.pfc_sent)
+        return port.with_items("dscp_map", [dscp], chosen)
+    if priority not in port.pfc_obeyed and priority != dscp // 8:
+        port, priority = port.with_items("dscp_map", [dscp], dscp // 8), dscp // 8
+    if port.group_of[priority] is not None or any(port.groups):
+        port = port.with_items("group_of", [priority], priority)
+    if (group := port.groups[priority]) and not group.lossless:
+        room = Buffer(group.pool, 20_480, 1.0, lossless=True, headroom=81_920, xon_offset=0)
+        port = port.with_items("groups", [priority], room)
+    return port.with_items("pfc_sent", [priority], True).with_items("pfc_obeyed", [priority], True)
+
+
+def _unheeded(hop: Hop) -> Iterator[Problem]:
+    if not hop.out or not hop.into or hop.out.device.host.willing:
+        return
+    out, into, priority = hop.out.settings, hop.into.settings, hop.arrives_on
+    if out.flow_control == into.flow_control and priority in out.obeyed:
+        if out.pfc_obeyed == into.pfc_obeyed:
+            return
+        severity: Severity = "warning"
+        effect = "RoCE's own priority is on at both"
+    else:
+        severity, effect = harm(hop), "It ignores the pauses that keep RoCE from being dropped"
+    text = f"has {_flow_control(out)}, but its peer has {_flow_control(into)}. {effect}."
+    wanted = out.changed(
+        pfc_sent=into.pfc_sent,
+        pfc_obeyed=into.pfc_sent,
+        pause_sent=not into.has_pfc,
+        pause_obeyed=not into.has_pfc,
+    )
+    if into.has_pfc and out.trust == "port":
+        wanted = wanted.changed(trust="dscp")
+    lines = tuple(hop.into.text.lines((f"pfc_sent.{priority}", "pause_sent")) if hop.into.text else ())
+    yield Problem("flow_control_mismatch", severity, hop.out, text, FLOW_CONTROL, wanted, (), lines)
+
+
+def _flow_control(port: PortSettings) -> str:
+    if port.has_pfc:
+        return f"PFC on priority {joined(sorted(port.pfc_obeyed | port.pfc_sent), ' and ')}"
+    return "global pause" if port.has_pause else "no flow control"
+
+
+def pause_modes(layout: Layout) -> Iterator[Problem]:
+    for end in layout.ends:
+        port = end.settings
+        if port.has_pfc and port.has_pause:
+            text = (
+                "global pause and PFC are both on, and a port does only one. "
+                "PFC is assumed here, but the device may choose otherwise, or refuse."
+            )
+            wanted = port.changed(pause_sent=False, pause_obeyed=False)
+            yield Problem("pause_with_pfc", "error", end, text, FLOW_CONTROL[2:], wanted)
+        elif bool(port.lossless) != bool(port.obeyed) and not (port.has_pfc and any(port.groups)):
+            does = "sends pauses but ignores" if port.lossless else "obeys pauses but never sends"
+            text = f"{does} them, so one direction of its link can lose packets."
+            both = port.pfc_sent | port.pfc_obeyed
+            wanted = port.changed(pfc_sent=both, pfc_obeyed=both)
+            wanted = wanted.changed(pause_sent=port.has_pause, pause_obeyed=port.has_pause)
+            # A NIC seldom has to pause its switch.
+            mild = layout.lossy_by_design or (end.device.is_host and port.obeyed)
+            yield Problem(
+                "pause_one_way", "warning" if mild else "error", end, text, FLOW_CONTROL, wanted
+            )
+
+
+_Aspect = tuple[Code, tuple[str, ...], Callable[[PortSettings], str | None]]
+_ASPECTS: tuple[_Aspect, ...] = (
+    ("trust_mismatch", ("trust",), lambda port: _TRUSTS[port.trust] if port.has_pfc else None),
+    ("flow_control_mismatch", FLOW_CONTROL, lambda port: f"has {_flow_control(port)}"),
+    ("mtu_mismatch", ("mtu",), lambda port: f"has an MTU of {port.mtu}" if port.mtu else None),
+)
+
+
+def odd_ports(layout: Layout) -> Iterator[Problem]:
+    """Those that differ from most of their like."""
+    families: dict[tuple[object, str], list[End]] = {}
+    for end in layout.ends:
+        if end.role:
+            families.setdefault((end.device, end.role), []).append(end)
+    for ends in families.values():
+        for code, names, describe in _ASPECTS:
+            said = {end: words for end in ends if (words := describe(end.settings))}
+            votes = Counter(said.values())
+            if len(votes) < 2:
+                continue
+            model = max(said, key=lambda end: (votes[said[end]], _merit(end.settings)))
+            usual = {name: getattr(model.settings, name) for name in names}
+            for end in (end for end in said if said[end] != said[model]):
+                text = f"{said[end]}, unlike its neighbours: most {_plural(said[model])}."
+                yield Problem(code, "warning", end, text, names, end.settings.changed(**usual))
+
+
+def _merit(port: PortSettings) -> tuple[bool, bool, int]:
+    return port.trust == "dscp", bool(port.lossless), port.mtu or 0
+
+
+def _plural(words: str) -> str:
+    return words.replace("has ", "have ").replace("trusts ", "trust ")

@@ -1,0 +1,126 @@
+"""Whether ECN can act before PFC does, and whether CNPs get back."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from testbed.checks.classes import USUAL_TOS
+from testbed.checks.layout import End, Layout
+from testbed.checks.memory import most_held
+from testbed.checks.problem import Problem
+from testbed.configs import write
+from testbed.configs.presets import CNP_PRIORITY, USUAL_ECN
+from testbed.configs.remarks import Severity
+from testbed.configs.settings import HostSettings, PortSettings
+from testbed.fabric.text_keys import group_buffer
+from testbed.model.units import about_size
+from testbed.model.wire import ECT
+
+
+def marking(layout: Layout) -> Iterator[Problem]:
+    for hop in layout.data:
+        end, priority = hop.out, hop.sent_on
+        if end is None or end.device.is_host or priority not in end.settings.lossless:
+            continue
+        port, number = end.settings, end.settings.class_of[priority]
+        ecn = port.ecn[number]
+        if ecn is None:
+            text = "RoCE is not marked with ECN, so only pauses slow its senders down."
+            wanted = port.with_items("ecn", [number], USUAL_ECN) if end.text else None
+            yield Problem("no_ecn", "note", end, text, (), wanted)
+            continue
+        xoff = most_held(group_buffer(port, end.device.pools, priority), end.device)
+        if ecn.min >= xoff:
+            text = (
+                f"ECN starts at {about_size(ecn.min)}, but a sender is paused at "
+                f"{about_size(xoff)} or less, so pauses come before marks."
+            )
+            lower = replace(ecn, min=xoff // 4000 * 1000, max=min(ecn.max, xoff // 1000 * 1000))
+            blame = (f"ecn.{number}", f"groups.{port.group(priority)}")
+            wanted = port.with_items("ecn", [number], lower)
+            yield Problem("ecn_after_pfc", "warning", end, text, blame, wanted)
+
+
+def cnps(layout: Layout) -> Iterator[Problem]:
+    has_switches = any(not end.device.is_host for end in layout.ends)
+    if has_switches and not layout.marks:
+        return
+    data: dict[End, set[int]] = {}
+    for hop in layout.data:
+        if hop.out:
+            data.setdefault(hop.out, set()).add(hop.out.settings.class_of[hop.sent_on])
+    for hop in layout.cnps:
+        if hop.out is None:
+            continue
+        end, port, priority = hop.out, hop.out.settings, hop.sent_on
+        number = port.class_of[priority]
+        blame = (f"dscp_map.{hop.dscp}", f"class_of.{priority}", f"strict.{number}")
+        lead = f"CNPs (DSCP {hop.dscp}) leave on priority {priority}"
+        paused = any(port.class_of[other] == number for other in port.obeyed)
+        if paused and (port.has_pfc or layout.marks):
+            text = f"{lead}, which pauses stop, so they are late just when they are needed."
+            wanted = _own_class(port, hop.dscp, priority) if port.has_pfc else _with_pfc(port)
+            yield Problem("cnp_can_be_paused", "warning", end, text, (*blame, "pause_obeyed"), wanted)
+        elif not end.device.is_host and (risk := _starvation(port, number, data.get(end, set()))):
+            wanted = _own_class(port, hop.dscp, priority)
+            yield Problem("cnp_can_starve", risk[0], end, f"{lead}, {risk[1]}.", blame, wanted)
+
+
+def _starvation(port: PortSettings, number: int, data: set[int]) -> tuple[Severity, str] | None:
+    if number in data:
+        return "warning", "and wait in the same queue as RoCE's data"
+    if any(other > number or number not in port.strict for other in data & port.strict):
+        return "warning", "below RoCE's strict class, which can take the whole link"
+    if number in port.strict:
+        return None
+    if not port.weights[number]:
+        return "warning", "whose class has no share of the link"
+    return "note", "whose class is not strict, so they wait their turn"
+
+
+def _own_class(port: PortSettings, dscp: int, priority: int) -> PortSettings:
+    if priority in port.pfc_obeyed or priority == 0:
+        priority = CNP_PRIORITY
+        port = port.with_items("dscp_map", [dscp], priority)
+        port = port.with_items("pfc_sent", [priority], False)
+        port = port.with_items("pfc_obeyed", [priority], False)
+    port = port.with_items("class_of", [priority], priority)
+    port = port.with_items("strict", {port.class_of[p] for p in port.pfc_sent}, False)
+    return port.with_items("strict", [priority], True)
+
+
+def _with_pfc(port: PortSettings) -> PortSettings:
+    roce = frozenset({3})
+    return port.changed(
+        trust="dscp", pause_sent=False, pause_obeyed=False, pfc_sent=roce, pfc_obeyed=roce
+    )
+
+
+def hosts(layout: Layout) -> Iterator[Problem]:
+    expects_marks = layout.marks or all(end.device.is_host for end in layout.ends)
+    for hop in layout.data:
+        if hop.out is None or not hop.out.device.is_host:
+            continue
+        end, host = hop.out, hop.out.device.host
+        if host.tos is None and end.settings.has_pfc and end.text:
+            text = f"sets no ToS, so RoCE has DSCP 0 unless each program asks for {hop.dscp}."
+            mend = _commands(end, host.changed(tos=hop.dscp << 2 | ECT), "")
+            yield Problem("no_tos", "warning", end, text, commands=mend)
+        elif host.tos is not None and not host.tos & 3 and expects_marks:
+            text = (
+                f"ToS {host.tos} lacks the ECT bit, so switches cannot mark it, "
+                "unless the NIC's firmware sets the bit."
+            )
+            tos = (host.tos or USUAL_TOS) | ECT
+            mend = _commands(end, host.changed(tos=tos), "ect")
+            yield Problem("ect_missing", "warning", end, text, (), None, mend, (host.origins.get("tos"),))
+        for name, verb in (("sends_cnps", "sends no"), ("obeys_cnps", "ignores")):
+            if getattr(host, name)[hop.sent_on] is False and expects_marks:
+                text = f"{verb} CNPs on RoCE's priority {hop.sent_on}, so ECN marks do nothing."
+                mend = _commands(end, host.with_items(name, [hop.sent_on], True), name)
+                line = host.origins.get(f"{name}.{hop.sent_on}")
+                yield Problem("cnp_disabled", "warning", end, text, (), None, mend, (line,))
+
+
+def _commands(end: End, wanted: HostSettings, key: str) -> tuple[str, ...]:
+    config = end.device.config
+    return tuple(write.change_host(config, wanted)) if config else (f"--set nic.{key}=true",)

@@ -1,0 +1,51 @@
+"""Routes whose buffers depend on each other in a circle."""
+
+from collections.abc import Collection, Iterable, Iterator
+from graphlib import CycleError, TopologicalSorter
+
+from testbed.checks.problem import Finding
+from testbed.fabric.graph import Fabric
+
+
+def deadlocks(fabric: Fabric, used: Collection[tuple[str, str]]) -> Iterator[Finding]:
+    """`used` has the two hosts of each flow."""
+    edges = {host.port.peer: name for name, host in fabric.hosts.items()}
+    routed = {host for switch in fabric.switches.values() for host in switch.static_routes}
+    anywhere = ((src, dst) for dst in {*edges.values(), *routed} for src in edges.values())
+    if cycle := _cycle(fabric, used):
+        severity, whose = "error", "This traffic's routes"
+    elif cycle := _cycle(fabric, sorted(anywhere)):
+        severity, whose = "warning", "Routes that this traffic does not all use"
+    else:
+        return
+    last = fabric.ports[cycle[-1]]
+    static = [
+        f"--set topology.routes.{port.node}={{}}"
+        for port in map(fabric.ports.__getitem__, cycle)
+        if port in fabric.switches[port.node].static_routes.values()
+    ]
+    message = (
+        f"{whose} make {' -> '.join([*cycle, cycle[0]])} each wait for the next, so PFC can lock "
+        f"them for good. Route around {last.name}, or let a watchdog break the circle."
+    )
+    mend = static or ["--set 'switch.watchdog={detect: 200ms, restore: 200ms}'"]
+    yield Finding("pfc_deadlock", "error" if severity == "error" else "warning", cycle, message, [], mend)
+
+
+def _cycle(fabric: Fabric, pairs: Iterable[tuple[str, str]]) -> list[str]:
+    waits_for: dict[str, dict[str, None]] = {}
+    seen: set[tuple[str, str]] = set()
+    for src, dst in pairs:
+        frontier = [fabric.hosts[src].port]
+        for port in frontier:
+            if port.peer in fabric.switches and (port.name, dst) not in seen:
+                seen.add((port.name, dst))
+                onward = fabric.next_hops(port.peer, dst)
+                frontier += onward
+                if fabric.opposite(port).qos.lossless & port.qos.obeyed:
+                    waits_for.setdefault(port.name, {}).update({p.name: None for p in onward})
+    try:
+        TopologicalSorter(waits_for).prepare()
+    except CycleError as error:
+        return list(error.args[1][:0:-1])
+    return []

@@ -1,0 +1,75 @@
+"""The ports to be checked, and the hops that packets make between them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from testbed.configs.settings import Config, HostSettings, Pool, PortSettings
+from testbed.fabric.graph import PortText
+
+
+@dataclass(frozen=True, eq=False)
+class Device:
+    name: str
+    is_host: bool
+    pools: Mapping[str, Pool] = field(default_factory=dict)
+    shared_bytes: int | None = None  # None: not known
+    host: HostSettings = HostSettings()  # noqa: RUF009
+    config: Config | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class End:
+    """One end of a link."""
+
+    name: str
+    device: Device
+    settings: PortSettings
+    text: PortText | None
+    role: str = ""  # a device's ports of one role should be alike
+
+
+@dataclass(frozen=True)
+class Cable:
+    rate_bps: int
+    delay_ps: int
+    response_ps: int
+    frame: int
+    cell: int = 1
+    assumed: str = ""  # what was not stated, in words
+    exact: bool = False  # the peer takes all of its response time
+
+
+@dataclass(frozen=True)
+class Hop:
+    """An end is None where no text describes it."""
+
+    out: End | None
+    into: End | None
+    dscp: int
+    sent_on: int  # the priority at `out`
+    tagged: bool
+    cable: Cable | None = None
+    certain: bool = True  # False: no traffic takes it, or the link may not exist
+
+    @property
+    def arrives_on(self) -> int:
+        pcp = self.sent_on if self.tagged else None
+        return self.into.settings.classify(self.dscp, pcp) if self.into else self.sent_on
+
+
+@dataclass
+class Layout:
+    ends: list[End] = field(default_factory=list)
+    data: list[Hop] = field(default_factory=list)
+    cnps: list[Hop] = field(default_factory=list)
+    lossy_by_design: bool = False
+
+    @cached_property
+    def marks(self) -> bool:
+        """Whether any switch marks RoCE, so that there can be CNPs."""
+        return any(hop.out and marking_of(hop) for hop in self.data)
+
+
+def marking_of(hop: Hop) -> object:
+    return hop.out and hop.out.settings.ecn[hop.out.settings.class_of[hop.sent_on]]

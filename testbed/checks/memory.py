@@ -1,0 +1,156 @@
+"""Whether the buffers and the frame sizes leave room for what is on its way."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from testbed.checks.layout import Cable, Device, End, Layout
+from testbed.checks.problem import Problem, harm
+from testbed.configs import write
+from testbed.configs.remarks import Severity
+from testbed.configs.settings import USUAL_BUFFER, Buffer, Pool
+from testbed.fabric.headroom import required_headroom
+from testbed.fabric.text_keys import group_buffer, queue_buffer
+from testbed.model.units import about_size, format_rate
+from testbed.model.wire import CABLE_METRES_PER_SECOND, bytes_in, roce_payload
+
+_ROCE_OVER_PAYLOAD = 60  # IP, UDP, BTH, RETH and ICRC
+
+
+def most_held(buffer: Buffer, device: Device) -> int:
+    """By a group or a queue that has its pool to itself."""
+    size = _pool_bytes(device, buffer.pool)
+    if buffer.alpha is not None and buffer.alpha != math.inf:
+        size = int(size * buffer.alpha / (1 + buffer.alpha))
+    return buffer.reserved + min(size, size if buffer.limit is None else buffer.limit)
+
+
+def _pool_bytes(device: Device, name: str | None) -> int:
+    shared = device.shared_bytes or USUAL_BUFFER
+    size = device.pools[name].size if name in device.pools else None
+    return size if isinstance(size, int) else int(shared * (1 if size is None else size))
+
+
+def headroom(layout: Layout) -> Iterator[Problem]:
+    for hop in layout.data:
+        end, cable, priority = hop.into, hop.cable, hop.arrives_on
+        if end is None or cable is None or priority not in end.settings.lossless:
+            continue
+        port, number = end.settings, end.settings.group(priority)
+        buffer = port.groups[number]
+        if buffer is None or buffer.headroom is None:
+            continue
+        needed = required_headroom(
+            cable.rate_bps, cable.delay_ps, cable.response_ps, cable.frame, cable.cell
+        )
+        if buffer.headroom >= needed:
+            continue
+        # Real peers answer sooner than the standard allows, by an amount that no text states.
+        surely = bytes_in(2 * cable.delay_ps + cable.response_ps * cable.exact, cable.rate_bps)
+        severity = harm(hop) if buffer.headroom < surely and not cable.assumed else "warning"
+        text = (
+            f"priority {priority} has {about_size(buffer.headroom)} of headroom, but up to "
+            f"{about_size(needed)} can arrive after a pause on {_described(cable)}."
+        )
+        larger = replace(buffer, headroom=-(-needed // 1024) * 1024)
+        wanted = port.with_items("groups", [number], larger)
+        yield Problem("headroom_too_small", severity, end, text, (f"groups.{number}",), wanted)
+
+
+def _described(cable: Cable) -> str:
+    metres = cable.delay_ps * CABLE_METRES_PER_SECOND / 10**12
+    assumed = f" ({cable.assumed} assumed)" if cable.assumed else ""
+    return f"{metres:.0f} m at {format_rate(cable.rate_bps)}{assumed}"
+
+
+def pools(layout: Layout) -> Iterator[Problem]:
+    for device, end in {end.device: end for end in layout.ends}.items():
+        ingress = {n: pool for n, pool in device.pools.items() if pool.direction == "ingress"}
+        shares = {n: p for n, p in ingress.items() if isinstance(p.size, float) and p.size < 1}
+        total = sum(pool.size or 0 for pool in shares.values())
+        if total > 1.0001:
+            text = f"its pools are given {total:.0%} of the memory, so one can use up another's."
+            yield _oversubscribed(end, "error", text, shares, 1 / total)
+        fixed = {name: pool for name, pool in ingress.items() if isinstance(pool.size, int)}
+        total = sum(pool.size or 0 for pool in fixed.values())
+        if device.shared_bytes and total > device.shared_bytes:
+            text = (
+                f"its ingress pools add up to {about_size(total)}, but reserved bytes and headroom "
+                f"leave {about_size(device.shared_bytes)} of switch.buffer to share."
+            )
+            yield _oversubscribed(end, "warning", text, fixed, device.shared_bytes / total)
+
+
+def _oversubscribed(
+    end: End, severity: Severity, text: str, pools: Mapping[str, Pool], factor: float
+) -> Problem:
+    config, commands, lines = end.device.config, [], []
+    for name, pool in pools.items():
+        scaled = (pool.size or 0) * factor
+        size = int(scaled) if isinstance(pool.size, int) else int(scaled * 100) / 100
+        if config and name in config.pools:
+            commands += write.change_pool(config, name, replace(config.pools[name], size=size))
+            lines.append(config.pool_origins.get(name))
+        else:
+            written = size if isinstance(size, int) else f"{size:.0%}"
+            commands.append(f"--set switch.pools.{name}.size={written}")
+    return Problem(
+        "pool_oversubscribed", severity, end, text, (), None, (*commands,), (*lines,), True
+    )
+
+
+def egress_limits(layout: Layout) -> Iterator[Problem]:
+    """PFC acts on what has come in. A queue's own limit drops, whatever the priority."""
+    for hop in layout.data:
+        end, priority = hop.out, hop.sent_on
+        if end is None or end.device.is_host or priority not in end.settings.lossless:
+            continue
+        port, device, number = end.settings, end.device, end.settings.class_of[priority]
+        queue = queue_buffer(port, device.pools, number)
+        group = group_buffer(port, device.pools, priority)
+        if queue is None or (queue.pool, queue.alpha, queue.limit) == (None, None, None):
+            continue
+        # Two senders are the least that congest a port.
+        arriving = min(2 * most_held(group, device), _pool_bytes(device, group.pool))
+        arriving += 2 * (group.headroom or 0)
+        if most_held(queue, device) >= arriving * 0.99 or _pool_share(device, queue.pool) == 1:
+            continue
+        text = (
+            f"class {number} drops above {about_size(most_held(queue, device))}, but two senders "
+            f"can bring in {about_size(arriving)} before PFC has stopped them."
+        )
+        egress = [name for name, pool in device.pools.items() if pool.direction == "egress"]
+        largest = max(egress, key=lambda name: _pool_bytes(device, name), default=None)
+        roomy = Buffer(largest, queue.reserved, math.inf)
+        problem = Problem("pool_oversubscribed", "warning", end, text, (f"queues.{number}",))
+        if end.text and "queues" not in end.text.overruled:
+            yield replace(problem, wanted=port.with_items("queues", [number], roomy))
+        else:
+            yield replace(problem, commands=(f"--set 'switch.queues.{number}={{}}'",))
+
+
+def _pool_share(device: Device, name: str | None) -> float | None:
+    size = device.pools[name].size if name in device.pools else None
+    return size if isinstance(size, float) else None
+
+
+def frame_sizes(layout: Layout) -> Iterator[Problem]:
+    """A switch may take more than its hosts send, but not less."""
+    hosts = [end for end in layout.ends if end.device.is_host and end.settings.mtu]
+    largest = max((end.settings.mtu or 0 for end in hosts), default=0)
+    for hop in layout.data:
+        if not hop.out or not hop.into:
+            continue
+        sent, taken = hop.out.settings.mtu, hop.into.settings.mtu
+        if not sent or not taken or min(sent, largest or sent) <= taken:
+            continue
+        sent = min(sent, largest or sent)
+        # The two NICs of a connection agree on the smaller of their MTUs.
+        roce = roce_payload(max(min(end.settings.mtu or 0 for end in hosts or [hop.out]), 352))
+        drops = roce + _ROCE_OVER_PAYLOAD > taken
+        effect = "RoCE's full packets are dropped" if drops else "RoCE fits, but other traffic may not"
+        text = f"has an MTU of {taken}, but its peer sends up to {sent} B. {effect}."
+        severity = harm(hop) if drops else "warning"
+        wanted = hop.into.settings.changed(mtu=sent)
+        lines = tuple(hop.out.text.lines(("mtu",)) if hop.out.text else ())
+        yield Problem("mtu_mismatch", severity, hop.into, text, ("mtu",), wanted, (), lines)

@@ -1,0 +1,153 @@
+"""The layout of a scenario: its own traffic on its own routes, and a probe on every other link."""
+
+from collections.abc import Iterable, Iterator
+
+from testbed.checks.classes import USUAL_DSCP
+from testbed.checks.layout import Cable, Device, End, Hop, Layout
+from testbed.configs.settings import ALL, Buffer, Ecn, HostSettings, Pool, PortSettings
+from testbed.fabric.graph import Fabric, Host, Port, PortText, Switch
+from testbed.model.flows import Flow
+from testbed.model.qos import Quota
+from testbed.model.wire import ECT
+
+
+def lay_out(fabric: Fabric, flows: list[Flow]) -> Layout:
+    devices = {name: _switch(fabric, switch) for name, switch in fabric.switches.items()}
+    devices |= {name: _host(fabric, host) for name, host in fabric.hosts.items()}
+    shared: dict[int, PortSettings] = {}
+    ends = {}
+    for name, port in fabric.ports.items():
+        text = fabric.texts.get(name)
+        if id(port.qos) not in shared:
+            shared[id(port.qos)] = _as_stated(settings_of(port), text)
+        role = "down" if port.peer in fabric.hosts else "up"
+        ends[name] = End(name, devices[port.node], shared[id(port.qos)], text, role)
+    layout, walker = Layout(list(ends.values())), _Walker(fabric, ends)
+    roce = roce_ways(flows)
+    layout.data += walker.walk(roce)
+    layout.cnps += walker.walk((dst, src, fabric.hosts[dst].nic.cnp_dscp) for src, dst, _ in roce)
+    taken, dscp = {hop.out for hop in layout.data}, roce[0][2] if roce else USUAL_DSCP
+    for name, end in ends.items():
+        if end not in taken:
+            priority = end.settings.classify(dscp, dscp // 8)
+            layout.data.append(walker.hop(fabric.ports[name], dscp, priority, certain=False))
+    texts = [text.config for text in fabric.texts.values() if text.config.dialect != "host"]
+    chosen = not texts or any("pfc_sent" in text.overruled for text in fabric.texts.values())
+    nothing_pauses = not any(port.qos.lossless for port in fabric.ports.values())
+    layout.lossy_by_design = (chosen and nothing_pauses) or any(c.lossy_by_design for c in texts)
+    return layout
+
+
+def roce_ways(flows: list[Flow]) -> list[tuple[str, str, int]]:
+    """Each sender, receiver and DSCP."""
+    roce = (flow for flow in flows if flow.kind == "roce" or flow.uses_rxe)
+    return list(dict.fromkeys((flow.src, flow.dst, flow.dscp) for flow in roce if flow.dst))
+
+
+def settings_of(port: Port) -> PortSettings:
+    """A resolved port in the terms that the dialects' writers take."""
+    qos, is_pfc = port.qos, port.qos.flow_control == "pfc"
+    settings = PortSettings(
+        trust=qos.trust,
+        default_priority=qos.default_priority,
+        dscp_map=qos.dscp_priorities,
+        pcp_map=qos.pcp_priorities,
+        pfc_sent=qos.lossless if is_pfc else frozenset(),
+        pfc_obeyed=qos.obeyed if is_pfc else frozenset(),
+        pause_sent=bool(qos.lossless) and not is_pfc,
+        pause_obeyed=bool(qos.obeyed) and not is_pfc,
+        class_of=qos.classes,
+        strict=frozenset(qos.classes[priority] for priority in qos.strict),
+        rate_bps=port.rate_bps,
+        mtu=port.mtu,
+    )
+    for priority, number in enumerate(qos.classes):
+        marking = qos.marking_of(priority)
+        ecn = marking and Ecn(marking.min_bytes, marking.max_bytes, marking.probability)
+        settings = settings.with_items("ecn", [number], ecn)
+        settings = settings.with_items("weights", [number], qos.weights[priority])
+        if qos.queues and qos.queues[priority] != Quota():
+            settings = settings.with_items("queues", [number], _buffer(qos.queues[priority]))
+    for group in qos.groups:
+        buffer = _buffer(group.quota)
+        if limits := group.thresholds:
+            static = None if buffer.alpha is not None else buffer.limit
+            offset = limits.xoff - limits.xon
+            buffer = Buffer(
+                buffer.pool, buffer.reserved, buffer.alpha, static, True, limits.headroom, offset
+            )
+        settings = settings.with_items("group_of", group.priorities, group.number)
+        settings = settings.with_items("groups", [group.number], buffer)
+    return settings
+
+
+def _buffer(quota: Quota) -> Buffer:
+    limit = None if quota.limit is None else max(quota.limit - quota.reserved, 0)
+    return Buffer(quota.pool, quota.reserved, quota.alpha, limit)
+
+
+def _as_stated(settings: PortSettings, text: PortText | None) -> PortSettings:
+    """With what the text says but the model had to settle."""
+    if text is None:
+        return settings
+    stated = text.settings
+    if stated.trust == "port" and "trust" not in text.overruled:
+        settings = settings.changed(trust="port", dscp_map=stated.dscp_map)
+    if stated.has_pfc and stated.has_pause and "pause_sent" not in text.overruled:
+        settings = settings.changed(pause_sent=stated.pause_sent, pause_obeyed=stated.pause_obeyed)
+    return settings
+
+
+def _switch(fabric: Fabric, switch: Switch) -> Device:
+    memory, text = switch.memory, fabric.texts.get(switch.ports[0].name)
+    pools = {name: Pool(size) for name, size in memory.ingress_pools.items()}
+    pools |= {name: Pool(size, "egress") for name, size in memory.egress_pools.items()}
+    stated = text.config.pools if text and "pools" not in text.overruled else {}
+    pools |= {name: pool for name, pool in stated.items() if isinstance(pool.size, float)}
+    return Device(switch.name, False, pools, memory.shared, config=text.config if text else None)
+
+
+def _host(fabric: Fabric, host: Host) -> Device:
+    text, nic = fabric.texts.get(host.port.name), host.nic
+    settings = text.config.host if text else HostSettings()
+    if settings.tos is not None or not nic.ect:
+        dscp = USUAL_DSCP if nic.dscp is None else nic.dscp
+        settings = settings.changed(tos=dscp << 2 | ECT * nic.ect)
+    if nic.congestion_control and nic.cnps_withheld:
+        settings = settings.with_items("sends_cnps", ALL, False)
+    return Device(host.name, True, host=settings, config=text.config if text else None)
+
+
+class _Walker:
+    def __init__(self, fabric: Fabric, ends: dict[str, End]) -> None:
+        self._fabric, self._ends = fabric, ends
+        self._routed = {h for switch in fabric.switches.values() for h in switch.static_routes}
+
+    def hop(self, port: Port, dscp: int, priority: int, certain: bool = True) -> Hop:
+        peer = self._fabric.opposite(port)
+        switch = self._fabric.switches.get(peer.node)
+        frame = max(port.largest_frame, peer.largest_frame)
+        response, cell = port.qos.pause_response_ps, switch.memory.cell if switch else 1
+        cable = Cable(port.rate_bps, port.delay_ps, response, frame, cell, exact=True)
+        ends = self._ends[port.name], self._ends[peer.name]
+        return Hop(*ends, dscp, priority, port.qos.trust == "pcp", cable, certain)
+
+    def walk(self, ways: Iterable[tuple[str, str, int]]) -> Iterator[Hop]:
+        """Every hop that ECMP might choose, once."""
+        fabric = self._fabric
+        arrivals: dict[tuple[int, int, int], int] = {}  # by port, DSCP and priority
+        seen: set[tuple[str, str, int, int]] = set()
+        for src, dst, dscp in ways:
+            first, edge = fabric.hosts[src].port, fabric.hosts[dst].port.peer
+            frontier = [(first, first.qos.dscp_priorities[dscp])]
+            for port, priority in frontier:
+                if (port.index, dscp, priority) not in arrivals:
+                    hop = self.hop(port, dscp, priority)
+                    arrivals[port.index, dscp, priority] = hop.arrives_on
+                    yield hop
+                # Until the last switch, the hosts of one leaf are reached the same way.
+                goal = dst if port.peer == edge or dst in self._routed else edge
+                state = (port.peer, goal, dscp, arrivals[port.index, dscp, priority])
+                if port.peer != dst and state not in seen:
+                    seen.add(state)
+                    frontier += ((out, state[3]) for out in fabric.next_hops(port.peer, dst))

@@ -1,0 +1,143 @@
+"""The layout of vendor texts with no topology: any host may be on any port."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+from testbed.checks.classes import USUAL_DSCP
+from testbed.checks.layout import Cable, Device, End, Hop, Layout
+from testbed.checks.problem import Problem
+from testbed.configs.settings import OTHER_PORTS, Config, PortSettings
+from testbed.fabric.graph import PortText
+from testbed.fabric.headroom import standard_response_ps
+from testbed.fabric.text_keys import sized_pools
+from testbed.model.wire import CABLE_METRES_PER_SECOND, ETHERNET_HEADER
+
+_USUAL_RATE, _USUAL_CABLE_M, _LARGEST_ROCE = 100 * 10**9, 5, 4200
+_ONYX_MTU = 1500
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    dscp: int | None = None
+    cable_mm: int | None = None
+    rate_bps: int | None = None
+
+
+def lay_out(configs: list[Config], given: Assumptions) -> tuple[Layout, list[Problem]]:
+    """The problems are those of what had to be assumed."""
+    alone = sum(config.dialect != "host" for config in configs) < 2
+    devices = [_ends(config, named=not alone or _has_rival(config, configs)) for config in configs]
+    hosts = [end for ends in devices for end in ends if end.device.is_host]
+    switches = [ends for ends in devices if ends and not ends[0].device.is_host]
+    layout = Layout([end for ends in devices for end in ends])
+    layout.lossy_by_design = any(config.lossy_by_design for config in configs)
+    problems: list[Problem] = []
+    for ends in switches or [[]]:
+        in_use = [end for end in ends if end.role]
+        # With PCP trusted throughout, the hosts' VLANs may simply be set up elsewhere.
+        by_pcp = {end.settings.trust for end in in_use if end.settings.has_pfc} == {"pcp"}
+        for host in list[End | None](hosts) or [None]:
+            on_vlan = by_pcp and (host is None or host.settings.trust == "port")
+            if on_vlan:
+                problems += _needing_vlan(in_use, _dscp(host, given))
+            for end in list[End | None](ends) or [None]:
+                _connect(layout, host, end, given, on_vlan)
+    dscp = _dscp(next(iter(hosts), None), given)
+    for one, other in permutations(map(_typical, switches), 2):
+        priority = one.settings.classify(dscp, dscp // 8)
+        tagged = one.settings.trust == other.settings.trust == "pcp"
+        layout.data.append(Hop(one, other, dscp, priority, tagged, certain=False))
+    return layout, problems
+
+
+def _has_rival(config: Config, configs: list[Config]) -> bool:
+    return config.dialect == "host" and sum(other.dialect == "host" for other in configs) > 1
+
+
+def _ends(config: Config, named: bool) -> list[End]:
+    if not config.classifies:
+        return []
+    is_host = config.dialect == "host"
+    device = Device(config.name, is_host, sized_pools(config.pools), None, config.host, config)
+    usual = _qos_alone(config.ports.get(OTHER_PORTS, PortSettings()))
+    special = {name for name, port in config.ports.items() if _is_for_roce(port, usual)}
+    # Where a preset serves every port, those that the text does not name count too.
+    everywhere = not special or (usual.trust == "dscp" and usual.has_pfc)
+    return [
+        End(
+            f"{config.name} {name}" if named else name,
+            device,
+            port,
+            PortText(config, name),
+            "port" if is_host or everywhere or name in special else "",
+        )
+        for name, port in config.ports.items()
+        if name != OTHER_PORTS or everywhere
+    ]
+
+
+def _qos_alone(port: PortSettings) -> PortSettings:
+    return port.changed(rate_bps=None, mtu=None, cable_m=None, watchdog_ms=None)
+
+
+def _is_for_roce(port: PortSettings, usual: PortSettings) -> bool:
+    # Stock SONiC gives buffers to ports that are not in use.
+    return _qos_alone(port).changed(groups=usual.groups, queues=usual.queues) != usual or any(
+        group and group.lossless for group in port.groups
+    )
+
+
+def _typical(ends: list[End]) -> End:
+    votes = Counter(_qos_alone(end.settings) for end in ends if end.role)
+    return max(ends, key=lambda end: votes[_qos_alone(end.settings)])
+
+
+def _dscp(host: End | None, given: Assumptions) -> int:
+    tos = host.device.host.tos if host else None
+    return given.dscp if given.dscp is not None else USUAL_DSCP if tos is None else tos >> 2
+
+
+def _connect(
+    layout: Layout, host: End | None, port: End | None, given: Assumptions, on_vlan: bool
+) -> None:
+    if host and on_vlan:
+        host = replace(host, settings=host.settings.changed(trust="pcp"))
+    if host and port and host.settings.mtu and port.text and port.text.config.dialect == "onyx":
+        # A whole running-config names each port's MTU, unless it is the default.
+        if port.settings.mtu is None and any(p.mtu for p in port.text.config.ports.values()):
+            port = replace(port, settings=port.settings.changed(mtu=_ONYX_MTU))
+    tagged = host.settings.trust == "pcp" if host else on_vlan
+    certain = port is None or bool(port.role)
+    cable = _cable(port.settings, given) if port else None
+    cnp_dscp = host.device.host.cnp_dscp if host else 48
+    for dscp, hops in ((_dscp(host, given), layout.data), (cnp_dscp, layout.cnps)):
+        priority = host.settings.classify(dscp, dscp // 8) if host else dscp // 8
+        up = Hop(host, port, dscp, priority, tagged, cable, certain)
+        hops.append(up)
+        if port and certain:
+            hops.append(Hop(port, host, dscp, up.arrives_on, tagged))
+
+
+def _cable(port: PortSettings, given: Assumptions) -> Cable:
+    rate = given.rate_bps or port.rate_bps
+    millimetres = given.cable_mm if given.cable_mm is not None else (port.cable_m or 0) * 1000
+    known = given.cable_mm is not None or port.cable_m
+    assumed = ["--cable"] * (not known) + ["--rate"] * (not rate)
+    rate = rate or _USUAL_RATE
+    delay = (millimetres if known else _USUAL_CABLE_M * 1000) * 10**9 // CABLE_METRES_PER_SECOND
+    frame = min(port.mtu or _LARGEST_ROCE, _LARGEST_ROCE) + ETHERNET_HEADER
+    return Cable(rate, delay, standard_response_ps(rate), frame, assumed=" and ".join(assumed))
+
+
+def _needing_vlan(ends: list[End], dscp: int) -> Iterator[Problem]:
+    for end in ends:
+        priority = end.settings.classify(dscp, dscp // 8)
+        if priority in end.settings.pfc_sent and end.settings.default_priority != priority:
+            text = (
+                f"trusts PCP, so RoCE is lossless only on a VLAN, with PCP {dscp // 8}. "
+                f"Untagged, it gets priority {end.settings.default_priority} and can be dropped."
+            )
+            wanted = end.settings.changed(trust="dscp")
+            yield Problem("needs_vlan", "warning", end, text, ("trust", "pfc_sent"), wanted)

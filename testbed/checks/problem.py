@@ -1,0 +1,172 @@
+"""What a check found at one port, and the findings that like problems add up to."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, get_args
+
+from testbed.checks.layout import End, Hop
+from testbed.configs import write
+from testbed.configs.remarks import Remark, Severity
+from testbed.configs.settings import OTHER_PORTS, PortSettings
+from testbed.configs.values import ranges
+from testbed.fabric.text_keys import marking_keys, port_keys
+from testbed.model.errors import Location
+
+Code = Literal[
+    "cnp_can_be_paused",
+    "cnp_can_starve",
+    "cnp_disabled",
+    "ecn_after_pfc",
+    "ect_missing",
+    "flow_control_mismatch",
+    "headroom_too_small",
+    "mtu_mismatch",
+    "needs_vlan",
+    "no_ecn",
+    "no_tos",
+    "pause_one_way",
+    "pause_with_pfc",
+    "pfc_deadlock",
+    "pool_oversubscribed",
+    "roce_on_lossy_queue",
+    "trust_mismatch",
+]
+CHECK_CODES: tuple[str, ...] = get_args(Code)
+
+_MOST_NAMED = 6
+
+
+@dataclass(frozen=True)
+class Problem:
+    code: Code
+    severity: Severity
+    end: End
+    text: str  # follows the names of the ports
+    blame: tuple[str, ...] = ()  # keys of the settings' origins
+    wanted: PortSettings | None = None
+    commands: tuple[str, ...] = ()  # for what is no setting of the port
+    lines: tuple[Location | None, ...] = ()
+    of_device: bool = False
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: Severity
+    where: list[str]
+    message: str
+    sources: list[str] = field(default_factory=list)  # each FILE:LINE
+    mend: list[str] = field(default_factory=list)
+
+
+def harm(hop: Hop) -> Severity:
+    return "error" if hop.certain else "warning"
+
+
+def of_remark(remark: Remark) -> Finding:
+    message = f"{remark.where}: {remark.message}"
+    return Finding(remark.code, remark.severity, [], message, [str(remark.where)])
+
+
+def by_severity(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
+
+
+def gather(problems: Iterable[Problem]) -> Iterator[Finding]:
+    """Of a port's problems with one code, only the gravest are kept."""
+    rank = get_args(Severity).index
+    gravest: dict[tuple[str, End], int] = {}
+    alike: dict[tuple[object, ...], dict[End, Problem]] = {}
+    for problem in sorted(problems, key=lambda problem: rank(problem.severity)):
+        level = rank(problem.severity)
+        if gravest.setdefault((problem.code, problem.end), level) == level:
+            key = problem.code, problem.severity, problem.text
+            alike.setdefault(key, {}).setdefault(problem.end, problem)
+    for by_end in alike.values():
+        group = list(by_end.values())
+        where = list(dict.fromkeys(p.end.device.name if p.of_device else p.end.name for p in group))
+        lines = list(dict.fromkeys(str(line) for p in group for line in _lines(p) if line))
+        mend = list(dict.fromkeys(_mend(group)))
+        mend.sort(key=lambda command: command == "nv config apply")
+        message = f"{_named(group, where)}: {group[0].text}{cited(lines)}"
+        yield Finding(group[0].code, group[0].severity, where, message, lines, mend)
+
+
+def cited(lines: list[str]) -> str:
+    more = " and more" if len(lines) > 3 else ""
+    return f" See {', '.join(lines[:3])}{more}." if lines else ""
+
+
+def port_names(names: Iterable[str]) -> str:
+    """With ranges, where the vendor's names count up."""
+    spans, others = [], []
+    for name in names:
+        (others if ":" in name or not name[-1:].isdecimal() else spans).append(name)
+    by_device: dict[str, list[str]] = {}
+    for name in spans:
+        device, space, port = name.rpartition(" ")
+        by_device.setdefault(device + space, []).append(port)
+    parts = [device + span for device, ports in by_device.items() for span in ranges(ports)]
+    parts += (name.replace(OTHER_PORTS, "any other port" if spans else "all ports") for name in others)
+    if len(parts) > _MOST_NAMED:
+        parts[_MOST_NAMED - 1 :] = [f"{len(parts) - _MOST_NAMED + 1} more"]
+    return ", ".join(parts)
+
+
+def _named(group: list[Problem], where: list[str]) -> str:
+    labels = {
+        p.end.text.label for p in group if p.end.text and ":" in p.end.name and not p.of_device
+    } - {OTHER_PORTS}
+    return port_names(where) + (f" ({port_names(labels)} in the text)" if labels else "")
+
+
+def _lines(problem: Problem) -> Iterator[Location | None]:
+    yield from problem.lines
+    if text := problem.end.text:
+        yield from text.lines(problem.blame)
+
+
+def _mend(group: list[Problem]) -> Iterator[str]:
+    changes: dict[tuple[int, PortSettings, PortSettings], list[End]] = {}
+    for problem in group:
+        yield from problem.commands
+        if problem.wanted:
+            end = problem.end
+            key = id(end.text and end.text.config), end.settings, problem.wanted
+            changes.setdefault(key, []).append(end)
+    for (_, old, new), ends in changes.items():
+        names = (f.name for f in fields(old) if f.compare)
+        changed = {n: getattr(new, n) for n in names if getattr(old, n) != getattr(new, n)}
+        text = ends[0].text
+        if text is None or changed.keys() & text.overruled:
+            keys = _as_keys(old, new)
+            yield from (f"--set 'overrides.{e.name}.{k}={v}'" for e in ends[:64] for k, v in keys)
+            continue
+        alike: dict[PortSettings, dict[str, None]] = {}
+        for label in (end.text.label for end in ends if end.text):
+            alike.setdefault(text.config.ports[label], {})[label] = None
+        for stated, labels in alike.items():
+            wanted = stated.changed(**{n: _onto(stated, old, n, v) for n, v in changed.items()})
+            yield from write.change_ports(text.config, list(labels), stated, wanted)
+
+
+def _onto(stated: PortSettings, old: PortSettings, name: str, new: Any) -> Any:
+    """Of a table, only the items that the mend changes: `old` has the defaults filled in."""
+    if not isinstance(new, tuple):
+        return new
+    items = zip(getattr(stated, name), getattr(old, name), new, strict=True)
+    return tuple(after if after != before else own for own, before, after in items)
+
+
+def _as_keys(old: PortSettings, new: PortSettings) -> list[tuple[str, str]]:
+    def keys(port: PortSettings) -> dict[str, Any]:
+        flat = port_keys(port) | {"mtu": port.mtu, "ecn": marking_keys(port)}
+        flat["pfc.priorities"] = flat.pop("pfc").get("priorities")
+        rooms = [group.headroom for group in port.groups if group and group.lossless]
+        return flat | {"pfc.headroom": max(filter(None, rooms), default=None)}
+
+    before = keys(old)
+    after = {key: value for key, value in keys(new).items() if value not in (None, before[key])}
+    if after.get("flow_control") != "pfc" and not old.has_pfc:
+        after.pop("pfc.headroom", None)
+    return [(key, str(value).replace("'", "").lower()) for key, value in after.items()]

@@ -1,0 +1,195 @@
+"""Runs every check, and puts together what `testbed check` prints."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from testbed.checks import classes, congestion, memory, of_scenario, of_texts
+from testbed.checks.deadlock import deadlocks
+from testbed.checks.layout import End, Hop, Layout
+from testbed.checks.problem import Finding, Problem, by_severity, gather, of_remark
+from testbed.configs.read import Reading
+from testbed.configs.remarks import Remarks
+from testbed.configs.settings import Config
+from testbed.configs.sonic import reader as sonic
+from testbed.fabric.graph import Fabric
+from testbed.model.errors import Location
+from testbed.model.flows import Flow
+from testbed.model.units import about_size
+from testbed.scenario.schema import Scenario
+
+_RULES = (
+    classes.follow_roce,
+    classes.pause_modes,
+    classes.odd_ports,
+    memory.frame_sizes,
+    memory.headroom,
+    memory.pools,
+    memory.egress_limits,
+    congestion.hosts,
+    congestion.marking,
+    congestion.cnps,
+)
+# Warnings after which "lossless" would be a promise that cannot be made.
+_DOUBTS = {"not_modelled", "config_note", "needs_vlan", "no_tos", "trust_mismatch", "pfc_deadlock"}
+_DOUBTS |= {"headroom_too_small", "pool_oversubscribed", "roce_on_lossy_queue", "pause_one_way"}
+
+
+@dataclass
+class Checked:
+    findings: list[Finding] = field(default_factory=list)
+    ports: list[dict[str, Any]] = field(default_factory=list)
+    files: list[dict[str, Any]] = field(default_factory=list)
+    failed: bool = False
+    lossy_by_design: bool = False
+
+    def add(self, other: "Checked") -> None:
+        self.findings = by_severity([*self.findings, *other.findings])
+        self.ports += other.ports
+        self.files += other.files
+        self.failed |= other.failed
+        self.lossy_by_design |= other.lossy_by_design
+
+    @property
+    def lossless(self) -> bool | None:
+        """None where the input does not settle it."""
+        errors = {f.code for f in self.findings if f.severity == "error"}
+        doubts = {f.code for f in self.findings if f.severity == "warning"} & _DOUBTS
+        if "not_understood" in errors:
+            return None
+        if errors or (self.lossy_by_design and "roce_on_lossy_queue" in doubts):
+            return False
+        return None if doubts or not self.ports else True
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "lossless": self.lossless,
+            "exit_status": int(self.failed),
+            "findings": [asdict(finding) for finding in self.findings],
+            "ports": self.ports,
+            "files": self.files,
+        }
+
+
+def check_scenario(name: str, scenario: Scenario, fabric: Fabric, flows: list[Flow]) -> Checked:
+    layout = of_scenario.lay_out(fabric, flows)
+    findings = [*map(of_remark, fabric.remarks), *_findings(layout), *_short_of_headroom(fabric)]
+    # Paths that go up and then down cannot close a circle.
+    if scenario.topology.links or scenario.topology.routes:
+        findings += deadlocks(fabric, [way[:2] for way in of_scenario.roce_ways(flows)])
+    checked = _checked(layout, findings, scenario.allow)
+    checked.files.append({"file": name, "dialects": ["scenario"]})
+    return checked
+
+
+def check_texts(readings: list[Reading], given: of_texts.Assumptions) -> Checked:
+    remarks = Remarks()
+    configs = list(_devices(readings, remarks))
+    layout, assumed = of_texts.lay_out(configs, given)
+    said = [*remarks.made, *(r for reading in readings for r in reading.remarks)]
+    if remarks.read:  # The parts of one SONiC switch were read again, together.
+        said = [r for r in said if r in remarks.made or r.where not in remarks.read]
+    checked = _checked(layout, [*map(of_remark, dict.fromkeys(said)), *_findings(layout, assumed)])
+    checked.files += (
+        {
+            "file": reading.source,
+            "dialects": list(dict.fromkeys(config.dialect for config in reading.configs)),
+            "lines_read": reading.lines_read,
+            "lines_skipped": reading.lines_skipped,
+        }
+        for reading in readings
+    )
+    return checked
+
+
+def check_first_recipe(whole: Reading, first: Reading, given: of_texts.Assumptions) -> Checked:
+    """The second recipe on a page may hide a mistake from whoever pastes only the first."""
+    lines = f"lines 1-{whole.first_recipe_ends}"
+    remark = (
+        f"{whole.source} holds two recipes for one switch, and is read as one. "
+        f"To check only the first, give {whole.source}:1-{whole.first_recipe_ends}."
+    )
+    own = [f for f in check_texts([first], given).findings if f.severity == "error" and f.where]
+    findings = [
+        replace(f, severity="warning", message=f"With {lines} alone, {f.message}") for f in own
+    ]
+    return Checked([*findings, Finding("config_note", "note", [], remark)])
+
+
+def _devices(readings: list[Reading], remarks: Remarks) -> Iterator[Config]:
+    found = [(r, replace(c, name=c.name or r.source)) for r in readings for c in r.configs]
+    parts = [(reading, config) for reading, config in found if config.dialect == "sonic"]
+    # SONiC renders qos.json and buffers.json apart.
+    if len(parts) > 1 and sum(config.classifies for _, config in parts) == 1:
+        tables = {name: rows for reading, _ in parts for name, rows in reading.tables.items()}
+        name = next(config.name for _, config in parts if config.classifies)
+        found = [pair for pair in found if pair[1].dialect != "sonic"]
+        yield replace(sonic.read(tables, remarks), name=name)
+    for reading, config in found:
+        if not config.classifies:
+            message = (
+                "It has no PORT_QOS_MAP, so it does not say which traffic is lossless. "
+                "Check it together with the switch's QoS tables."
+            )
+            remarks.not_modelled(Location(reading.source), message, may_drop=True)
+        yield config
+
+
+def _findings(layout: Layout, assumed: Iterable[Problem] = ()) -> Iterator[Finding]:
+    return gather([*assumed, *(problem for rule in _RULES for problem in rule(layout))])
+
+
+def _short_of_headroom(fabric: Fabric) -> Iterator[Finding]:
+    memories = {name: switch.memory for name, switch in fabric.switches.items()}
+    if short := [name for name, m in memories.items() if m.headroom < m.headroom_wanted]:
+        worst = max(short, key=lambda name: memories[name].headroom_wanted)
+        wanted = memories[worst].headroom_wanted
+        message = (
+            f"The ports of {worst} need {about_size(wanted)} of headroom in all, but its buffer can "
+            f"spare {about_size(memories[worst].headroom)}. If many pause at once, it drops."
+        )
+        mend = [f"--set switch.buffer={fabric.switches[worst].buffer + wanted}"]
+        yield Finding("pool_oversubscribed", "warning", short, message, [], mend)
+
+
+def _checked(layout: Layout, findings: list[Finding], allowed: Iterable[str] = ()) -> Checked:
+    errors = {finding.code for finding in findings if finding.severity == "error"}
+    failed = not errors <= set(allowed)
+    return Checked(by_severity(findings), _table(layout), [], failed, layout.lossy_by_design)
+
+
+def _table(layout: Layout) -> list[dict[str, Any]]:
+    """What each port makes of a RoCE packet and of a CNP that enter the link or the switch there."""
+    rows: dict[tuple[object, ...], dict[str, Any]] = {}
+    for packet, hops in (("roce", layout.data), ("cnp", layout.cnps)):
+        for hop in hops:
+            for end, priority in _entries(hop):
+                rows.setdefault(
+                    (end.name, packet, hop.dscp, priority), _row(end, packet, hop.dscp, priority)
+                )
+    order = {end.name: index for index, end in enumerate(layout.ends)}
+    return sorted(rows.values(), key=lambda row: order[row["port"]])
+
+
+def _entries(hop: Hop) -> Iterator[tuple[End, int]]:
+    if hop.out and hop.out.device.is_host:
+        yield hop.out, hop.sent_on
+    if hop.into and not hop.into.device.is_host:
+        yield hop.into, hop.arrives_on
+
+
+def _row(end: End, packet: str, dscp: int, priority: int) -> dict[str, Any]:
+    port, is_host = end.settings, end.device.is_host
+    ecn = port.ecn[port.class_of[priority]]
+    return {
+        "port": end.name,
+        "packet": packet,
+        "trust": port.trust,
+        "dscp": dscp,
+        "priority": priority,
+        "group": None if is_host else port.group(priority),
+        "class": port.class_of[priority],
+        "lossless": priority in (port.obeyed if is_host else port.lossless),
+        "flow_control": port.flow_control,
+        "ecn": ecn and {"min_bytes": ecn.min, "max_bytes": ecn.max, "probability": ecn.probability},
+    }

@@ -1,0 +1,108 @@
+"""`testbed check`."""
+
+import json
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from rich.console import Console
+
+from testbed import api
+from testbed.checks.of_texts import Assumptions
+from testbed.checks.verdict import Checked, check_first_recipe, check_scenario, check_texts
+from testbed.configs.read import outside, read
+from testbed.configs.text import read_text
+from testbed.model import units
+from testbed.model.errors import BadInput, Location
+from testbed.report.check import render_check
+from testbed.scenario.changes import parse_assignment
+
+_SCENARIO_KEY = re.compile(
+    r"""^(topology|traffic|switch|nic|overrides|expect): *($|[{#\[&])|"(topology|format_version)" *:"""
+    r"|^\{.*\btopology:",
+    re.M,
+)
+_LARGEST_HEAD = 100_000
+
+
+def check_files(
+    files: list[str],
+    assignments: list[str],
+    dscp: int | None,
+    cable: str | None,
+    rate: str | None,
+    as_json: bool,
+) -> int:
+    given = Assumptions(
+        dscp, _option("--cable", cable, units.parse_length), _option("--rate", rate, units.parse_rate)
+    )
+    scenarios = [name for name in files if _is_scenario(name)]
+    texts = [name for name in dict.fromkeys(files) if name not in scenarios]
+    if assignments and not scenarios:
+        raise BadInput("changes a scenario, and none is given", Location("--set"))
+    if given != Assumptions() and not texts:
+        message = "are for vendor text: change a scenario with --set"
+        raise BadInput(message, Location("--dscp, --cable and --rate"))
+    checked = _check_texts(texts, given) if texts else Checked()
+    for name in scenarios:
+        experiment = api.prepare(name, dict(map(parse_assignment, assignments)))
+        scenario = experiment.loaded.scenario
+        checked.add(check_scenario(name, scenario, experiment.fabric, experiment.flows))
+    if as_json:
+        print(json.dumps(checked.as_json(), indent=1))
+    console = Console(stderr=as_json, highlight=False)
+    for part in render_check(checked.as_json()):
+        console.print(part, soft_wrap=isinstance(part, str), markup=False)
+    return int(checked.failed)
+
+
+def _option(name: str, text: str | None, parse: Callable[[object], int]) -> int | None:
+    try:
+        return None if text is None else parse(text)
+    except ValueError as error:
+        raise BadInput(str(error), Location(name)) from None
+
+
+def _split(name: str) -> tuple[Path, str | None]:
+    """FILE:5-32 is part of a file, and - is standard input."""
+    part = re.fullmatch(r"(.+):([0-9][0-9,-]*)", name)
+    if part and not os.path.exists(name):  # noqa: PTH110
+        return Path(part[1]), part[2]
+    return Path("/dev/stdin" if name == "-" else name), None
+
+
+def _is_scenario(name: str) -> bool:
+    path = _split(name)[0]
+    if not os.path.exists(path) or os.path.isdir(path):  # noqa: PTH110, PTH112
+        return True  # A shipped one, saved results, or a mistake that loading it will explain.
+    if not path.is_file():  # A pipe can be read only once.
+        return False
+    try:
+        with path.open("rb") as file:
+            head = file.read(_LARGEST_HEAD)
+    except OSError:
+        return False
+    text = head.decode(json.detect_encoding(head), errors="replace").replace("\r", "")
+    if path.suffix in (".yaml", ".yml"):
+        return not re.search(r"^ *- (set|unset|header):", text, re.M)
+    return bool(_SCENARIO_KEY.search(text)) and ("traffic" in text or "format_version" in text)
+
+
+def _check_texts(names: list[str], given: Assumptions) -> Checked:
+    readings, extras = [], Checked()
+    for name in names:
+        path, lines = _split(name)
+        source = str(path) if lines else name
+        text = read_text(path, source)
+        try:
+            left_out = outside(lines, text) if lines else set()
+        except ValueError as error:
+            raise BadInput(f"{error}: write it as in {path}:5-32", Location(name)) from None
+        readings.append(reading := read(text, source, left_out))
+        if reading.first_recipe_ends:
+            first = read(text, source, left_out | outside(f"1-{reading.first_recipe_ends}", text))
+            extras.add(check_first_recipe(reading, first, given))
+    checked = check_texts(readings, given)
+    checked.add(extras)
+    return checked

@@ -1,0 +1,229 @@
+"""A vendor text's settings as scenario keys, under those that the scenario itself gives."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from testbed.configs.host.commands import DCQCN
+from testbed.configs.presets import ROCE_PRIORITY
+from testbed.configs.settings import ALL, Buffer, Config, Ecn, Pool, PortSettings
+from testbed.fabric.overrides import merged
+from testbed.model.qos import flow_controlled
+from testbed.scenario import devices
+
+Keys = dict[str, Any]
+
+# Where a text leaves a group to the switch: those of Cumulus Linux's qos_infra.conf.
+LOSSLESS_ALPHA, LOSSY_ALPHA = 1.0, 8.0
+
+_THRESHOLD = {"xoff", "xon", "alpha", "xon_offset"}
+_REST = "other-traffic"
+_SCHEDULING = {"class_of", "strict", "weights"}
+
+
+def port_keys(port: PortSettings) -> Keys:
+    """Those that a switch's port and a NIC have in common."""
+    controlled = ALL if port.flow_control == "pause" else port.pfc_sent | port.pfc_obeyed
+    return {
+        "trust": port.trust,
+        "default_priority": port.default_priority,
+        "dscp_map": {dscp: p for dscp, p in enumerate(port.dscp_map) if p != dscp // 8},
+        "pcp_map": {pcp: p for pcp, p in enumerate(port.pcp_map) if p != pcp},
+        "flow_control": port.flow_control,
+        "pfc": {"priorities": sorted(controlled)} if port.has_pfc else {},
+        "sends_pause": port.lossless == controlled or sorted(port.lossless),
+        "obeys_pause": port.obeyed == controlled or sorted(port.obeyed),
+        "classes": {p: number for p, number in enumerate(port.class_of) if p != number},
+        "scheduler": {
+            "strict": sorted(port.strict),
+            "weights": {n: min(max(port.weights[n], 1), 100) for n in sorted(ALL - port.strict)},
+        },
+    }
+
+
+def marking_keys(port: PortSettings) -> Keys | None:
+    """Of RoCE's class, and of those that mark like it."""
+    main = port.ecn[port.class_of[min(port.pfc_sent, default=ROCE_PRIORITY)]]
+    main = main or next(filter(None, port.ecn), None)
+    classes = [number for number, ecn in enumerate(port.ecn) if ecn == main]
+    return _ecn(main) | {"priorities": classes} if main else None
+
+
+def switch_settings(config: Config, port: PortSettings, given: devices.Switch) -> devices.Switch:
+    keys = port_keys(port) | {"ecn": marking_keys(port)}
+    if port.watchdog_ms:
+        keys["watchdog"] = dict(zip(("detect", "restore"), map("{}ms".format, port.watchdog_ms)))  # noqa: B905
+    if rooms := [group.headroom for group in port.groups if group and group.headroom is not None]:
+        keys["pfc"] = keys["pfc"] | {"headroom": rooms[0]}
+    own = merged(devices.Switch.model_validate(_giving_way(keys, given)), given)
+    lossless = flow_controlled(own.flow_control, own.pfc.priorities, own.sends_pause)
+    pools = sized_pools(config.pools)
+    memory = devices.Switch.model_validate(
+        {
+            "pools": {_plain(name): _pool(pool) for name, pool in pools.items()},
+            "groups": dict(_groups(port, pools, lossless, own, given)),
+            "queues": dict(_queues(port, pools, None if "ecn" in given.model_fields_set else keys)),
+        }
+    )
+    by_name = ("pools", "groups", "queues")
+    update = {key: getattr(memory, key) | getattr(given, key) for key in by_name}
+    for number in memory.groups.keys() & given.groups.keys():
+        update["groups"][number] = merged(memory.groups[number], given.groups[number])
+    for number in memory.queues.keys() & given.queues.keys():
+        update["queues"][number] = merged(memory.queues[number], given.queues[number])
+    return own.model_copy(update=update | {"dscp_map": keys["dscp_map"] | given.dscp_map})
+
+
+def nic_keys(config: Config, port: PortSettings, given: devices.Nic) -> devices.Nic:
+    keys, host = port_keys(port), config.host
+    if not _SCHEDULING & port.origins.keys():
+        keys |= {"classes": None, "scheduler": None}
+    if host.willing:
+        keys |= {"flow_control": None, "pfc": None, "sends_pause": True, "obeys_pause": True}
+    keys |= {"dscp": (host.tos or 0) >> 2, "cnp_dscp": host.cnp_dscp}
+    keys["ect"] = host.tos is None or bool(host.tos & 3)
+    if host.tcp_ecn is not None:
+        keys["tcp_ecn"] = host.tcp_ecn in (1, 3, 4)  # With the others it only accepts ECN.
+    priority = port.classify(keys["dscp"], keys["dscp"] // 8)
+    keys["sends_cnps"] = host.sends_cnps[priority]
+    reacts = host.obeys_cnps[priority]
+    if reacts or (reacts is None and host.dcqcn):
+        keys["congestion_control"] = {"name": "dcqcn", **dict(_dcqcn(dict(host.dcqcn)))}
+    own = merged(devices.Nic.model_validate(_giving_way(keys, given)), given)
+    return own.model_copy(update={"dscp_map": keys["dscp_map"] | (given.dscp_map or {})})
+
+
+def sized_pools(pools: Mapping[str, Pool]) -> dict[str, Pool]:
+    """Pools without a size, and the priorities without a pool, share what the others leave."""
+    shares = {n: p for n, p in pools.items() if p.direction == "ingress" and p.priorities}
+    homeless = ALL.difference(*(pool.priorities for pool in shares.values()))
+    sized = dict(pools) | ({_REST: Pool(None, "ingress", homeless)} if shares and homeless else {})
+    left = 1 - sum(pool.size for pool in shares.values() if isinstance(pool.size, float))
+    unsized = [name for name, pool in sized.items() if pool.size is None]
+    for name in unsized:
+        sized[name] = replace(sized[name], size=round(max(left, 0.01) / len(unsized), 6))
+    return sized
+
+
+def group_buffer(port: PortSettings, pools: Mapping[str, Pool], priority: int) -> Buffer:
+    """With what the text leaves to the switch filled in."""
+    lossless = priority in port.lossless
+    buffer = port.groups[port.group(priority)]
+    if buffer is None or (lossless and not buffer.lossless):
+        buffer = Buffer(lossless=lossless)
+    if buffer.alpha is None and buffer.limit is None:
+        buffer = replace(buffer, alpha=LOSSLESS_ALPHA if lossless else LOSSY_ALPHA)
+    ingress = {name: pool for name, pool in pools.items() if pool.direction == "ingress"}
+    if buffer.pool is not None:
+        return replace(buffer, pool=buffer.pool if buffer.pool in ingress else None)
+    usual = "lossless_pool|iPool0" if lossless else "lossy_pool|iPool0"
+    chosen = [name for name in ingress if re.search(usual, name)]
+    chosen += [name for name, pool in ingress.items() if priority in pool.priorities]
+    return replace(buffer, pool=chosen[-1] if chosen else None)
+
+
+def queue_buffer(port: PortSettings, pools: Mapping[str, Pool], number: int) -> Buffer | None:
+    buffer = port.queues[number]
+    # Once buffers are set by hand, a class that was forgotten stays in the lossy pool.
+    if buffer is None and "ePool0" in pools and any(port.groups):
+        buffer = Buffer("ePool0")
+    known = buffer and buffer.pool in pools and pools[buffer.pool].direction == "egress"
+    return buffer if buffer is None or known else replace(buffer, pool=None)
+
+
+def _giving_way(keys: Keys, given: devices.Switch | devices.Nic) -> Keys:
+    """Without what would contradict the scenario's own keys."""
+    keys = dict(keys)
+    if "flow_control" in given.model_fields_set or (
+        given.pfc and "priorities" in given.pfc.model_fields_set
+    ):
+        keys |= {"sends_pause": True, "obeys_pause": True}
+    if keys["scheduler"] and given.scheduler:
+        strict = given.scheduler.strict if "strict" in given.scheduler.model_fields_set else ()
+        keys["scheduler"] = {
+            "strict": [n for n in keys["scheduler"]["strict"] if n not in given.scheduler.weights],
+            "weights": {n: w for n, w in keys["scheduler"]["weights"].items() if n not in strict},
+        }
+    return keys
+
+
+def _groups(
+    port: PortSettings,
+    pools: Mapping[str, Pool],
+    lossless: frozenset[int],
+    own: devices.Switch,
+    given: devices.Switch,
+) -> Iterator[tuple[int, Keys]]:
+    together = own.flow_control == "pause"
+    port = port.changed(pfc_sent=frozenset() if together else lossless, pfc_obeyed=frozenset())
+    port = port.changed(pause_sent=together and bool(lossless))
+    moved = {p for group in given.groups.values() for p in group.priorities or ()}
+    members: dict[tuple[int, bool, Buffer], list[int]] = {}
+    for priority in sorted(ALL - moved):
+        like = 0 if together else priority
+        key = port.group(like), priority in lossless, group_buffer(port, pools, like)
+        members.setdefault(key, []).append(priority)
+    wanted, used = {key[0] for key in members}, set()
+    overruled = given.pfc.model_fields_set
+    overruled = overruled | _THRESHOLD if overruled & {"xoff", "alpha"} else overruled
+    for (number, pauses, buffer), priorities in members.items():
+        if number in used:  # The text's group is part lossless, or spans pools.
+            number = min(ALL - wanted - used)
+        used.add(number)
+        keys = _lossless(buffer) if pauses else _quota(buffer)
+        kept = {key: value for key, value in keys.items() if not pauses or key not in overruled}
+        yield number, kept | {"priorities": priorities}
+
+
+def _quota(buffer: Buffer) -> Keys:
+    limit = None if buffer.limit is None else buffer.reserved + buffer.limit
+    pool = buffer.pool and _plain(buffer.pool)
+    return {"pool": pool, "reserved": buffer.reserved, "alpha": buffer.alpha, "limit": limit}
+
+
+def _lossless(buffer: Buffer) -> Keys:
+    keys = _quota(buffer) | {"headroom": "auto" if buffer.headroom is None else buffer.headroom}
+    if (limit := keys.pop("limit")) is not None:
+        return keys | {"xoff": max(limit, 1), "xon": max(limit - (buffer.xon_offset or 0), 0)}
+    return keys | ({} if buffer.xon_offset is None else {"xon_offset": buffer.xon_offset})
+
+
+def _queues(
+    port: PortSettings, pools: Mapping[str, Pool], with_ecn: Keys | None
+) -> Iterator[tuple[int, Keys]]:
+    for number, ecn in enumerate(port.ecn):
+        buffer = queue_buffer(port, pools, number)
+        keys = _quota(buffer) if buffer else {}
+        if ecn and with_ecn and number not in with_ecn["ecn"]["priorities"]:
+            keys["ecn"] = _ecn(ecn)
+        if keys:
+            yield number, keys
+
+
+def _ecn(ecn: Ecn) -> Keys:
+    most = min(max(ecn.max, 1), 10**9)
+    return {"min": min(ecn.min, most), "max": most, "probability": ecn.probability}
+
+
+def _pool(pool: Pool) -> Keys:
+    size = f"{pool.size * 100:.4f}%" if isinstance(pool.size, float) else pool.size
+    return {"size": size, "direction": pool.direction}
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w-]|^-", "_", name)[:64] or "_"
+
+
+def _dcqcn(stated: dict[str, int]) -> Iterator[tuple[str, object]]:
+    for name, value in stated.items():
+        key, unit = DCQCN[name]
+        if key == "g":
+            yield key, max(1 - value / 1024, 0)
+        elif key == "clamp_target":
+            yield key, bool(value)
+        elif unit:
+            least = 0 if key in ("cnp_interval", "decrease_period") else 1
+            yield key, f"{max(value, least)}{unit}"
+        else:
+            yield key, value * 64 if key == "increase_bytes" else min(value, 1000)

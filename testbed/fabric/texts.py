@@ -1,0 +1,143 @@
+"""Reads a scenario's vendor texts, and says which of their ports stands for each of the fabric's."""
+
+import re
+from dataclasses import dataclass, replace
+
+from testbed.configs.read import outside, read
+from testbed.configs.remarks import Remark, Remarks
+from testbed.configs.settings import OTHER_PORTS, Config
+from testbed.configs.text import clean, raw_lines
+from testbed.configs.values import ranges
+from testbed.fabric.cabling import Cabling, is_host
+from testbed.model.errors import Location, SettingError, suggest
+from testbed.scenario.document import KeyPath
+from testbed.scenario.vendor import VendorText
+
+
+@dataclass
+class _Use:
+    given: VendorText
+    config: Config
+    where: KeyPath
+    labels: set[str]  # of the text's ports that stand for some port
+    peers: set[str]
+
+
+class Texts:
+    def __init__(self, cabling: Cabling) -> None:
+        self._cabling = cabling
+        self._uses: dict[tuple[int, bool], _Use] = {}
+        self._labels: dict[str, dict[str, str]] = {}  # by switch and peer
+        self._remarks: list[Remark] = []
+
+    def port(self, given: VendorText, end: tuple[str, str], where: KeyPath) -> tuple[Config, str]:
+        """The device, and its name for the port."""
+        node, peer = end
+        key = id(given), is_host(node)
+        if key not in self._uses:
+            self._uses[key] = _Use(given, self._device(given, key[1], where), where, set(), set())
+        use = self._uses[key]
+        if key[1]:
+            return use.config, given.like or next(iter(use.config.ports))
+        if node not in self._labels:
+            self._labels[node] = _labels(use, self._cabling.neighbours[node])
+        return use.config, self._labels[node][peer]
+
+    def remarks(self) -> list[Remark]:
+        """Once every port has been asked for."""
+        made = Remarks()
+        for (_, for_host), use in self._uses.items():
+            (_remark_on_host if for_host else _remark_on_switch)(use, made)
+        return list(dict.fromkeys([*self._remarks, *made.made]))
+
+    def _device(self, given: VendorText, for_host: bool, where: KeyPath) -> Config:
+        reading = read(given.text, given.file, _left_out(given, where))
+        self._remarks += reading.remarks
+        found = [config for config in reading.configs if (config.dialect == "host") == for_host]
+        if not found:
+            kind, other = ("host", "switch") if for_host else ("switch", "nic")
+            message = f"{given.file} has no commands for a {kind}: give it as {other}.config"
+            raise SettingError(where, message)
+        if len(found) > 1:
+            names = ", ".join(config.name or config.dialect for config in found)
+            raise SettingError(where, f"{given.file} sets up {names}: choose one with 'lines'")
+        config = found[0]
+        named = [name for name in config.ports if name != OTHER_PORTS]
+        if given.like and given.like not in named:
+            if named:
+                hint = suggest(given.like, named)
+                raise SettingError((*where, "like"), f"the text has no such port: {hint}")
+            config = replace(config, ports={given.like: config.ports[OTHER_PORTS], **config.ports})
+        if for_host and given.ports:
+            raise SettingError((*where, "ports"), "a host has one port: choose it with 'like'")
+        if reading.first_recipe_ends and not for_host:
+            message = "A second recipe begins here, and adds to the first: 'lines' selects one."
+            start = Location(given.file, reading.first_recipe_ends + 1)
+            self._remarks.append(Remark("config_note", "note", start, message))
+        return config
+
+
+def _left_out(given: VendorText, where: KeyPath) -> set[int]:
+    try:
+        numbers = outside(given.lines, given.text) if given.lines else set()
+    except ValueError as error:
+        raise SettingError((*where, "lines"), f"{error}: write it as in 5-32") from None
+    if given.without is None:
+        return numbers
+    lines = enumerate((" ".join(clean(raw).split()) for raw in raw_lines(given.text)), 1)
+    found = [n for n, text in lines if given.without in text and n not in numbers]
+    if len(found) != 1:
+        problem = f"lines {found[0]} and {found[1]} both hold" if found else "no line holds"
+        raise SettingError((*where, "without"), f"{problem} these words: quote one line")
+    return numbers | set(found)
+
+
+def _labels(use: _Use, peers: list[str]) -> dict[str, str]:
+    given, config = use.given, use.config
+    if given.like or given.ports:
+        faced = {peer: label for label, peer in given.ports.items()}
+        labels = {peer: faced.get(peer, given.like or OTHER_PORTS) for peer in peers}
+    else:
+        labels = {peer: config.numbers.get(n, OTHER_PORTS) for n, peer in enumerate(peers, 1)}
+    labels = {peer: name if name in config.ports else OTHER_PORTS for peer, name in labels.items()}
+    use.labels.update(labels.values())
+    use.peers.update(peers)
+    return labels
+
+
+def _remark_on_switch(use: _Use, remarks: Remarks) -> None:
+    given, config, file = use.given, use.config, Location(use.given.file)
+    for label, peer in given.ports.items():
+        where = (*use.where, "ports", label)
+        if peer not in use.peers:
+            raise SettingError(where, f"no port faces '{peer}': {suggest(peer, sorted(use.peers))}")
+        if list(given.ports.values()).count(peer) > 1:
+            raise SettingError(where, f"two ports face {peer}: keep one")
+        if not re.fullmatch(r"\d+(/\d+)+|swp\d+(s\d)?|Ethernet\d+", label):
+            raise SettingError(where, f"is no port's name: {suggest(label, config.ports)}")
+    usual = config.ports[OTHER_PORTS]
+    special = {name for name, settings in config.ports.items() if settings != usual}
+    if not given.like and (absent := special - use.labels):
+        remarks.note(
+            file,
+            f"The topology has no {', '.join(ranges(absent)[:8])}, so what the text says of them "
+            "is not used. 'like' and 'ports' choose which of its ports to use.",
+            "warning" if absent == special else "note",
+        )
+    if special and OTHER_PORTS in use.labels:
+        remarks.note(file, "Ports that the text does not name have only its switch-wide settings.")
+    if not config.classifies:
+        message = "It has no PORT_QOS_MAP, so all traffic gets priority 0: add that table."
+        remarks.not_modelled(file, message, may_drop=True)
+
+
+def _remark_on_host(use: _Use, remarks: Remarks) -> None:
+    config, file = use.config, Location(use.given.file)
+    if not use.given.like and len(set(config.ports.values())) > 1:
+        first = next(iter(config.ports))
+        remarks.note(file, f"Its interfaces differ, and {first} is used: 'like' chooses another.")
+    if config.host.tos is None:
+        remarks.note(file, "It sets no ToS, so RoCE has DSCP 0 unless the traffic gives a 'dscp'.")
+    if not any(config.host.obeys_cnps):
+        message = "It does not turn DCQCN on, as firmware may: nic.congestion_control decides."
+        remarks.note(file, message)
