@@ -110,13 +110,16 @@ def perform(
     began, scenario, caller = time.monotonic(), experiment.loaded.scenario, Caller.current()
     captures = _capture_files(pcap, experiment.fabric)
     choice = choose(experiment.refused, experiment.flows, vm)
+    fabric = experiment.fabric
+    if choice.backend == "kernel" and fabric.texts:
+        fabric = build_fabric(scenario, experiment.loaded.folder, shared_buffer=False)
     if out is None:
         out = tempfile.mkdtemp(prefix="testbed-")
         atexit.register(shutil.rmtree, out, ignore_errors=True)
     with claim_folder(Path(out), caller, captures.values(), overwrite=overwrite) as folder:
         job = Job(
             choice.backend,
-            experiment.fabric,
+            fabric,
             experiment.flows,
             scenario.seed,
             scenario.duration,

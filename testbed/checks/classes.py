@@ -7,7 +7,6 @@ from dataclasses import replace
 from testbed.checks.layout import End, Hop, Layout
 from testbed.checks.problem import Code, Problem, harm
 from testbed.configs import write
-from testbed.configs.presets import ROCE_PRIORITY
 from testbed.configs.remarks import Severity
 from testbed.configs.settings import Buffer, PortSettings
 from testbed.configs.values import joined
@@ -73,19 +72,19 @@ def _lossy(hop: Hop, layout: Layout) -> list[Problem]:
     elif port.lossless:
         text = (
             f"DSCP {dscp} gets priority {priority}, which is lossy. "
-            f"Only priority {joined(sorted(port.lossless), ' and ')} is lossless."
+            f"PFC covers only priority {joined(sorted(port.lossless), ' and ')}."
         )
     else:
-        text = f"there is no lossless class, so RoCE (DSCP {dscp}) is dropped under congestion."
+        text = f"there is no lossless class, so DSCP {dscp} is lossy and RoCE can be dropped."
     severity: Severity = "warning" if layout.lossy_by_design else harm(hop)
     blame = (f"dscp_map.{dscp}", f"groups.{number}", f"pfc_sent.{priority}", "pause_sent")
     problem = Problem("roce_on_lossy_queue", severity, end, text, blame)
     sender = hop.out.device if hop.out else None
-    if sender and sender.config and sender.host.tos is not None and dscp != USUAL_DSCP:
-        if port.classify(USUAL_DSCP, ROCE_PRIORITY) in port.lossless:
-            commands = write.change_host(sender.config, sender.host.changed(tos=USUAL_TOS))
-            line = sender.config.host.origins.get("tos")
-            return [replace(problem, commands=tuple(commands), lines=(line,))]
+    usual_fits = port.trust == "dscp" and port.dscp_map[USUAL_DSCP] in port.lossless
+    if usual_fits and sender and sender.config and dscp == (sender.host.tos or 0) >> 2:
+        commands = write.change_host(sender.config, sender.host.changed(tos=USUAL_TOS))
+        line = sender.config.host.origins.get("tos")
+        return [replace(problem, commands=tuple(commands), lines=(line,))]
     return [replace(problem, wanted=_made_lossless(port, dscp, hop.tagged))]
 
 
@@ -127,7 +126,9 @@ def _unheeded(hop: Hop) -> Iterator[Problem]:
     )
     if into.has_pfc and out.trust == "port":
         wanted = wanted.changed(trust="dscp")
-    lines = tuple(hop.into.text.lines((f"pfc_sent.{priority}", "pause_sent")) if hop.into.text else ())
+    lines = tuple(
+        hop.into.text.lines((f"pfc_sent.{priority}", "pause_sent")) if hop.into.text else ()
+    )
     yield Problem("flow_control_mismatch", severity, hop.out, text, FLOW_CONTROL, wanted, (), lines)
 
 

@@ -59,7 +59,9 @@ def cnps(layout: Layout) -> Iterator[Problem]:
         if paused and (port.has_pfc or layout.marks):
             text = f"{lead}, which pauses stop, so they are late just when they are needed."
             wanted = _own_class(port, hop.dscp, priority) if port.has_pfc else _with_pfc(port)
-            yield Problem("cnp_can_be_paused", "warning", end, text, (*blame, "pause_obeyed"), wanted)
+            yield Problem(
+                "cnp_can_be_paused", "warning", end, text, (*blame, "pause_obeyed"), wanted
+            )
         elif not end.device.is_host and (risk := _starvation(port, number, data.get(end, set()))):
             wanted = _own_class(port, hop.dscp, priority)
             yield Problem("cnp_can_starve", risk[0], end, f"{lead}, {risk[1]}.", blame, wanted)
@@ -112,7 +114,9 @@ def hosts(layout: Layout) -> Iterator[Problem]:
             )
             tos = (host.tos or USUAL_TOS) | ECT
             mend = _commands(end, host.changed(tos=tos), "ect")
-            yield Problem("ect_missing", "warning", end, text, (), None, mend, (host.origins.get("tos"),))
+            yield Problem(
+                "ect_missing", "warning", end, text, (), None, mend, (host.origins.get("tos"),)
+            )
         for name, verb in (("sends_cnps", "sends no"), ("obeys_cnps", "ignores")):
             if getattr(host, name)[hop.sent_on] is False and expects_marks:
                 text = f"{verb} CNPs on RoCE's priority {hop.sent_on}, so ECN marks do nothing."

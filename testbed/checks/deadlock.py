@@ -29,7 +29,9 @@ def deadlocks(fabric: Fabric, used: Collection[tuple[str, str]]) -> Iterator[Fin
         f"them for good. Route around {last.name}, or let a watchdog break the circle."
     )
     mend = static or ["--set 'switch.watchdog={detect: 200ms, restore: 200ms}'"]
-    yield Finding("pfc_deadlock", "error" if severity == "error" else "warning", cycle, message, [], mend)
+    yield Finding(
+        "pfc_deadlock", "error" if severity == "error" else "warning", cycle, message, [], mend
+    )
 
 
 def _cycle(fabric: Fabric, pairs: Iterable[tuple[str, str]]) -> list[str]:

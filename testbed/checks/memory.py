@@ -27,7 +27,7 @@ def most_held(buffer: Buffer, device: Device) -> int:
 
 def _pool_bytes(device: Device, name: str | None) -> int:
     shared = device.shared_bytes or USUAL_BUFFER
-    size = device.pools[name].size if name in device.pools else None
+    size = _stated_size(device, name)
     return size if isinstance(size, int) else int(shared * (1 if size is None else size))
 
 
@@ -113,7 +113,7 @@ def egress_limits(layout: Layout) -> Iterator[Problem]:
         # Two senders are the least that congest a port.
         arriving = min(2 * most_held(group, device), _pool_bytes(device, group.pool))
         arriving += 2 * (group.headroom or 0)
-        if most_held(queue, device) >= arriving * 0.99 or _pool_share(device, queue.pool) == 1:
+        if most_held(queue, device) >= arriving * 0.99 or _stated_size(device, queue.pool) == 1:
             continue
         text = (
             f"class {number} drops above {about_size(most_held(queue, device))}, but two senders "
@@ -129,9 +129,8 @@ def egress_limits(layout: Layout) -> Iterator[Problem]:
             yield replace(problem, commands=(f"--set 'switch.queues.{number}={{}}'",))
 
 
-def _pool_share(device: Device, name: str | None) -> float | None:
-    size = device.pools[name].size if name in device.pools else None
-    return size if isinstance(size, float) else None
+def _stated_size(device: Device, name: str | None) -> int | float | None:
+    return device.pools[name].size if name and name in device.pools else None
 
 
 def frame_sizes(layout: Layout) -> Iterator[Problem]:
@@ -148,7 +147,9 @@ def frame_sizes(layout: Layout) -> Iterator[Problem]:
         # The two NICs of a connection agree on the smaller of their MTUs.
         roce = roce_payload(max(min(end.settings.mtu or 0 for end in hosts or [hop.out]), 352))
         drops = roce + _ROCE_OVER_PAYLOAD > taken
-        effect = "RoCE's full packets are dropped" if drops else "RoCE fits, but other traffic may not"
+        effect = (
+            "RoCE's full packets are dropped" if drops else "RoCE fits, but other traffic may not"
+        )
         text = f"has an MTU of {taken}, but its peer sends up to {sent} B. {effect}."
         severity = harm(hop) if drops else "warning"
         wanted = hop.into.settings.changed(mtu=sent)

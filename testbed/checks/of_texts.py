@@ -65,11 +65,14 @@ def _ends(config: Config, named: bool) -> list[End]:
     special = {name for name, port in config.ports.items() if _is_for_roce(port, usual)}
     # Where a preset serves every port, those that the text does not name count too.
     everywhere = not special or (usual.trust == "dscp" and usual.has_pfc)
+    # An Onyx text that gives some ports an MTU has left the others at the default.
+    sets_mtu = config.dialect == "onyx" and any(port.mtu for port in config.ports.values())
+    usual_mtu = _ONYX_MTU if sets_mtu else None
     return [
         End(
             f"{config.name} {name}" if named else name,
             device,
-            port,
+            port.changed(mtu=port.mtu or usual_mtu),
             PortText(config, name),
             "port" if is_host or everywhere or name in special else "",
         )
@@ -104,10 +107,6 @@ def _connect(
 ) -> None:
     if host and on_vlan:
         host = replace(host, settings=host.settings.changed(trust="pcp"))
-    if host and port and host.settings.mtu and port.text and port.text.config.dialect == "onyx":
-        # A whole running-config names each port's MTU, unless it is the default.
-        if port.settings.mtu is None and any(p.mtu for p in port.text.config.ports.values()):
-            port = replace(port, settings=port.settings.changed(mtu=_ONYX_MTU))
     tagged = host.settings.trust == "pcp" if host else on_vlan
     certain = port is None or bool(port.role)
     cable = _cable(port.settings, given) if port else None

@@ -99,7 +99,7 @@ def cited(lines: list[str]) -> str:
 
 def port_names(names: Iterable[str]) -> str:
     """With ranges, where the vendor's names count up."""
-    spans, others = [], []
+    spans, others = list[str](), list[str]()
     for name in names:
         (others if ":" in name or not name[-1:].isdecimal() else spans).append(name)
     by_device: dict[str, list[str]] = {}
@@ -107,7 +107,9 @@ def port_names(names: Iterable[str]) -> str:
         device, space, port = name.rpartition(" ")
         by_device.setdefault(device + space, []).append(port)
     parts = [device + span for device, ports in by_device.items() for span in ranges(ports)]
-    parts += (name.replace(OTHER_PORTS, "any other port" if spans else "all ports") for name in others)
+    parts += (
+        name.replace(OTHER_PORTS, "any other port" if spans else "all ports") for name in others
+    )
     if len(parts) > _MOST_NAMED:
         parts[_MOST_NAMED - 1 :] = [f"{len(parts) - _MOST_NAMED + 1} more"]
     return ", ".join(parts)
@@ -160,7 +162,7 @@ def _onto(stated: PortSettings, old: PortSettings, name: str, new: Any) -> Any:
 
 def _as_keys(old: PortSettings, new: PortSettings) -> list[tuple[str, str]]:
     def keys(port: PortSettings) -> dict[str, Any]:
-        flat = port_keys(port) | {"mtu": port.mtu, "ecn": marking_keys(port)}
+        flat: dict[str, Any] = {**port_keys(port), "mtu": port.mtu, "ecn": marking_keys(port)}
         flat["pfc.priorities"] = flat.pop("pfc").get("priorities")
         rooms = [group.headroom for group in port.groups if group and group.lossless]
         return flat | {"pfc.headroom": max(filter(None, rooms), default=None)}

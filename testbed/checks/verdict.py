@@ -145,8 +145,8 @@ def _short_of_headroom(fabric: Fabric) -> Iterator[Finding]:
         worst = max(short, key=lambda name: memories[name].headroom_wanted)
         wanted = memories[worst].headroom_wanted
         message = (
-            f"The ports of {worst} need {about_size(wanted)} of headroom in all, but its buffer can "
-            f"spare {about_size(memories[worst].headroom)}. If many pause at once, it drops."
+            f"The ports of {worst} need {about_size(wanted)} of headroom in all, but its buffer "
+            f"can spare {about_size(memories[worst].headroom)}. If many pause at once, it drops."
         )
         mend = [f"--set switch.buffer={fabric.switches[worst].buffer + wanted}"]
         yield Finding("pool_oversubscribed", "warning", short, message, [], mend)
@@ -159,7 +159,7 @@ def _checked(layout: Layout, findings: list[Finding], allowed: Iterable[str] = (
 
 
 def _table(layout: Layout) -> list[dict[str, Any]]:
-    """What each port makes of a RoCE packet and of a CNP that enter the link or the switch there."""
+    """What each NIC sends, and each switch port receives, RoCE and CNPs as."""
     rows: dict[tuple[object, ...], dict[str, Any]] = {}
     for packet, hops in (("roce", layout.data), ("cnp", layout.cnps)):
         for hop in hops:

@@ -57,6 +57,36 @@ def run(
 
 
 @app.command()
+def check(
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            help="Vendor text or scenarios. FILE:5-32 is part of a text, and - is stdin."
+        ),
+    ],
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a scenario's setting."),
+    ] = None,
+    dscp: Annotated[
+        int | None, typer.Option(min=0, max=63, help="RoCE's. By default the host's, or 26.")
+    ] = None,
+    cable: Annotated[
+        str | None, typer.Option(metavar="LENGTH", help="By default the text's, or 5m.")
+    ] = None,
+    rate: Annotated[str | None, typer.Option(help="By default the text's, or 100Gbit.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+) -> None:
+    """Follow RoCE through switch and NIC configuration, or a scenario, with nothing run.
+
+    Exit status: 0 no errors found, 1 errors found, 2 bad input.
+    """
+    from testbed.cli.check import check_files
+
+    raise typer.Exit(check_files(files, changes or [], dscp, cable, rate, as_json))
+
+
+@app.command()
 def doctor(
     prepare_vm: Annotated[
         bool, typer.Option("--prepare-vm", help="Fetch the VM's kernel now, not at its first run.")

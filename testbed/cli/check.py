@@ -19,7 +19,8 @@ from testbed.report.check import render_check
 from testbed.scenario.changes import parse_assignment
 
 _SCENARIO_KEY = re.compile(
-    r"""^(topology|traffic|switch|nic|overrides|expect): *($|[{#\[&])|"(topology|format_version)" *:"""
+    r"""^(topology|traffic|switch|nic|overrides|expect): *($|[{#\[&])"""
+    r'|"(topology|format_version)" *:'
     r"|^\{.*\btopology:",
     re.M,
 )
@@ -35,7 +36,9 @@ def check_files(
     as_json: bool,
 ) -> int:
     given = Assumptions(
-        dscp, _option("--cable", cable, units.parse_length), _option("--rate", rate, units.parse_rate)
+        dscp,
+        _option("--cable", cable, units.parse_length),
+        _option("--rate", rate, units.parse_rate),
     )
     scenarios = [name for name in files if _is_scenario(name)]
     texts = [name for name in dict.fromkeys(files) if name not in scenarios]

@@ -44,9 +44,22 @@ def copy_shipped(name: str, template: str | None) -> None:
         raise BadInput(f"is not shipped: {suggest(template, shipped)}", Location(template))
     # Without a name, a scenario takes its file's.
     text = re.sub(r"^name: .*\n", "", shipped[template].read_text(), flags=re.M)
-    try:
-        with create_file(target, Caller.current()) as file:
-            file.write(text.encode())
-    except OSError as error:
-        raise BadInput(f"{error.strerror}: choose another name", Location(str(target))) from None
+    contents = {target: text}
+    if (config := shipped[template].with_suffix(".txt")).exists():
+        copy = target.with_suffix(".txt")
+        contents = {target: text.replace(config.name, copy.name), copy: config.read_text()}
+    _create_all(contents)
     print(f"{target} is a copy of {template}. Run it with: testbed run {target}")
+
+
+def _create_all(contents: dict[Path, str]) -> None:
+    made = []
+    for path, text in contents.items():
+        try:
+            with create_file(path, Caller.current()) as file:
+                made.append(path)
+                file.write(text.encode())
+        except OSError as error:
+            for own in made:
+                own.unlink()
+            raise BadInput(f"{error.strerror}: choose another name", Location(str(path))) from None

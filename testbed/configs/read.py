@@ -23,8 +23,8 @@ _READERS: tuple[tuple[_Claims, Callable[[list[Line], Remarks], Config]], ...] = 
 )
 _KNOWN = "Onyx or MLNX-OS, Cumulus NVUE, SONiC's config_db.json and Linux host commands are read"
 _ABOUT_QOS = re.compile(
-    r"(?<![a-z])(qos|pfc|ecn|wred|dscp|dcbx?|roce|xoff|xon|lossless|no-drop|flow-?control|trust(?!ed)"
-    r"|traffic[-_ ](class|pool)|switch-priority|(in|e)gress-buffer|random-detect|shared alpha"
+    r"(?<![a-z])(qos|pfc|ecn|wred|dscp|dcbx?|roce|xoff|xon|lossless|no-drop|flow-?control"
+    r"|trust|traffic[-_ ](class|pool)|switch-priority|(in|e)gress-buffer|random-detect|shared alpha"
     r"|class-of-service|congestion-control|link.pause|memory percent|m..imum-(absolute|relative)"
     r"|[ie]pool\d|cos_\d|service_pool|priority_source)(?![a-z])",
     re.I,

@@ -58,7 +58,7 @@ class Network:
             port = make_port(plan, self.clock, self.buffers[switch.name], paths, self._draw)
             self.ports[plan.name] = port
             if plan.qos.watchdog:
-                for priority in sorted(plan.qos.lossless):
+                for priority in sorted(plan.qos.obeyed):
                     queue = port.lane(priority)
                     assert isinstance(queue, Queue)
                     hold = WatchedHold(queue, plan.qos.watchdog, self.events)

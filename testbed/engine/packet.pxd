@@ -23,7 +23,7 @@ cdef class Passage:
 
 @cython.final
 cdef class Conversation:
-    cdef public int64_t src, dst, source_port, dscp, dest_qp, flow, target, entropy
+    cdef public int64_t src, dst, source_port, dscp, dest_qp, flow, target, entropy, ecn
     cdef public bint roce
     cdef public Receiver receiver
     cdef public Passage origin

@@ -40,7 +40,7 @@ class Conversation:
         self.src, self.dst = src, dst  # IPv4 addresses
         self.source_port, self.dscp = source_port, dscp
         self.dest_qp = dest_qp  # or the destination port, if it is not RoCE
-        self.roce = True
+        self.roce, self.ecn = True, ECT
         self.flow = -1
         self.target = -1  # the index of the host that `dst` is, if it is one
         self.entropy = 0
@@ -76,7 +76,7 @@ class Packet(Event):
     def reset(self, conversation: Conversation, opcode: int, psn: int) -> None:
         self.conversation, self.passage = conversation, conversation.origin
         self.opcode, self.psn = opcode, psn
-        self.ecn, self.pcp, self.hops = ECT, UNTAGGED, 0
+        self.ecn, self.pcp, self.hops = conversation.ecn, UNTAGGED, 0
         self.ack_request = self.becn = self.wants_telemetry = False
         self.telemetry: Telemetry | None = None
         self.frame: Any = None  # a real program's own bytes

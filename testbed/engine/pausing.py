@@ -112,7 +112,7 @@ class Pausing(LinkControl):
 
     def _obey(self, pause: Pause) -> None:
         for priority, quanta in pause.quanta.items():
-            if priority not in self._qos.lossless:
+            if priority not in self._qos.obeyed:
                 continue
             if priority not in self.holds:
                 self.holds[priority] = Hold(self._port.lane(priority))

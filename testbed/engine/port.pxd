@@ -42,7 +42,7 @@ cdef class Port(Receiver):
     cdef public int64_t tx_bytes, rx_bytes, wire_bytes, tx_packets
     cdef readonly dict firsts_ps
     cdef bint _tags, _has_turn
-    cdef bytes _dscp_priorities
+    cdef bytes _dscp_priorities, _pcp_priorities
     cdef Lane _first
     cdef Timer _timer
     cdef int64_t _free_at, _virtual_time, _lanes_paused, _paused_since, _paused_ps

@@ -22,7 +22,7 @@ class Lane:
         self.tx_bytes = self.rx_bytes = 0
         self.drops: dict[str, int] = {}
         self._paused_since = self._paused_ps = 0
-        self._rank = 1 + priority if priority in qos.strict else 0
+        self._rank = 1 + qos.classes[priority] if priority in qos.strict else 0
         self._cost_per_byte = _WEIGHT_SCALE // qos.weights[priority]
         self._served = 0
         self._next: Lane | None = None  # of the same port
@@ -69,6 +69,7 @@ class Port(Receiver):
         self.firsts_ps: dict[str, int] = {}
         self._tags = plan.qos.trust == "pcp"
         self._dscp_priorities = plan.qos.dscp_table
+        self._pcp_priorities = plan.qos.pcp_table
         self._timer = _Turn(self)
         self._has_turn = False
         self._free_at = self._virtual_time = 0
@@ -90,7 +91,7 @@ class Port(Receiver):
     def come_in(self, packet: Packet) -> Lane:
         """Classifies and counts an arrival."""
         if self._tags:
-            lane = self.lane(max(packet.pcp, 0))
+            lane = self.lane(self._pcp_priorities[packet.pcp + 1])
         else:
             lane = self.lane(self._dscp_priorities[packet.conversation.dscp])
         lane.rx_bytes += packet.size

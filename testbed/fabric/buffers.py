@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from testbed.fabric.graph import Memory, Port
 from testbed.fabric.overrides import merged
@@ -43,7 +43,7 @@ class PortBuffers:
         return Thresholds(xoff, xon, headroom, self.headroom_required, pfc.quanta)
 
     def groups(self, lossless: frozenset[int]) -> Iterator[PriorityGroup]:
-        left = set(PRIORITIES)
+        left, used = set(PRIORITIES), set()
         for number, group in self.settings.groups.items():
             where = (*self.origin("groups"), str(number))
             members = frozenset((number,) if group.priorities is None else group.priorities)
@@ -56,18 +56,24 @@ class PortBuffers:
                 raise SettingError(where, f"priority {kinds}: put them in separate groups")
             left -= members
             if members:
-                yield self._group(members, bool(members & lossless), group, where)
+                used.add(number)
+                yield replace(
+                    self._group(members, bool(members & lossless), group, where), number=number
+                )
+        spare = set(PRIORITIES) - used
         together = self.settings.flow_control == "pause" and left
         for rest in [left] if together else [{priority} for priority in sorted(left)]:
-            yield self._group(frozenset(rest), rest <= lossless, None, self.origin("pfc"))
+            plain = self._group(frozenset(rest), rest <= lossless, None, self.origin("pfc"))
+            yield replace(plain, number=min(spare & rest or spare))
+            spare.remove(min(spare & rest or spare))
 
     def queues(self) -> Iterator[Quota]:
-        for priority in PRIORITIES:
-            queue = self.settings.queues.get(priority)
+        for number in (self.settings.classes.get(p, p) for p in PRIORITIES):
+            queue = self.settings.queues.get(number)
             if queue is None:
                 yield Quota()
                 continue
-            self._check_pool(queue.pool, "egress", (*self.origin("queues"), str(priority)))
+            self._check_pool(queue.pool, "egress", (*self.origin("queues"), str(number)))
             yield Quota(queue.pool, queue.reserved, queue.limit, queue.alpha)
 
     def _group(
@@ -84,7 +90,8 @@ class PortBuffers:
         if given is None:
             return PriorityGroup(members, Quota(), None)
         for key in _ONLY_FOR_LOSSLESS:
-            has_effect = self.settings.flow_control != "none"  # Turning it off is one change.
+            # Turning it off is one change.
+            has_effect = self.settings.flow_control != "none" and self.settings.sends_pause is True
             if (
                 has_effect
                 and key in given.model_fields_set

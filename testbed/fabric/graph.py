@@ -1,7 +1,11 @@
 """Nodes, ports and routes."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from testbed.configs.remarks import Remark
+from testbed.configs.settings import Config, PortSettings
+from testbed.model.errors import Location
 from testbed.model.faults import Fault
 from testbed.model.qos import NicSettings, PortQos
 from testbed.model.wire import ETHERNET_HEADER
@@ -68,11 +72,31 @@ class Switch:
 
 
 @dataclass(frozen=True)
+class PortText:
+    """The vendor text that a port's settings came from."""
+
+    config: Config
+    label: str  # its name there
+    overruled: frozenset[str] = frozenset()  # the fields of PortSettings that the scenario sets
+
+    @property
+    def settings(self) -> PortSettings:
+        return self.config.ports[self.label]
+
+    def lines(self, keys: Iterable[str]) -> Iterator[Location]:
+        origins = self.settings.origins
+        stated = (key for key in keys if key.partition(".")[0] not in self.overruled)
+        return (origins[key] for key in stated if key in origins)
+
+
+@dataclass(frozen=True)
 class Fabric:
     hosts: dict[str, Host]
     switches: dict[str, Switch]
     ports: dict[str, Port]
     faults: list[Fault] = field(default_factory=list)
+    texts: dict[str, PortText] = field(default_factory=dict)  # by port
+    remarks: list[Remark] = field(default_factory=list)  # on those texts
 
     def find_port(self, name: str) -> Port | None:
         """A host's name stands for its one port."""

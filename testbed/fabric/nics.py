@@ -38,6 +38,8 @@ def nic_settings(
         settings = HpccSettings(given.eta, given.max_stage, additive, floor, rtt)
     elif isinstance(given, control.OwnClass):
         settings, cnp_interval = _own_class(given, folder, where), _OWN_CLASS_CNP_INTERVAL
+    if nic.sends_cnps and cnp_interval is None:
+        cnp_interval = _OWN_CLASS_CNP_INTERVAL
     return NicSettings(
         congestion_control=settings,
         cnp_interval_ps=cnp_interval,
@@ -46,6 +48,10 @@ def nic_settings(
         ack_every=nic.ack_every or (1 if isinstance(given, control.Hpcc | control.Timely) else 4),
         retries=nic.retries,
         timeout_ps=None if nic.timeout == "auto" else nic.timeout,
+        dscp=nic.dscp,
+        ect=nic.ect,
+        cnps_withheld=nic.sends_cnps is False,
+        tcp_ecn=nic.tcp_ecn,
     )
 
 

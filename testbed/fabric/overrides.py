@@ -10,6 +10,7 @@ from testbed.scenario.devices import NIC_WIDE_KEYS, SWITCH_WIDE_KEYS, Nic, Overr
 from testbed.scenario.document import KeyPath
 from testbed.scenario.fields import Section
 from testbed.scenario.topology import Link
+from testbed.scenario.vendor import VendorText
 
 S = TypeVar("S", bound=Section)
 
@@ -20,7 +21,7 @@ def merged(base: S, change: Section | None) -> S:
     for key in (change.model_fields_set if change else set()) & set(type(base).model_fields):
         old, new = getattr(base, key), getattr(change, key)
         both_sections = isinstance(old, Section) and isinstance(new, Section)
-        in_part = both_sections and not isinstance(new, Control)
+        in_part = both_sections and not isinstance(new, Control | VendorText)
         update[key] = merged(old, new) if in_part else new
     if "delay" in update:
         update["length"] = None

@@ -11,6 +11,7 @@ from testbed.configs.settings import ALL, Buffer, Config, Ecn, Pool, PortSetting
 from testbed.fabric.overrides import merged
 from testbed.model.qos import flow_controlled
 from testbed.scenario import devices
+from testbed.scenario.fields import Section
 
 Keys = dict[str, Any]
 
@@ -19,7 +20,23 @@ LOSSLESS_ALPHA, LOSSY_ALPHA = 1.0, 8.0
 
 _THRESHOLD = {"xoff", "xon", "alpha", "xon_offset"}
 _REST = "other-traffic"
+_PAUSING = ("pfc_sent", "pfc_obeyed", "pause_sent", "pause_obeyed")
+_FIELDS = dict.fromkeys(("flow_control", "sends_pause", "obeys_pause"), _PAUSING) | {
+    "classes": ("class_of",),
+    "scheduler": ("strict", "weights"),
+    "watchdog": ("watchdog_ms",),
+}
 _SCHEDULING = {"class_of", "strict", "weights"}
+
+
+def overruled(given: Section) -> frozenset[str]:
+    """The fields of PortSettings that the scenario's own keys replace."""
+    keys = set(given.model_fields_set)
+    if pfc := getattr(given, "pfc", None):
+        keys |= {
+            "flow_control" if key == "priorities" else "groups" for key in pfc.model_fields_set
+        }
+    return frozenset(field for key in keys for field in _FIELDS.get(key, (key,)))
 
 
 def port_keys(port: PortSettings) -> Keys:
@@ -50,13 +67,23 @@ def marking_keys(port: PortSettings) -> Keys | None:
     return _ecn(main) | {"priorities": classes} if main else None
 
 
-def switch_settings(config: Config, port: PortSettings, given: devices.Switch) -> devices.Switch:
-    keys = port_keys(port) | {"ecn": marking_keys(port)}
-    if port.watchdog_ms:
-        keys["watchdog"] = dict(zip(("detect", "restore"), map("{}ms".format, port.watchdog_ms)))  # noqa: B905
-    if rooms := [group.headroom for group in port.groups if group and group.headroom is not None]:
+def switch_settings(
+    config: Config, port: PortSettings, given: devices.Switch, shared_buffer: bool
+) -> devices.Switch:
+    keys = port_keys(port)
+    keys["ecn"] = marking_keys(port)
+    if port.watchdog_ms and shared_buffer:
+        detect, restore = port.watchdog_ms
+        keys["watchdog"] = {"detect": f"{detect}ms", "restore": f"{restore}ms"}
+    rooms = [group.headroom for group in port.groups if group and group.headroom is not None]
+    if rooms and not shared_buffer:
         keys["pfc"] = keys["pfc"] | {"headroom": rooms[0]}
     own = merged(devices.Switch.model_validate(_giving_way(keys, given)), given)
+    own = own.model_copy(update={"dscp_map": keys["dscp_map"] | given.dscp_map})
+    if not shared_buffer:
+        return own.model_copy(
+            update={"pcp_map": {}, "default_priority": own.default_priority * (own.trust == "port")}
+        )
     lossless = flow_controlled(own.flow_control, own.pfc.priorities, own.sends_pause)
     pools = sized_pools(config.pools)
     memory = devices.Switch.model_validate(
@@ -72,7 +99,7 @@ def switch_settings(config: Config, port: PortSettings, given: devices.Switch) -
         update["groups"][number] = merged(memory.groups[number], given.groups[number])
     for number in memory.queues.keys() & given.queues.keys():
         update["queues"][number] = merged(memory.queues[number], given.queues[number])
-    return own.model_copy(update=update | {"dscp_map": keys["dscp_map"] | given.dscp_map})
+    return own.model_copy(update=update)
 
 
 def nic_keys(config: Config, port: PortSettings, given: devices.Nic) -> devices.Nic:
@@ -128,7 +155,7 @@ def queue_buffer(port: PortSettings, pools: Mapping[str, Pool], number: int) -> 
     # Once buffers are set by hand, a class that was forgotten stays in the lossy pool.
     if buffer is None and "ePool0" in pools and any(port.groups):
         buffer = Buffer("ePool0")
-    known = buffer and buffer.pool in pools and pools[buffer.pool].direction == "egress"
+    known = buffer and any(n == buffer.pool and p.direction == "egress" for n, p in pools.items())
     return buffer if buffer is None or known else replace(buffer, pool=None)
 
 
@@ -164,7 +191,7 @@ def _groups(
         like = 0 if together else priority
         key = port.group(like), priority in lossless, group_buffer(port, pools, like)
         members.setdefault(key, []).append(priority)
-    wanted, used = {key[0] for key in members}, set()
+    wanted, used = {key[0] for key in members}, set[int]()
     overruled = given.pfc.model_fields_set
     overruled = overruled | _THRESHOLD if overruled & {"xoff", "alpha"} else overruled
     for (number, pauses, buffer), priorities in members.items():
@@ -183,7 +210,8 @@ def _quota(buffer: Buffer) -> Keys:
 
 
 def _lossless(buffer: Buffer) -> Keys:
-    keys = _quota(buffer) | {"headroom": "auto" if buffer.headroom is None else buffer.headroom}
+    keys = _quota(buffer)
+    keys["headroom"] = "auto" if buffer.headroom is None else buffer.headroom
     if (limit := keys.pop("limit")) is not None:
         return keys | {"xoff": max(limit, 1), "xon": max(limit - (buffer.xon_offset or 0), 0)}
     return keys | ({} if buffer.xon_offset is None else {"xon_offset": buffer.xon_offset})

@@ -1,16 +1,21 @@
-"""Reads a scenario's vendor texts, and says which of their ports stands for each of the fabric's."""
+"""Reads a scenario's vendor texts, and gives each port of the fabric one of theirs."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from testbed.configs.read import outside, read
 from testbed.configs.remarks import Remark, Remarks
-from testbed.configs.settings import OTHER_PORTS, Config
+from testbed.configs.settings import OTHER_PORTS, Config, PortSettings
 from testbed.configs.text import clean, raw_lines
 from testbed.configs.values import ranges
 from testbed.fabric.cabling import Cabling, is_host
+from testbed.fabric.graph import PortText
+from testbed.fabric.overrides import Overrides
+from testbed.fabric.text_keys import overruled
 from testbed.model.errors import Location, SettingError, suggest
+from testbed.scenario.devices import Nic, Switch
 from testbed.scenario.document import KeyPath
+from testbed.scenario.schema import Scenario
 from testbed.scenario.vendor import VendorText
 
 
@@ -19,40 +24,53 @@ class _Use:
     given: VendorText
     config: Config
     where: KeyPath
-    labels: set[str]  # of the text's ports that stand for some port
-    peers: set[str]
+    labels: set[str] = field(default_factory=set)  # of the text's ports that stand for some port
+    peers: set[str] = field(default_factory=set)
 
 
 class Texts:
-    def __init__(self, cabling: Cabling) -> None:
-        self._cabling = cabling
+    def __init__(self, scenario: Scenario, overrides: Overrides, cabling: Cabling) -> None:
+        self.by_port: dict[str, PortText] = {}
+        self.sorts: dict[tuple[str, str], int] = {}  # ports of one sort have the same settings
+        self.remarks: list[Remark] = []
         self._uses: dict[tuple[int, bool], _Use] = {}
-        self._labels: dict[str, dict[str, str]] = {}  # by switch and peer
-        self._remarks: list[Remark] = []
-
-    def port(self, given: VendorText, end: tuple[str, str], where: KeyPath) -> tuple[Config, str]:
-        """The device, and its name for the port."""
-        node, peer = end
-        key = id(given), is_host(node)
-        if key not in self._uses:
-            self._uses[key] = _Use(given, self._device(given, key[1], where), where, set(), set())
-        use = self._uses[key]
-        if key[1]:
-            return use.config, given.like or next(iter(use.config.ports))
-        if node not in self._labels:
-            self._labels[node] = _labels(use, self._cabling.neighbours[node])
-        return use.config, self._labels[node][peer]
-
-    def remarks(self) -> list[Remark]:
-        """Once every port has been asked for."""
+        sections = (scenario.switch, scenario.nic, *scenario.overrides.values())
+        if any(section.config for section in sections):
+            self._place(scenario, overrides, cabling)
         made = Remarks()
         for (_, for_host), use in self._uses.items():
             (_remark_on_host if for_host else _remark_on_switch)(use, made)
-        return list(dict.fromkeys([*self._remarks, *made.made]))
+        self.remarks = list(dict.fromkeys([*self.remarks, *made.made]))
+
+    def of(self, end: tuple[str, str]) -> PortText | None:
+        return self.by_port.get(":".join(end))
+
+    def _place(self, scenario: Scenario, overrides: Overrides, cabling: Cabling) -> None:
+        sorts: dict[tuple[int, PortSettings], int] = {}
+        made: dict[object, tuple[PortText, int]] = {}
+        for node, peers in cabling.neighbours.items():
+            name, first = "nic" if is_host(node) else "switch", (node, peers[0])
+            section: Nic | Switch = getattr(scenario, name)
+            given = overrides.apply(section, first).config
+            if given is None:
+                continue
+            key = id(given), is_host(node)
+            if key not in self._uses:
+                where = overrides.origin(first, "config", (name, "config"))
+                self._uses[key] = _Use(given, self._device(given, key[1], where), where)
+            config = self._uses[key].config
+            for peer, label in _labels(self._uses[key], peers).items():
+                likeness = key, label, overrides.matching((node, peer))
+                if likeness not in made:
+                    own = overrides.apply(section, (node, peer))
+                    link = overrides.apply(scenario.topology.link, (node, peer))
+                    sort = sorts.setdefault((id(config), config.ports[label]), len(sorts))
+                    made[likeness] = PortText(config, label, overruled(own) | overruled(link)), sort
+                self.by_port[f"{node}:{peer}"], self.sorts[node, peer] = made[likeness]
 
     def _device(self, given: VendorText, for_host: bool, where: KeyPath) -> Config:
         reading = read(given.text, given.file, _left_out(given, where))
-        self._remarks += reading.remarks
+        self.remarks += reading.remarks
         found = [config for config in reading.configs if (config.dialect == "host") == for_host]
         if not found:
             kind, other = ("host", "switch") if for_host else ("switch", "nic")
@@ -61,7 +79,7 @@ class Texts:
         if len(found) > 1:
             names = ", ".join(config.name or config.dialect for config in found)
             raise SettingError(where, f"{given.file} sets up {names}: choose one with 'lines'")
-        config = found[0]
+        config = replace(found[0], name=given.file)
         named = [name for name in config.ports if name != OTHER_PORTS]
         if given.like and given.like not in named:
             if named:
@@ -73,7 +91,7 @@ class Texts:
         if reading.first_recipe_ends and not for_host:
             message = "A second recipe begins here, and adds to the first: 'lines' selects one."
             start = Location(given.file, reading.first_recipe_ends + 1)
-            self._remarks.append(Remark("config_note", "note", start, message))
+            self.remarks.append(Remark("config_note", "note", start, message))
         return config
 
 
@@ -94,6 +112,8 @@ def _left_out(given: VendorText, where: KeyPath) -> set[int]:
 
 def _labels(use: _Use, peers: list[str]) -> dict[str, str]:
     given, config = use.given, use.config
+    if config.dialect == "host":
+        return {peers[0]: given.like or next(iter(config.ports))}
     if given.like or given.ports:
         faced = {peer: label for label, peer in given.ports.items()}
         labels = {peer: faced.get(peer, given.like or OTHER_PORTS) for peer in peers}

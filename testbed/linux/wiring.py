@@ -34,7 +34,14 @@ def slots_in_use() -> set[int]:
 def make_namespaces(lab: Lab) -> None:
     for node in (*lab.fabric.switches, *lab.fabric.hosts):
         if node not in lab.modelled and (name := lab.namespace(node)):
-            _make_namespace(lab, name, _SWITCH_SYSCTLS if node in lab.fabric.switches else {})
+            _make_namespace(lab, name, _sysctls(lab, node))
+
+
+def _sysctls(lab: Lab, node: str) -> dict[str, str]:
+    if node in lab.fabric.switches:
+        return _SWITCH_SYSCTLS
+    asks = lab.fabric.hosts[node].nic.tcp_ecn
+    return {} if asks is None else {"net/ipv4/tcp_ecn": "1" if asks else "2"}
 
 
 def make_links(lab: Lab) -> None:

@@ -41,6 +41,7 @@ class PriorityGroup:
     priorities: frozenset[int]
     quota: Quota
     thresholds: Thresholds | None  # None: it drops beyond its quota, and does not pause
+    number: int = 0
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,31 @@ class PortQos:
     groups: tuple[PriorityGroup, ...] = ()  # of a switch port: each priority is in one
     queues: tuple[Quota, ...] = ()  # by priority; empty if none has a limit
     watchdog: Watchdog | None = None
+    default_priority: int = 0  # of untagged frames, where PCP is trusted
+    pcp_priorities: tuple[int, ...] = tuple(PRIORITIES)
+    classes: tuple[int, ...] = tuple(PRIORITIES)  # by priority; those of one class share a queue
+    other_markings: tuple[Marking, ...] = ()  # they win over `marking`
+    sends_pause: bool | tuple[int, ...] = True
+    obeys_pause: bool | tuple[int, ...] = True
 
     @cached_property
     def lossless(self) -> frozenset[int]:
-        return lossless_priorities(self.flow_control, self.pfc_priorities)
+        """The priorities for which it pauses its peer."""
+        return flow_controlled(self.flow_control, self.pfc_priorities, self.sends_pause)
+
+    @cached_property
+    def obeyed(self) -> frozenset[int]:
+        """The priorities that its peer can pause."""
+        return flow_controlled(self.flow_control, self.pfc_priorities, self.obeys_pause)
+
+    @cached_property
+    def pcp_table(self) -> bytes:
+        """The priorities from UNTAGGED, which is -1, to PCP 7."""
+        return bytes((self.default_priority, *self.pcp_priorities))
+
+    def marking_of(self, priority: int) -> Marking | None:
+        markings = (*self.other_markings, self.marking)
+        return next((m for m in markings if m and priority in m.priorities), None)
 
     @cached_property
     def dscp_table(self) -> bytes:
@@ -84,8 +106,10 @@ class PortQos:
         return next((group for group in self.groups if priority in group.priorities), None)
 
     def classify(self, dscp: int, pcp: int | None) -> int:
-        """The priority of an arriving packet. Untagged ones get 0 where PCP is trusted."""
-        return self.dscp_priorities[dscp] if self.trust == "dscp" else pcp or 0
+        """The priority of an arriving packet."""
+        if self.trust == "dscp":
+            return self.dscp_priorities[dscp]
+        return self.default_priority if pcp is None else self.pcp_priorities[pcp]
 
 
 @dataclass(frozen=True)
@@ -97,9 +121,18 @@ class NicSettings:
     ack_every: int
     retries: int
     timeout_ps: int | None  # None: worked out from the fabric and the traffic
+    dscp: int | None = None  # of RoCE whose traffic entry gives none
+    ect: bool = True
+    cnps_withheld: bool = False
+    tcp_ecn: bool | None = None  # None: as Linux has it
 
 
-def lossless_priorities(flow_control: FlowControl, with_pfc: Iterable[int]) -> frozenset[int]:
+def flow_controlled(
+    flow_control: FlowControl, with_pfc: Iterable[int], only: bool | tuple[int, ...]
+) -> frozenset[int]:
+    """In one direction. Global pause is for all priorities or none."""
+    if not only or flow_control == "none":
+        return frozenset()
     if flow_control == "pause":
         return frozenset(PRIORITIES)
-    return frozenset(with_pfc if flow_control == "pfc" else ())
+    return frozenset(with_pfc) if only is True else frozenset(with_pfc).intersection(only)

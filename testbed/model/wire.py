@@ -8,6 +8,7 @@ UNTAGGED = -1  # in place of a tag's priority
 TTL = 64
 FRAME_OVERHEAD = 24  # FCS, preamble and inter-frame gap
 PAUSE_QUANTUM_BYTES = 64
+CABLE_METRES_PER_SECOND = 198_000_000
 
 ROCE_PORT = 4791
 ROCE_HEADERS = ETHERNET_HEADER + 20 + 8 + 12 + 4  # IP, UDP, BTH, ICRC

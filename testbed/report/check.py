@@ -34,6 +34,14 @@ def render_check(checked: Mapping[str, Any]) -> Iterator[RenderableType]:
         yield from _more(finding["mend"], _MOST_COMMANDS, "    ", "commands")
     yield from _more(checked["findings"], _MOST_FINDINGS, "", "findings")
     yield from ("", _VERDICTS[checked["lossless"]])
+    dialects = {dialect for file in checked["files"] for dialect in file["dialects"]}
+    if (
+        checked["lossless"]
+        and "scenario" not in dialects
+        and (dialects == {"host"} or "host" not in dialects)
+    ):
+        unseen = "switches" if dialects == {"host"} else "hosts"
+        yield f"The {unseen} must match: give their text too, and both are checked together."
 
 
 def _more(items: list[Any], most: int, indent: str, what: str) -> Iterator[str]:

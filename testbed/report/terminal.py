@@ -17,7 +17,7 @@ Results = Mapping[str, Any]
 _MOST_PORTS = 12
 _MOST_FINDINGS = 12
 _MOST_ROWS = 24
-_SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
+SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
 _STATUSES = {0: ("PASSED", "green"), 1: ("FAILED", "red"), 4: ("UNTRUSTED", "yellow")}
 
 
@@ -53,7 +53,7 @@ def _findings(results: Results) -> RenderableType | None:
     table.add_column(no_wrap=True)
     for finding in results["findings"][:_MOST_FINDINGS]:
         allowed = " (allowed)" if finding["code"] in results["scenario"]["allow"] else ""
-        severity = Text(finding["severity"], _SEVERITY_STYLES[finding["severity"]])
+        severity = Text(finding["severity"], SEVERITY_STYLES[finding["severity"]])
         title = (f"{finding['code']}{allowed}: ", "bold")
         table.add_row(severity, Text.assemble(title, finding["message"]))
     if (more := len(results["findings"]) - _MOST_FINDINGS) > 0:

@@ -6,11 +6,13 @@ from importlib import metadata
 from platform import python_version
 from typing import Any
 
+from testbed.checks.problem import CHECK_CODES
 from testbed.fabric.graph import Fabric
 from testbed.model.errors import SettingError, suggest
 from testbed.model.flows import Flow
 from testbed.model.measurement import DROP_CAUSES, Measurement
 from testbed.results import expectations, flow_figures, port_figures
+from testbed.results.citations import text_approximations, with_citations
 from testbed.results.expectations import Expectation
 from testbed.results.findings import diagnose
 from testbed.results.findings.finding import CODES
@@ -33,7 +35,7 @@ class Circumstances:
 def check_judgeable(scenario: Scenario, fabric: Fabric, flows: list[Flow]) -> None:
     """Tries `expect` and `allow` on the results of an empty run, before anything is built."""
     for index, code in enumerate(scenario.allow):
-        if code not in CODES:
+        if code not in CODES + CHECK_CODES:
             raise SettingError(("allow", index), f"'{code}' is no finding: {suggest(code, CODES)}")
     if scenario.expect:
         assemble(scenario, Observed(fabric, flows, Measurement()), Circumstances())
@@ -45,7 +47,7 @@ def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
     results: dict[str, Any] = {
         "format_version": RESULTS_FORMAT,
         "scenario": scenario.resolved(),
-        "run": _run(observed.measurement, how),
+        "run": _run(observed, how),
         "totals": _totals(observed.measurement),
         "groups": {
             name: flow_figures.group_record(
@@ -57,7 +59,7 @@ def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
         "ports": {name: port_figures.port_record(observed, port) for name, port in ports.items()},
         "switches": port_figures.switch_records(observed),
         "hosts": port_figures.host_records(observed),
-        "findings": [asdict(finding) for finding in diagnose(observed)],
+        "findings": with_citations([asdict(finding) for finding in diagnose(observed)], observed),
         "events": _events(observed),
     }
     errors = {finding["code"] for finding in results["findings"] if finding["severity"] == "error"}
@@ -71,7 +73,9 @@ def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
     return results
 
 
-def _run(measurement: Measurement, how: Circumstances) -> dict[str, Any]:
+def _run(observed: Observed, how: Circumstances) -> dict[str, Any]:
+    measurement = observed.measurement
+    of_texts = text_approximations(observed.fabric, measurement.backend)
     versions = {"testbed": metadata.version("rdma-testbed"), "python": python_version()}
     return {
         "backend": measurement.backend,
@@ -80,7 +84,7 @@ def _run(measurement: Measurement, how: Circumstances) -> dict[str, Any]:
         "trusted": not measurement.doubts,
         "suggested_time_scale": measurement.suggested_time_scale,
         "worst_lag_us": flow_figures.microseconds(measurement.worst_lag_ps),
-        "approximations": measurement.approximations,
+        "approximations": measurement.approximations + of_texts,
         "end_us": flow_figures.microseconds(measurement.end_ps),
         "wall_seconds": round(how.wall_seconds, 2),
         "versions": versions,

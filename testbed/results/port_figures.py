@@ -36,8 +36,7 @@ def _priority_record(port: Port, priority: int, counts: QueueCounts) -> Record:
     lossless = priority in port.qos.lossless
     group = port.qos.group_of(priority)
     limits = group.thresholds if group else None
-    marking = port.qos.marking
-    marks = marking if marking and priority in marking.priorities else None
+    marks = port.qos.marking_of(priority)
     return {
         **_counters(counts),
         "lossless": lossless,

@@ -9,6 +9,7 @@ from testbed.model import units
 from testbed.scenario.fields import (
     AutoBytes,
     Bytes,
+    Fraction,
     Name,
     NotBoolean,
     Priority,
@@ -16,6 +17,8 @@ from testbed.scenario.fields import (
     Size,
     whole,
 )
+
+WITHIN_TC = whole(1, 10**9)
 
 
 def _alpha(value: object) -> float:
@@ -112,8 +115,17 @@ class Group(PauseThresholds):
     _dump = Section.dump_only_what_was_given()
 
 
+class Marking(Section):
+    min: Bytes = 50_000
+    """The queue depth at which marking starts."""
+    max: Annotated[Size, WITHIN_TC] = 200_000
+    """The depth above which every packet is marked."""
+    probability: Fraction = 0.2
+    """Of a mark at `max`."""
+
+
 class Queue(Section):
-    """Limits on the egress queue of one priority. Beyond them it drops, even if lossless."""
+    """Limits on the egress queue of one class. Beyond them it drops, even if lossless."""
 
     pool: Name | None = None
     """One of the egress `pools`. Left out: the whole buffer."""
@@ -121,3 +133,7 @@ class Queue(Section):
     """Bytes that do not count against the pool or `alpha`."""
     alpha: Alpha | None = None
     limit: Bytes | None = None
+    ecn: Marking | None = None
+    """In place of the port's."""
+
+    _dump = Section.dump_only_what_was_given()

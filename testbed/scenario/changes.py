@@ -11,6 +11,7 @@ from testbed.scenario.yaml_reader import read_yaml
 
 _ALTERNATIVES = {
     "delay": ("length",),
+    "file": ("text",),
     "length": ("delay",),
     "alpha": ("xoff", "xon"),
     "leaf_spine": ("fat_tree", "links"),
@@ -82,6 +83,8 @@ def _assign(document: Document, key: str, value: Any, where: Location) -> None:
             document.locations[path] = where
         elif step == "congestion_control" and isinstance(current, str):
             holder[step] = {"name": current}
+        elif step == "config" and isinstance(current, str):
+            holder[step] = {"file": current}
         holder = holder[step]
 
 

@@ -2,18 +2,18 @@
 
 from typing import Annotated, Literal
 
+from pydantic import PlainValidator, StrictBool, WithJsonSchema
+
 from testbed.model.pause import PRIORITIES
-from testbed.model.qos import FlowControl, Trust
+from testbed.model.qos import FlowControl
 from testbed.model.units import MILLISECOND
-from testbed.scenario.buffers import Group, NicPfc, Pfc, Pool, Queue
+from testbed.scenario.buffers import WITHIN_TC, Group, Marking, NicPfc, Pfc, Pool, Queue
 from testbed.scenario.control import CongestionControl, NoControl
 from testbed.scenario.fields import (
     AutoPeriod,
     AutoTime,
-    Bytes,
     Count,
     Dscp,
-    Fraction,
     Name,
     NotBoolean,
     Period,
@@ -23,17 +23,27 @@ from testbed.scenario.fields import (
     whole,
 )
 from testbed.scenario.topology import LinkChange
+from testbed.scenario.vendor import Config
 
-_WITHIN_TC = whole(1, 10**9)
+Trust = Literal["dscp", "pcp", "port"]
 
 
-class Ecn(Section):
-    min: Bytes = 50_000
-    """The queue depth at which marking starts."""
-    max: Annotated[Size, _WITHIN_TC] = 200_000
-    """The depth above which every packet is marked."""
-    probability: Fraction = 0.2
-    """Of a mark at `max`."""
+def _all_or_some(value: object) -> bool | tuple[int, ...]:
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, list | tuple) and all(type(p) is int and p in PRIORITIES for p in value):
+        return tuple(value)
+    raise ValueError("write true, false or a list of priorities, as in [3]")
+
+
+AllOrSome = Annotated[
+    bool | tuple[int, ...],
+    PlainValidator(_all_or_some),
+    WithJsonSchema({"type": ["boolean", "array"]}),
+]
+
+
+class Ecn(Marking):
     priorities: tuple[Priority, ...] = tuple(PRIORITIES)
 
 
@@ -51,8 +61,20 @@ class Watchdog(Section):
     """It works again once it has gone this long without a pause."""
 
 
-class Switch(Section):
-    buffer: Annotated[Size, _WITHIN_TC] = 12_000_000
+class _Port(Section):
+    config: Config = None
+    """Vendor text. Its settings replace the defaults, and the keys that are given win over it."""
+    sends_pause: AllOrSome = True
+    """Whether it pauses its peer, or for which of the PFC priorities."""
+    obeys_pause: AllOrSome = True
+    default_priority: Priority = 0
+    """Of everything under `trust: port`, and of untagged frames under `trust: pcp`."""
+    pcp_map: dict[Priority, Priority] = {}  # noqa: RUF012
+    """Exceptions to priority = PCP."""
+
+
+class Switch(_Port):
+    buffer: Annotated[Size, WITHIN_TC] = 12_000_000
     cell: Annotated[Size, whole(1, 4096)] | None = None
     """Frames take whole cells of this size in the buffer. Left out: their own bytes."""
     flow_control: FlowControl = "pfc"
@@ -62,7 +84,9 @@ class Switch(Section):
     groups: dict[Priority, Group] = {}  # noqa: RUF012
     """Ingress priority groups, by number. A priority in none of them is a group of its own."""
     queues: dict[Priority, Queue] = {}  # noqa: RUF012
-    """By priority."""
+    """By class."""
+    classes: dict[Priority, Priority] = {}  # noqa: RUF012
+    """Exceptions to class = priority. `queues`, `scheduler` and `ecn.priorities` go by class."""
     watchdog: Watchdog | None = None
     """Left out: off."""
     ecn: Ecn | None = None
@@ -90,9 +114,17 @@ class _Transport(Section):
     ack_every: Count | None = None
     """Ask for an ACK this often, and at the end of a message. Left out: 4; 1 for hpcc, timely."""
     cnp_dscp: Dscp = 48
+    sends_cnps: StrictBool | None = None
+    """Left out: where its congestion control uses them."""
+    dscp: Dscp | None = None
+    """Of the RoCE that it sends, where the traffic gives none. Left out: 26."""
+    ect: StrictBool = True
+    """Whether its RoCE can be marked."""
+    tcp_ecn: StrictBool | None = None
+    """Whether its TCP asks for ECN. Left out: as a new namespace has it."""
 
 
-class Nic(_Transport):
+class Nic(_Transport, _Port):
     """What is left out of flow control and scheduling follows the switch port opposite."""
 
     flow_control: FlowControl | None = None
@@ -101,6 +133,8 @@ class Nic(_Transport):
     """`pcp` makes the NIC tag its frames with their priority."""
     dscp_map: dict[Dscp, Priority] | None = None
     scheduler: Scheduler | None = None
+    classes: dict[Priority, Priority] | None = None
+    """Which `scheduler` entry each priority takes. Each keeps a queue of its own."""
     pause_response: AutoTime = "auto"
     """From a pause frame's arrival to its effect. `auto` is IEEE's bound for the rate."""
 
@@ -112,4 +146,4 @@ class Override(Switch, _Transport, LinkChange):
 
 
 NIC_WIDE_KEYS = frozenset(_Transport.model_fields)
-SWITCH_WIDE_KEYS = frozenset({"buffer", "cell", "pools"})
+SWITCH_WIDE_KEYS = frozenset({"buffer", "cell", "pools", "config"})

@@ -30,16 +30,16 @@ class Section(BaseModel):
         """The serializer of a change to other settings, which must not gain defaults when saved."""
 
         def dump(self: Section, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
-            return _only_what_was_given(self, handler(self))
+            return only_what_was_given(self, handler(self))
 
         return model_serializer(mode="wrap")(dump)
 
 
-def _only_what_was_given(section: Section, dumped: dict[str, Any]) -> dict[str, Any]:
+def only_what_was_given(section: Section, dumped: dict[str, Any]) -> dict[str, Any]:
     given = {key: value for key, value in dumped.items() if key in section.model_fields_set}
     for key, value in given.items():
         if isinstance(inner := getattr(section, key), Section) and isinstance(value, dict):
-            given[key] = _only_what_was_given(inner, value)
+            given[key] = only_what_was_given(inner, value)
     return given
 
 

@@ -18,6 +18,7 @@ from testbed.scenario.explain import explain
 from testbed.scenario.schema import Scenario
 from testbed.scenario.shipped import shipped_scenarios
 from testbed.scenario.support import refuse_unsupported
+from testbed.scenario.vendor import read_files
 from testbed.scenario.yaml_reader import read_yaml
 
 RESULTS_FORMAT = 1
@@ -50,6 +51,7 @@ def load(source: Source, changes: Mapping[str, Any] | None = None) -> Loaded:
         document.data.setdefault("name", path.stem)
     apply_changes(document, _plain(changes or {}))
     refuse_unsupported(document)
+    read_files(document, folder)
     try:
         return Loaded(Scenario.model_validate(document.data), document, folder)
     except ValidationError as error:

@@ -11,6 +11,7 @@ from testbed.scenario.fields import Name, NotBoolean, Period, Section, whole
 from testbed.scenario.measure import Measure
 from testbed.scenario.topology import Topology
 from testbed.scenario.traffic import Entry
+from testbed.scenario.vendor import leave_to_text
 
 
 def _time_scale(value: object) -> object:
@@ -64,7 +65,18 @@ class Scenario(Section):
         data = self.model_dump(mode="json", by_alias=True)
         # The case is already applied, and would otherwise undo a later --set.
         data["cases"] = {self.case: {}} if self.case else {}
+        if any(section.config for section in (self.switch, self.nic, *self.overrides.values())):
+            self._leave_to_text(data)
         return data
+
+    def _leave_to_text(self, data: dict[str, Any]) -> None:
+        """A default that was written out would win over the vendor text."""
+        leave_to_text(self.switch, data["switch"])
+        leave_to_text(self.nic, data["nic"])
+        leave_to_text(self.topology.link, data["topology"]["link"])
+        for name, entry in self.traffic.items():
+            if "dscp" not in entry.model_fields_set:
+                del data["traffic"][name]["dscp"]
 
 
 def json_schema() -> dict[str, Any]:

@@ -213,6 +213,12 @@ APPROXIMATED = (
         for name, kind in _CONTROL_NAMES.items()
     ),
     Approximated(
+        "nic.ect",
+        "Programs of your own choose their ECN bits, and RoCE that they leave unmarked gets ECT.",
+        lambda u: _has("exec")(u) and not all(nic.ect for nic in u.nics.values()),
+        _LIVE,
+    ),
+    Approximated(
         "time_scale",
         "It has no effect in virtual time.",
         lambda u: u.scenario.time_scale != "auto",
@@ -226,6 +232,14 @@ BEYOND = (
     *(
         Beyond(f"switch.{key}", _NO_SHARED_BUFFER, _given(*key.split(".")))
         for key in ("cell", "pools", "groups", "queues", "pfc.alpha", "pfc.reserved", "pfc.pool")
+    ),
+    *(
+        Beyond(
+            f"switch.{key}",
+            "tc gives each PCP and priority its own queue: use sim or hybrid",
+            _given(key),
+        )
+        for key in ("classes", "pcp_map", "default_priority")
     ),
     Beyond(
         "switch.watchdog", "the pause agent has no watchdog: use sim or hybrid", _given("watchdog")
@@ -279,10 +293,8 @@ REFUSED = (
     Refused("switch.flow_control", "use pfc, pause or none", ("credit",)),
     Refused("switch.load_balancing", "use ecmp", ("flowlet", "spray", "adaptive")),
     Refused("switch.fabric", "use ethernet", ("scheduled",)),
-    Refused("switch.config", "give the settings as scenario keys"),
     *(Refused(f"switch.{key}", "remove it") for key in ("trimming", "credit")),
     Refused("switch.switchml", "remove it"),
-    Refused("nic.config", "give the settings as scenario keys"),
     Refused("nic.recovery", "use go_back_n or selective", ("out_of_order",)),
     Refused("nic.congestion_control", "use dcqcn, timely, hpcc or a class of your own", _CONTROLS),
     Refused("traffic.*.kind", "use roce", ("uet", "ib", "switchml")),

@@ -8,10 +8,10 @@ from pydantic import BeforeValidator, ConfigDict
 from testbed.configs.text import read_text, without_secrets
 from testbed.model.errors import BadInput
 from testbed.scenario.document import Document, KeyPath
-from testbed.scenario.fields import Section
+from testbed.scenario.fields import Section, only_what_was_given
 
 # The keys of `switch`, `nic` and `topology.link` that a text may set.
-KEYS_OF_TEXT = (
+_KEYS_OF_TEXT = (
     *("trust", "default_priority", "dscp_map", "pcp_map", "classes", "scheduler", "ecn"),
     *("flow_control", "sends_pause", "obeys_pause", "pfc", "watchdog", "pools", "groups", "queues"),
     *("dscp", "ect", "tcp_ecn", "cnp_dscp", "sends_cnps", "congestion_control", "rate", "mtu"),
@@ -43,6 +43,16 @@ Config = Annotated[
     VendorText | None,
     BeforeValidator(_named, json_schema_input_type=VendorText | str | None),
 ]
+
+
+def leave_to_text(section: Section, dumped: dict[str, Any]) -> None:
+    """Removes the defaults that a text may replace."""
+    given = only_what_was_given(section, dict(dumped))
+    for key in _KEYS_OF_TEXT:
+        if key not in given:
+            dumped.pop(key, None)
+        elif key != "congestion_control":
+            dumped[key] = given[key]
 
 
 def read_files(document: Document, folder: Path) -> None:

@@ -92,7 +92,14 @@ def _model(scenario: Scenario, fabric: Fabric, flow: Flow) -> Flow:
     entry, hosts = scenario.traffic[flow.group], [fabric.hosts[name] for name in flow.hosts]
     mtu = min(host.port.mtu for host in hosts)
     flow = _described(flow, entry, mtu)
-    if flow.dst and (flow.kind == "roce" or flow.uses_rxe):
+    is_roce, usual = flow.kind == "roce" or flow.uses_rxe, hosts[0].nic.dscp
+    if (
+        is_roce
+        and usual is not None
+        and (entry.dscp is None or "dscp" not in entry.model_fields_set)
+    ):
+        flow = replace(flow, dscp=usual)
+    if flow.dst and is_roce:
         _check_congestion_control(flow, *hosts)
     if isinstance(entry, Roce):
         if isinstance(hosts[0].nic.congestion_control, HpccSettings):

@@ -1,6 +1,7 @@
 """What each program does to a host. Each says whether it concerned QoS, or raises ValueError."""
 
 import getopt
+import itertools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -259,7 +260,7 @@ def _link(host: Host, words: list[str]) -> bool:
 def _tags(host: Host, words: list[str]) -> bool:
     """tc_wrap.py and vconfig, and any other sign of a VLAN."""
     if words:
-        options = dict(zip(words, words[1:], strict=False))
+        options = dict(itertools.pairwise(words))
         device = options.get("-i", options.get("set_egress_map", options.get("add", host.device)))
         host.choose(device.partition(".")[0])
     if host.port.trust == "port":

@@ -43,9 +43,8 @@ def read(lines: list[Line], remarks: Remarks) -> Config:
     _choose_tos(host)
     set_up = {n: port for n, port in host.ports.items() if port.origins.keys() - {"mtu"}}
     ports = {name: _settled(port) for name, port in (set_up or host.ports).items()}
-    rdma = {
-        (OTHER_PORTS, "rdma"): device for how, device in host.tos if how != "program" and device
-    }
+    devices = [device for how, device in host.tos if how != "program" and device]
+    rdma = {(OTHER_PORTS, "rdma"): devices[0]} if devices else {}
     return Config("host", ports or {OTHER_PORTS: DEFAULT}, host=host.settings, profiles=rdma)
 
 

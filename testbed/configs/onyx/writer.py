@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from testbed.configs.onyx.grammar import ECN_UNIT
 from testbed.configs.settings import Buffer, Config, Pool, PortSettings
-from testbed.configs.values import differing, joined, ranges
+from testbed.configs.values import differing, joined, ranges, runs
 
 DEFAULT = PortSettings()
 _TRUST = {"dscp": "L3", "pcp": "L2", "port": "port"}
@@ -36,7 +36,8 @@ def ports(
     # A member of a bond takes its settings from the bond.
     own = dict.fromkeys(config.profiles.get((name, "bond"), name) for name in names)
     targets = [f"ethernet {span}" for span in ranges(n for n in own if "/" in n)]
-    targets += [name for name in own if "channel" in name]
+    for first, last in runs(name for name in own if "channel" in name):
+        targets.append(first if first == last else f"{first}-{last.split()[-1]}")
     for target in targets or ["ethernet 1/1-1/32"]:
         yield from (f"interface {target} {command}" for command in _commands(old, new, bool(added)))
 

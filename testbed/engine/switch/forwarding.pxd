@@ -15,7 +15,7 @@ cdef class SwitchPort(Port):
     cdef Buffer _buffer
     cdef Paths _paths
     cdef object _draw
-    cdef dict _groups
+    cdef dict _groups, _classes
 
     @cython.locals(entry=Queue)
     cpdef void receive(self, Packet packet, int64_t now)

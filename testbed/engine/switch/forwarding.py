@@ -9,6 +9,7 @@ from testbed.engine.switch.buffer import Account, Buffer, Pool
 from testbed.engine.switch.groups import Group, LosslessGroup
 from testbed.engine.switch.paths import Paths
 from testbed.engine.switch.queue import Depth, Marker, Queue
+from testbed.engine.switch.shared_queue import SharedQueue
 from testbed.fabric import graph
 from testbed.model.units import NEVER
 from testbed.model.wire import TTL, UNTAGGED
@@ -27,15 +28,22 @@ class SwitchPort(Port):
         self.depth = Depth()
         self._buffer, self._paths, self._draw = buffer, paths, draw
         self._groups: dict[frozenset[int], Group] = {}
+        self._classes: dict[int, SharedQueue] = {}
 
     def make_lane(self, priority: int) -> Lane:
         qos, account, marker = self.plan.qos, None, None
         if qos.queues:
             quota = qos.queues[priority]
             account = Account(quota, self._buffer.egress_pools[quota.pool], Pool(NEVER), 0)
-        if qos.marking and priority in qos.marking.priorities:
-            marker = Marker(qos.marking, self._draw)
-        return Queue(self, priority, self.depth, self._group(priority), account, marker)
+        if marking := qos.marking_of(priority):
+            marker = Marker(marking, self._draw)
+        number, group = qos.classes[priority], self._group(priority)
+        if qos.classes.count(number) == 1:
+            return Queue(self, priority, self.depth, group, account, marker)
+        shared = SharedQueue(self, priority, self.depth, group, account, marker)
+        shared.join(self._classes.get(number))
+        self._classes[number] = shared
+        return shared
 
     def receive(self, packet: Packet, now: int) -> None:
         entry: Queue = self.come_in(packet)  # type: ignore[assignment]
@@ -57,7 +65,7 @@ class SwitchPort(Port):
             self._drop(packet, queue, "mtu")
         elif queue.discarding:
             queue.drop("watchdog")
-        elif egress.is_idle(now) and not queue.paused:  # It leaves at once, and takes no memory.
+        elif egress.is_idle(now) and not queue.is_held():  # It leaves at once, taking no memory.
             queue.stamp(packet, now)
             egress.transmit(packet, queue)
         else:

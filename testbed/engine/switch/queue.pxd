@@ -35,6 +35,8 @@ cdef class Queue(Lane):
     cdef Marker _marker
     cdef bint _lossy
 
+    cpdef bint is_held(self)
+    cpdef int64_t backlog(self)
     cpdef bint refuses(self, Packet packet, int64_t charge)
     cpdef void count_refusal(self, str limit, int64_t held)
     cpdef void push(self, Packet packet, int64_t now)

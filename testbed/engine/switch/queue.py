@@ -74,13 +74,20 @@ class Queue(Lane):
     def ready_at(self) -> int:
         return 0 if self.bytes else NEVER
 
+    def is_held(self) -> bool:
+        return self.paused
+
+    def backlog(self) -> int:
+        """The depth that marking goes by."""
+        return self.bytes
+
     def refuses(self, packet: Packet, charge: int) -> bool:
         if self._account is not None and charge > self._account.room():
             self.count_refusal("egress_" + self._account.obstacle(charge), self.bytes)
             return True
         if self._marker is None or packet.ecn or not self._lossy:
             return False
-        picked = self._marker.picks(self.bytes)
+        picked = self._marker.picks(self.backlog())
         if picked:
             self.count_refusal("wred", self.bytes)
         return picked
@@ -106,7 +113,7 @@ class Queue(Lane):
 
     def take(self, now: int) -> Packet | None:
         packet = self._pop(now)
-        if self._marker is not None and packet.ecn and self._marker.picks(self.bytes):
+        if self._marker is not None and packet.ecn and self._marker.picks(self.backlog()):
             self.ecn_marks += packet.ecn != CONGESTION_EXPERIENCED
             packet.ecn = CONGESTION_EXPERIENCED
         self.stamp(packet, now)

@@ -9,7 +9,7 @@ class Notifier:
     """Of one queue pair. `cnps` is None where the NIC sends none."""
 
     def __init__(self, nic: Nic, cnps: Conversation | None) -> None:
-        self._nic, self._cnps = nic, cnps
+        self._nic, self._cnps = nic, None if nic.host.nic.cnps_withheld else cnps
         self._queue = None if cnps is None else nic.queue_for(cnps.dscp)
         self._interval_ps = nic.host.nic.cnp_interval_ps or 0
         self._next_at = 0

@@ -123,7 +123,7 @@ class Perftest(Driver):
         options: dict[str, object] = {
             "ib-dev": lab.rdma_device(host),
             "gid-index": rxe.gid_index(lab, host),
-            "tclass": flow.dscp << 2 | ECT,
+            "tclass": flow.dscp << 2 | ECT * lab.fabric.hosts[host].nic.ect,
             "mtu": flow.payload,
             "size": self._message,
             "iters": self._iterations,
