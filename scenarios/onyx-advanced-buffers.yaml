@@ -25,17 +25,17 @@ expect:
 cases:
   no_trust:
     switch.config.without: qos trust L3
-    allow: [buffer_overflow, incomplete, roce_on_lossy_queue, trust_mismatch]
+    allow: [roce_on_lossy_queue, trust_mismatch]
     expect: ["totals.drops > 0"]
   no_bind:
     switch.config.without: pg3 bind
-    allow: [buffer_overflow, incomplete, roce_on_lossy_queue]
+    allow: [roce_on_lossy_queue]
     expect: ["totals.drops > 0"]
   no_egress_pool:
     switch.config.without: egress-buffer
-    allow: [lossless_drops, incomplete]
+    allow: [lossless_drops]
     expect: ["totals.drops > 0"]
   no_host_pfc:
     nic.config.without: --pfc
-    allow: [flow_control_mismatch, headroom_too_small, incomplete]
+    allow: [flow_control_mismatch, pause_ineffective]
     expect: ["totals.drops > 0"]

@@ -25,5 +25,5 @@ expect:
 cases:
   no_send:
     switch.config.without: flowcontrol send
-    allow: [buffer_overflow, incomplete]
+    allow: [roce_on_lossy_queue]
     expect: ["totals.drops > 0"]

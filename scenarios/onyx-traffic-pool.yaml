@@ -25,9 +25,9 @@ expect:
 cases:
   lossy_pool:
     switch.config.without: type lossless
-    allow: [buffer_overflow, incomplete, roce_on_lossy_queue]
+    allow: [roce_on_lossy_queue]
     expect: ["totals.drops > 0"]
   no_tos:
     nic.config.without: cma_roce_tos
-    allow: [buffer_overflow, incomplete, roce_on_lossy_queue]
+    allow: [roce_on_lossy_queue]
     expect: ["totals.drops > 0"]

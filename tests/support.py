@@ -60,3 +60,8 @@ def shipped_cases(*backends):
     """Each (name, case) of the shipped scenarios that runs on one of these."""
     names = [(n, case) for n in shipped_scenarios() for case in (None, *load(n).scenario.cases)]
     return [(n, c) for n, c in names if load(n, {"case": c}).scenario.backend in backends]
+
+
+def sample_config(name):
+    """One of four small texts that are each right: onyx, nvue, sonic and host."""
+    return next((ROOT / "tests/samples/configs").glob(f"{name}.*")).read_text()

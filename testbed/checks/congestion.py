@@ -44,12 +44,14 @@ def cnps(layout: Layout) -> Iterator[Problem]:
     has_switches = any(not end.device.is_host for end in layout.ends)
     if has_switches and not layout.marks:
         return
+    astray = {h.out for h in layout.data if h.out and h.sent_on not in h.out.settings.obeyed}
     data: dict[End, set[int]] = {}
     for hop in layout.data:
         if hop.out:
             data.setdefault(hop.out, set()).add(hop.out.settings.class_of[hop.sent_on])
     for hop in layout.cnps:
-        if hop.out is None:
+        # Where RoCE itself is in a lossy class by mistake, mending that comes first.
+        if hop.out is None or (hop.out.settings.has_pfc and hop.out in astray):
             continue
         end, port, priority = hop.out, hop.out.settings, hop.sent_on
         number = port.class_of[priority]

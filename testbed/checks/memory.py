@@ -12,7 +12,7 @@ from testbed.configs.settings import USUAL_BUFFER, Buffer, Pool
 from testbed.fabric.headroom import required_headroom
 from testbed.fabric.text_keys import group_buffer, queue_buffer
 from testbed.model.units import about_size, format_rate
-from testbed.model.wire import CABLE_METRES_PER_SECOND, bytes_in, roce_payload
+from testbed.model.wire import CABLE_METRES_PER_SECOND, SMALLEST_MTU, bytes_in, roce_payload
 
 _ROCE_OVER_PAYLOAD = 60  # IP, UDP, BTH, RETH and ICRC
 
@@ -135,23 +135,22 @@ def _stated_size(device: Device, name: str | None) -> int | float | None:
 
 def frame_sizes(layout: Layout) -> Iterator[Problem]:
     """A switch may take more than its hosts send, but not less."""
-    hosts = [end for end in layout.ends if end.device.is_host and end.settings.mtu]
-    largest = max((end.settings.mtu or 0 for end in hosts), default=0)
+    of_hosts = [mtu for end in layout.ends if end.device.is_host and (mtu := end.settings.mtu)]
+    smallest, largest = min(of_hosts, default=None), max(of_hosts, default=None)
     for hop in layout.data:
-        if not hop.out or not hop.into:
-            continue
-        sent, taken = hop.out.settings.mtu, hop.into.settings.mtu
-        if not sent or not taken or min(sent, largest or sent) <= taken:
-            continue
-        sent = min(sent, largest or sent)
-        # The two NICs of a connection agree on the smaller of their MTUs.
-        roce = roce_payload(max(min(end.settings.mtu or 0 for end in hosts or [hop.out]), 352))
-        drops = roce + _ROCE_OVER_PAYLOAD > taken
-        effect = (
-            "RoCE's full packets are dropped" if drops else "RoCE fits, but other traffic may not"
-        )
-        text = f"has an MTU of {taken}, but its peer sends up to {sent} B. {effect}."
-        severity = harm(hop) if drops else "warning"
-        wanted = hop.into.settings.changed(mtu=sent)
-        lines = tuple(hop.out.text.lines(("mtu",)) if hop.out.text else ())
-        yield Problem("mtu_mismatch", severity, hop.into, text, ("mtu",), wanted, (), lines)
+        for end, peer in ((hop.into, hop.out), (hop.out, hop.into)):
+            if not end or not peer or not end.settings.mtu or not peer.settings.mtu:
+                continue
+            own, other = end.settings.mtu, min(peer.settings.mtu, largest or peer.settings.mtu)
+            # The two NICs of a connection agree on the smaller of their MTUs.
+            roce = roce_payload(max(smallest or other, SMALLEST_MTU)) + _ROCE_OVER_PAYLOAD
+            drops = roce > own and not end.device.is_host
+            if own >= other and not drops:
+                continue
+            effect = "RoCE's full packets are dropped" if drops else "RoCE fits, but TCP may not"
+            other = max(other, smallest or 0)
+            text = f"has an MTU of {own}, but packets of {other} B can reach it. {effect}."
+            wanted = end.settings.changed(mtu=other)
+            lines = tuple(peer.text.lines(("mtu",)) if peer.text else ())
+            severity = harm(hop) if drops else "warning"
+            yield Problem("mtu_mismatch", severity, end, text, ("mtu",), wanted, (), lines)

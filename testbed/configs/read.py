@@ -33,11 +33,12 @@ _ABOUT_QOS = re.compile(
 _INERT = re.compile(
     r"(sudo )?(no )?((nv |net )?sh(ow)?|cat|grep|ls|cd|mkdir|chmod|man|which|watch|less|vi|vim|nano"
     r"|hostname|banner|logging|snmp-server|username|systemctl|modprobe|apt|yum|git|wget|curl|ib_\w+"
-    r"|ethtool -S|log\w*|function|exit|return|cli|configuration|nv config|telemetry|ibv_\w+|rping)\b"
+    r"|ethtool -S|log\w*|function|exit|return|cli|configuration|nv config|telemetry|ibv_\w+)\b"
     r"|.*\b(description|alias|name|hostname) |(echo|printf) [^>|]*$|\w+ ?\(\)|(export |local )?\w+="
     r"|(if|elif|while) \[|[\w-]+$|[\"{}\]]",
     re.I,
 )
+_ONLY_ONYX = re.compile(r"gress-buffer|^traffic pool|^roce|dcb priority|trust L[23]| force$", re.I)
 _FOREIGN = re.compile(
     r"(class-map|policy-map|service-policy|priority-flow-control|set class-of-service|mls qos"
     r"|net add|system qos|tx-queue|qos (profile|queue-profile)|dcb-map|class-of-service \{)"
@@ -70,7 +71,8 @@ def read(text: str, source: str, left_out: Collection[int] = ()) -> Reading:
     configs = [sonic.read(tables, remarks)] if sonic.has_qos(tables) else []
     typed = [line for line in lines if not line.hashed]
     for claims, reader in _READERS:
-        own = _with_root_prompts(lines, claims, is_script, remarks)
+        unread = [line for line in lines if line.where not in remarks.read]
+        own = _with_root_prompts(unread, claims, is_script, remarks)
         typed += (line for line in own if line.hashed and claims(line))
         for name, part in _by_device(own, claims).items():
             configs.append(replace(reader(part, remarks), name=name))
@@ -78,7 +80,11 @@ def read(text: str, source: str, left_out: Collection[int] = ()) -> Reading:
     skipped = [line for line in typed if line.where not in explained]
     suspects = [line for line in skipped if _is_about_qos(line)]
     foreign = [line for line in skipped if _FOREIGN.match(line.text) and not line.is_prose]
-    if not configs or (foreign and 2 * len(suspects) >= len(remarks.read)):
+    # Other vendors, too, write `interface ethernet 1/1`.
+    lookalike = any(config.dialect == "onyx" for config in configs) and not any(
+        _ONLY_ONYX.search(line.text) for line in typed if line.where in remarks.read
+    )
+    if not configs or (foreign and lookalike):
         raise _unknown_dialect([*foreign, *suspects, *typed], source)
     for line in suspects:
         remarks.not_understood(line.where, line.text)

@@ -199,7 +199,7 @@ def _marking(
         sizes = f"min ({format_size(ecn.min)}) is above max ({format_size(ecn.max)})"
         raise SettingError(where, f"{sizes}: lower it, or raise max")
     priorities = frozenset(p for p in PRIORITIES if qos.classes[p] in classes)
-    return Marking(ecn.min, ecn.max, ecn.probability, priorities)
+    return Marking(ecn.min, ecn.max, ecn.probability, priorities, ecn.drop_unmarkable)
 
 
 def _far(end: _End) -> _End:

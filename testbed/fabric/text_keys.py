@@ -231,7 +231,8 @@ def _queues(
 
 def _ecn(ecn: Ecn) -> Keys:
     most = min(max(ecn.max, 1), 10**9)
-    return {"min": min(ecn.min, most), "max": most, "probability": ecn.probability}
+    ramp = {"min": min(ecn.min, most), "max": most, "probability": ecn.probability}
+    return {**ramp, "drop_unmarkable": False}
 
 
 def _pool(pool: Pool) -> Keys:

@@ -56,6 +56,7 @@ class Marking:
     max_bytes: int
     probability: float
     priorities: frozenset[int]
+    drops_unmarkable: bool = True  # on a lossy priority
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,8 @@ def with_citations(findings: list[dict[str, Any]], observed: Observed) -> list[d
             fabric.texts[name] for name in finding["where"][:_MOST_PORTS] if name in fabric.texts
         ]
         lines = [str(line) for text in texts for line in _lines(text, causes, dscps)]
+        if finding["code"] == "roce_on_lossy_queue":
+            lines += (str(line) for line in _tos_lines(fabric, finding["where"][:_MOST_PORTS]))
         # A setting that is missing has no line, so the file as a whole answers for it.
         files = [text.config.name for text in texts if causes]
         finding["sources"] = list(dict.fromkeys(lines or files))
@@ -60,6 +62,13 @@ def with_citations(findings: list[dict[str, Any]], observed: Observed) -> list[d
     return sorted(
         findings + remarks, key=lambda f: ("error", "warning", "note").index(f["severity"])
     )
+
+
+def _tos_lines(fabric: Fabric, names: list[str]) -> Iterator[Location]:
+    for port in filter(None, map(fabric.ports.get, names)):
+        text = fabric.texts.get(fabric.opposite(port).name)
+        if text and text.config.dialect == "host":
+            yield text.config.host.origins.get("tos", Location(text.config.name))
 
 
 def _lines(text: PortText, causes: tuple[str, ...], dscps: set[int]) -> Iterator[Location]:

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import PlainSerializer, PlainValidator, WithJsonSchema, model_validator
+from pydantic import PlainSerializer, PlainValidator, StrictBool, WithJsonSchema, model_validator
 
 from testbed.model import units
 from testbed.scenario.fields import (
@@ -122,6 +122,8 @@ class Marking(Section):
     """The depth above which every packet is marked."""
     probability: Fraction = 0.2
     """Of a mark at `max`."""
+    drop_unmarkable: StrictBool = True
+    """On a lossy priority, drop a packet without ECT that would have been marked."""
 
 
 class Queue(Section):

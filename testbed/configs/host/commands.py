@@ -145,6 +145,8 @@ def _dcb(host: Host, words: list[str]) -> bool:
         ]:
             host.choose(device)
             dcb_parameters(host, rest, verb)
+        case ["priority-flow-control" | "application-priority", *_]:
+            return False  # a switch's command
         case _:
             raise ValueError("it takes pfc, ets, app or buffer, a verb, and 'dev DEVICE'")
     return True

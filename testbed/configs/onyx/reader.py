@@ -13,7 +13,7 @@ from testbed.configs.settings import Config
 from testbed.configs.text import Line
 
 _INTERFACE = re.compile(
-    r"(no )?int\w* (eth[a-z]*(?= )|eth|port-channel|mlag-port-channel) ?"
+    r"(no )?(?:int|inter|interface) (eth[a-z]*(?= )|eth|port-channel|mlag-port-channel) ?"
     r"(\d[\d/]*(?: ?[-,] ?\d[\d/]*)*)(?: (.+))?",
     re.I,
 )
@@ -23,11 +23,15 @@ _GLOBAL = re.compile(
     re.I,
 )
 _IN_POOL = re.compile(r"(no )?(type|memory percent|map switch-priority)\b", re.I)
-_LEAVES_MODE = re.compile(r"(exit|end|conf\w* t\w*|int\w* .*|vlan \d.*|router .*)$", re.I)
+_LEAVES_MODE = re.compile(
+    r"(exit|end|conf\w* t\w*|(int|inter|interface) .*|vlan \d.*|router .*)$", re.I
+)
 
 
 def claims(line: Line) -> bool:
     """Whether only this dialect has such a line."""
+    if re.match("config (interface ethernet|pool) ", line.mode or ""):
+        return True
     own = _INTERFACE.fullmatch(line.text) or _GLOBAL.match(line.text)
     return bool(own and (not line.is_prose or _is_valid(line.text)))
 

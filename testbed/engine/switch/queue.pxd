@@ -33,7 +33,7 @@ cdef class Queue(Lane):
     cdef Depth _depth
     cdef Account _account
     cdef Marker _marker
-    cdef bint _lossy
+    cdef bint _drops_early
 
     cpdef bint is_held(self)
     cpdef int64_t backlog(self)

@@ -65,7 +65,11 @@ class Queue(Lane):
         self.refusals: dict[str, Refusals] = {}
         self.discarding = False  # set by the watchdog
         self._depth, self._account, self._marker = depth, account, marker
-        self._lossy = priority not in port.plan.qos.lossless
+        qos = port.plan.qos
+        marking = qos.marking_of(priority)
+        self._drops_early = (
+            bool(marking and marking.drops_unmarkable) and priority not in qos.lossless
+        )
 
     @property
     def packets(self) -> list[Any]:
@@ -85,7 +89,7 @@ class Queue(Lane):
         if self._account is not None and charge > self._account.room():
             self.count_refusal("egress_" + self._account.obstacle(charge), self.bytes)
             return True
-        if self._marker is None or packet.ecn or not self._lossy:
+        if self._marker is None or packet.ecn or not self._drops_early:
             return False
         picked = self._marker.picks(self.backlog())
         if picked:

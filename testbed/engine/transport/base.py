@@ -12,6 +12,7 @@ from testbed.fabric.graph import Fabric
 from testbed.model.flows import Flow
 from testbed.model.measurement import FlowOutcome
 from testbed.model.units import NEVER
+from testbed.model.wire import ECT
 
 
 class Site:
@@ -40,7 +41,7 @@ class Site:
         sender, target = ends
         conversation = Conversation(sender.address, target.address, ports[0], dscp, dest_qp)
         conversation.route(sender.host.index, target.host.index, ports[1])
-        conversation.flow = flow.index
+        conversation.flow, conversation.ecn = flow.index, ECT if sender.host.nic.ect else 0
         self.conversations.append(conversation)
         return conversation
 

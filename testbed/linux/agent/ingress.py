@@ -117,7 +117,7 @@ class LosslessOccupancy(Occupancy):
 def occupancies(pauser: Pauser, thresholds: Thresholds) -> dict[int, Occupancy]:
     """Of a port, by priority."""
     qos, priorities = pauser.port.qos, pauser.counts.priorities
-    if qos.flow_control == "pause":
+    if qos.flow_control == "pause" and qos.lossless:
         return dict.fromkeys(priorities, LosslessOccupancy(pauser, 0, thresholds))
     return {
         p: LosslessOccupancy(pauser, p, thresholds) if p in qos.lossless else Occupancy()

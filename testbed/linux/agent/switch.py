@@ -171,7 +171,7 @@ class SwitchWatch:
         depth, marking = queue.occupancy.bytes, port.qos.marking
         if depth + size > self.switch.buffer:
             return True
-        if ecn or not marking or depth < marking.max_bytes:
+        if ecn or not marking or not marking.drops_unmarkable or depth < marking.max_bytes:
             return False
         return queue.priority in marking.priorities - port.qos.lossless
 

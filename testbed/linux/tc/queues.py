@@ -74,7 +74,8 @@ def egress(lab: Lab, queues: PortQueues, peek: bool) -> Iterator[Element]:
                 if peek:
                     yield peeker(device, parent, priority)
                     parent = elements.peeker_handle(priority) + "1"
-                yield red(device, parent, priority, marking, priority in port.qos.lossless)
+                spared = priority in port.qos.lossless or not marking.drops_unmarkable
+                yield red(device, parent, priority, marking, spared)
                 parent = elements.red_handle(priority) + "1"
             yield Qdisc(device, parent, elements.plug_handle(priority), "plug", f"limit {limit}")
 

@@ -64,7 +64,7 @@ def flow_control_mismatches(evidence: Evidence) -> Iterator[Finding]:
         queues = evidence.counts(name).priorities
         sent = {p for p, counts in queues.items() if counts.pause_tx and p in port.qos.lossless}
         same_kind = port.qos.flow_control == peer.qos.flow_control
-        if ignored := sorted(sent - peer.qos.lossless if same_kind else sent):
+        if ignored := sorted(sent - peer.qos.obeyed if same_kind else sent):
             has = f"no PFC on priority {listed(ignored)}" if same_kind else peer.qos.flow_control
             yield Finding(
                 "flow_control_mismatch",

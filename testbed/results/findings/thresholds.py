@@ -44,8 +44,8 @@ def never_marked(evidence: Evidence) -> Iterator[Finding]:
     if not any(port.qos.marking for port in evidence.fabric.ports.values()):
         return
     for (name, priority), port, counts in _deepest(evidence)[:1]:
-        marking, peak = port.qos.marking, counts.peak_queue_bytes or 0
-        if not marking or priority not in marking.priorities:
+        marking, peak = port.qos.marking_of(priority), counts.peak_queue_bytes or 0
+        if not marking:
             why = "ECN is off for that queue: turn it on with switch.ecn and its priorities."
         elif counts.refusals and "wred" in counts.refusals:
             why = "Its packets were not ECN-capable, so WRED dropped them: have senders set ECT."

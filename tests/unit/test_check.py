@@ -1,0 +1,234 @@
+"""`testbed check`: each mistake is found, and the command that comes with it mends it."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+from support import flow, one_switch, sample_config
+
+from testbed.scenario.shipped import shipped_scenarios
+
+ONYX, NVUE, SONIC, HOST = map(sample_config, ("onyx", "nvue", "sonic", "host"))
+PORT = "interface ethernet 1/8 "
+POOL = "traffic pool r type lossless\ntraffic pool r map switch-priority 3\n"
+PAUSE = f"{PORT}flowcontrol send on force\n{PORT}flowcontrol receive on force\n"
+MARKS = f"{PORT}traffic-class 0 congestion-control ecn minimum-absolute 5 maximum-absolute 9\n"
+
+
+@pytest.fixture
+def check(cli):
+    def run(*texts, options=()):
+        for number, text in enumerate(texts):
+            Path(f"f{number}").write_text(text if isinstance(text, str) else json.dumps(text))
+        status, out, err = cli("check", *(f"f{n}" for n in range(len(texts))), *options, "--json")
+        assert status in (0, 1), err
+        checked = json.loads(out)
+        assert checked["exit_status"] == status
+        return checked
+
+    return run
+
+
+def grave(checked):
+    return [f for f in checked["findings"] if f["severity"] != "note"]
+
+
+def without(text, words):
+    return "".join(line for line in text.splitlines(keepends=True) if words not in line)
+
+
+@pytest.mark.parametrize("texts", [(ONYX,), (NVUE,), (SONIC,), (HOST,), (ONYX, SONIC, HOST)])
+def test_right_texts_are_lossless(check, texts):
+    checked = check(*texts)
+    assert (checked["lossless"], checked["exit_status"], grave(checked)) == (True, 0, [])
+
+
+def test_one_port_without_trust_is_named_with_its_row_and_its_mend(check, cli):
+    checked = check(ONYX.replace("1/5-1/8 qos", "1/5-1/7 qos"))
+    (finding,) = grave(checked)
+    assert (finding["code"], finding["severity"]) == ("trust_mismatch", "error")
+    assert (finding["where"], finding["sources"]) == (["1/8"], ["f0:7"])
+    assert finding["mend"] == ["interface ethernet 1/8 qos trust L3"]
+    rows = {row["port"]: row for row in checked["ports"] if row["packet"] == "roce"}
+    assert [(rows[p]["priority"], rows[p]["lossless"]) for p in ("1/7", "1/8")] == [
+        (3, True),
+        (0, False),
+    ]
+    assert any("'type lossless' is taken" in f["message"] for f in checked["findings"])
+    status, out, _ = cli("check", "f0")
+    assert status == 1
+    assert "1/5-1/7 RoCE dscp 26 3 3 3 pfc 60 KB to 600 KB" in " ".join(out.split())
+    assert "\n    interface ethernet 1/8 qos trust L3\n" in out
+
+
+@pytest.mark.parametrize("tos", [104, 106])
+def test_the_ecn_bits_do_not_change_the_priority(check, tos):
+    checked = check(ONYX, HOST.replace("106", str(tos)))
+    assert {row["priority"] for row in checked["ports"] if row["packet"] == "roce"} == {3}
+    assert [f["code"] for f in grave(checked)] == ["ect_missing"] * (tos == 104)
+    assert checked["lossless"]
+
+
+# The code, the text with the mistake, and what it is checked against.
+MISTAKES = [
+    ("roce_on_lossy_queue", PORT + "speed 40G force\n"),
+    ("roce_on_lossy_queue", without(ONYX, "bind")),
+    ("roce_on_lossy_queue", ONYX.replace("lossless reserved 80K xoff 20K xon 16K", "lossy")),
+    ("roce_on_lossy_queue", ONYX + PORT + "qos map dscp 26 to switch-priority 2\n"),
+    ("roce_on_lossy_queue", ONYX + PORT + "dcb priority-flow-control mode off force\n"),
+    ("roce_on_lossy_queue", "roce lossy\n"),
+    ("roce_on_lossy_queue", SONIC.replace('"26": "3"', '"26": "0"')),
+    ("roce_on_lossy_queue", SONIC.replace('"pfc_enable": "3"', '"pfc_enable": ""')),
+    ("roce_on_lossy_queue", NVUE + "nv set qos pfc default-global switch-priority 4\n"),
+    ("roce_on_lossy_queue", "nv set interface swp1 link mtu 9216\n"),
+    ("roce_on_lossy_queue", HOST.replace("106", "162"), NVUE),
+    ("trust_mismatch", without(ONYX, "trust"), HOST),
+    ("trust_mismatch", HOST.replace("--trust dscp", ""), ONYX),
+    ("trust_mismatch", HOST + "mlnx_qos -i ens1 --dscp2prio set,26,5\n", NVUE),
+    ("trust_mismatch", NVUE + "nv set qos mapping default-global trust l2\n", HOST),
+    ("needs_vlan", POOL),
+    ("flow_control_mismatch", HOST.replace("0,1,0", "0,0,1"), SONIC),
+    ("flow_control_mismatch", without(HOST, "pfc"), NVUE),
+    ("flow_control_mismatch", HOST, PAUSE),
+    ("pause_one_way", without(PAUSE, "receive")),
+    ("pause_one_way", "ethtool -A ens1 rx off tx on\n"),
+    ("pause_one_way", NVUE + "nv set qos pfc default-global rx disable\n"),
+    ("pause_one_way", "roce semi-lossless\n"),
+    ("pause_with_pfc", "roce\n" + PAUSE),
+    ("pause_with_pfc", HOST + "ethtool -A ens1 rx on tx on\n"),
+    ("headroom_too_small", ONYX.replace("80K", "30K")),
+    ("headroom_too_small", SONIC.replace('"5m"', '"2000m"')),
+    ("ecn_after_pfc", ONYX.replace("alpha 1/2", "alpha 1/128")),
+    ("ecn_after_pfc", SONIC.replace('"dynamic_th": "0"', '"dynamic_th": "-6"')),
+    ("no_ecn", without(ONYX, "ecn")),
+    ("pool_oversubscribed", NVUE + "nv set qos traffic-pool roce-lossless memory-percent 70\n"),
+    ("pool_oversubscribed", ONYX.replace("2000 shared alpha inf", "2000 shared alpha 1/64")),
+    ("cnp_can_starve", ONYX.replace("6 dcb ets", "3 dcb ets")),
+    ("cnp_can_starve", SONIC.replace('"STRICT"', '"DWRR"')),
+    ("cnp_can_be_paused", ONYX + PORT + "qos map dscp 48 to switch-priority 3\n"),
+    ("cnp_can_be_paused", NVUE + "nv set qos pfc default-global switch-priority 3,6\n"),
+    ("cnp_can_be_paused", PAUSE + MARKS),
+    ("cnp_disabled", HOST + "echo 0 > /sys/class/net/ens1/ecn/roce_np/enable/3\n"),
+    ("ect_missing", HOST.replace("106", "104")),
+    ("no_tos", without(HOST, "tos")),
+    ("mtu_mismatch", NVUE.replace("9000", "1500"), HOST + "ip link set dev ens1 mtu 9000\n"),
+    ("mtu_mismatch", ONYX + "interface ethernet 1/5-1/7 mtu 9216 force\n"),
+]
+
+
+@pytest.mark.parametrize("case", MISTAKES, ids=[f"{n}-{m[0]}" for n, m in enumerate(MISTAKES)])
+def test_a_mistake_is_found_and_its_commands_mend_it(check, case):
+    code, text, *others = case
+    found = [f for f in check(text, *others)["findings"] if f["code"] == code]
+    assert found
+    mended = check(text + "\n".join(line for f in found for line in f["mend"]), *others)
+    assert code not in [f["code"] for f in mended["findings"]]
+    assert mended["exit_status"] == 0, grave(mended)
+
+
+def test_headroom_is_an_error_only_where_no_peer_could_be_quick_enough(check):
+    def severities(*options):
+        return [f["severity"] for f in grave(check(ONYX, options=options))]
+
+    assert severities("--cable", "100m", "--rate", "100G") == []
+    assert severities("--cable", "300m", "--rate", "100G") == ["warning"]
+    assert severities("--cable", "2km", "--rate", "100G") == ["error"]
+
+
+def test_two_switches_are_checked_against_each_other(check):
+    moved = "nv set qos pfc default-global switch-priority 2\n"
+    moved += "nv set qos mapping default-global dscp 26 switch-priority 2\n"
+    assert check(NVUE + moved)["lossless"]
+    both = check(NVUE + moved, ONYX)
+    assert ({f["code"] for f in grave(both)}, both["lossless"]) == ({"trust_mismatch"}, None)
+
+
+def test_sonic_buffers_alone_settle_nothing_and_join_the_maps(check):
+    tables = json.loads(SONIC.replace('"5m"', '"2000m"'))
+    buffers = {name: tables.pop(name) for name in list(tables) if name.startswith("BUFFER")}
+    alone = check(buffers)
+    assert (alone["lossless"], alone["exit_status"]) == (None, 0)
+    assert check(tables)["lossless"]
+    assert [f["code"] for f in grave(check(tables, buffers))] == ["headroom_too_small"]
+
+
+def test_a_line_that_is_not_understood_is_no_all_clear(check):
+    checked = check(ONYX + PORT + "qos frobnicate")
+    assert (checked["lossless"], checked["exit_status"]) == (None, 1)
+    assert grave(checked)[0]["sources"] == ["f0:11"]
+
+
+def test_a_second_recipe_does_not_hide_a_mistake_in_the_first(check, cli):
+    first = ONYX.replace("1/5-1/8 qos", "1/5-1/7 qos") + HOST
+    (finding,) = grave(check(first + POOL + "interface ethernet 1/1-1/8 qos trust L3"))
+    assert (finding["code"], finding["severity"]) == ("trust_mismatch", "warning")
+    assert cli("check", "f0:1-13")[0] == 1
+
+
+def scenario(**sections):
+    return one_switch(3, {"t": flow(size="1MB")}, **sections) | {"backend": "auto"}
+
+
+RING = {
+    "topology": {
+        "links": [[f"h{n}", f"s{n}"] for n in (1, 2, 3)]
+        + [["s1", "s2"], ["s2", "s3"], ["s3", "s1"]],
+        "routes": {"s1": {"h3": "s2"}, "s2": {"h1": "s3"}, "s3": {"h2": "s1"}},
+    },
+    "traffic": {"t": {"from": "h1-h3", "to": ["h3", "h1", "h2"], "pattern": "pairs"}},
+}
+
+
+@pytest.mark.parametrize(
+    ("code", "severity", "data"),
+    [
+        ("trust_mismatch", "error", scenario(overrides={"leaf1:h1": {"trust": "pcp"}})),
+        ("trust_mismatch", "warning", scenario(overrides={"leaf1:h3": {"trust": "pcp"}})),
+        ("flow_control_mismatch", "error", scenario(nic={"flow_control": "pause"})),
+        ("roce_on_lossy_queue", "error", scenario(switch={"dscp_map": {26: 1}})),
+        ("pause_one_way", "error", scenario(overrides={"h1": {"obeys_pause": False}})),
+        ("headroom_too_small", "error", scenario(switch={"pfc": {"headroom": "10KB"}})),
+        ("mtu_mismatch", "error", scenario(overrides={"leaf1:h1": {"mtu": 1500}})),
+        ("mtu_mismatch", "error", scenario(overrides={"leaf1:h2": {"mtu": 1500}})),
+        ("ecn_after_pfc", "warning", scenario(switch={"ecn": {"min": "150KB"}})),
+        ("ect_missing", "warning", scenario(switch={"ecn": {}}, nic={"ect": False})),
+        ("pool_oversubscribed", "warning", scenario(switch={"buffer": "100KB"})),
+        ("pool_oversubscribed", "warning", scenario(switch={"pools": {"a": {"size": "20MB"}}})),
+        ("pfc_deadlock", "error", RING),
+        ("pfc_deadlock", "warning", RING | {"traffic": {"t": flow()}}),
+    ],
+)
+def test_a_scenario_is_checked_and_mended_with_set(check, code, severity, data):
+    found = [f for f in check(data)["findings"] if f["code"] == code]
+    assert found[0]["severity"] == severity
+    options = [word for f in found for line in f["mend"] for word in shlex.split(line)]
+    assert code not in [f["code"] for f in check(data, options=options)["findings"]]
+
+
+def test_allow_keeps_an_error_from_failing(check):
+    data = scenario(overrides={"h1": {"obeys_pause": False}})
+    allowed = check(data | {"allow": ["pause_one_way", "flow_control_mismatch"]})
+    assert (check(data)["exit_status"], allowed["exit_status"]) == (1, 0)
+
+
+def test_a_scenario_with_text_is_mended_in_the_texts_dialect(check):
+    Path("sw.txt").write_text(ONYX.replace("1/5-1/8 qos", "1/5-1/7 qos"))
+    config = {"file": "sw.txt", "like": "1/5", "ports": {"1/8": "h1"}}
+    (finding,) = grave(check(scenario(switch={"config": config})))
+    assert (finding["where"], finding["sources"]) == (["leaf1:h1"], ["sw.txt:7"])
+    assert finding["mend"] == ["interface ethernet 1/8 qos trust L3"]
+
+
+def test_checking_runs_no_code_of_the_scenario(check):
+    Path("cc.py").write_text("open('ran', 'w')\n")
+    data = scenario(nic={"congestion_control": "cc.py:Mine"})
+    data["traffic"]["own"] = {"kind": "exec", "from": "h3", "command": ["touch", "ran"]}
+    assert check(data)["lossless"]
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("name", shipped_scenarios())
+def test_shipped_scenarios_pass(cli, name):
+    status, out, _ = cli("check", name)
+    assert status == 0, out

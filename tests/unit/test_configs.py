@@ -1,0 +1,378 @@
+"""Reading vendor text as people save it, and writing it back."""
+
+import math
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import sample_config
+
+from testbed import BadInput
+from testbed.checks.of_texts import Assumptions
+from testbed.checks.verdict import check_texts
+from testbed.configs.host.commands import DCQCN
+from testbed.configs.read import read
+from testbed.configs.settings import ALL, Buffer, Config, Ecn, HostSettings, Pool, PortSettings
+from testbed.configs.text import read_text, without_secrets
+from testbed.configs.write import lost_in_writing, write
+
+DIALECTS = ("onyx", "nvue", "sonic", "host")
+PROMPTS = {
+    "onyx": "leaf-7 [standalone: master] (config) # ",
+    "nvue": "cumulus@leaf7:mgmt:~$ sudo ",
+    "host": "[root@gpu07 ~]# ",
+    "sonic": "",
+}
+
+
+def device(text):
+    reading = read(text, "f")
+    assert [r for r in reading.remarks if r.severity == "error"] == []
+    (config,) = reading.configs
+    return config
+
+
+def port(text, name="1/1"):
+    return device(text).ports[name]
+
+
+def test_spectrum_buffer_is_split_at_xoff_and_keeps_its_line():
+    settings = port(sample_config("onyx"), "1/6")
+    assert settings.groups[3] == Buffer("iPool1", 20480, 0.5, None, True, 61440, 4096)
+    assert settings.queues[3] == Buffer("ePool1", 2000, math.inf)
+    assert settings.ecn[3] == Ecn(60_000, 600_000)
+    assert (settings.lossless, settings.strict) == ({3}, {6})
+    assert str(settings.origins["groups.3"]) == "f:7"
+
+
+def test_sonic_follows_its_maps_and_takes_the_headroom_out_of_the_size():
+    settings = port(sample_config("sonic"), "Ethernet8")
+    assert (settings.dscp_map[26], settings.dscp_map[27], settings.lossless) == (3, 0, {3})
+    assert settings.groups[3] == Buffer("ingress_lossless_pool", 19456, 1.0, None, True, 51200)
+    assert (settings.ecn[3], settings.cable_m) == (Ecn(100_000, 900_000, 0.05), 5)
+    assert settings.origins["dscp_map.26"].line == 13
+
+
+def each_line(change):
+    return lambda text, dialect: "\n".join(change(line, dialect) for line in text.splitlines())
+
+
+SAVED = {
+    "prompts": each_line(lambda line, dialect: PROMPTS[dialect] + line),
+    "crlf": lambda text, _: text.replace("\n", "\r\n"),
+    "hard spaces": lambda text, _: text.replace(" ", "\N{NO-BREAK SPACE}"),
+    "dashes": lambda text, _: re.sub("-+", "\N{EN DASH}", text),
+    "pager": each_line(lambda line, _: f"\x1b[7m--More--\x1b[m\b\b\r{line}"),
+    "prose": lambda text, _: f"RoCE and QoS\n\nqos is set up with this:\n```\n{text}```\nDone.",
+    "comments": each_line(lambda line, d: line if d == "sonic" else f"  {line}  # sets QoS"),
+    "continued": each_line(
+        lambda line, d: line if d == "sonic" else line.replace(" ", " \\\n ", 1)
+    ),
+    "output": each_line(
+        lambda line, d: line if d == "sonic" else f"{PROMPTS[d]}{line}\nPFC configuration:\n\t0  1"
+    ),
+    "secrets hidden": lambda text, _: without_secrets(text),
+}
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("how", SAVED)
+def test_a_text_reads_the_same_however_it_was_saved(dialect, how):
+    clean = sample_config(dialect)
+    assert device(SAVED[how](clean, dialect)) == device(clean)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_encodings(tmp_path, encoding):
+    clean = sample_config("host")
+    (tmp_path / "f").write_bytes(clean.replace("--", "\N{EN DASH}").encode(encoding))
+    assert device(read_text(tmp_path / "f", "f")) == device(clean)
+
+
+ONE_LINE = """traffic pool a type lossless
+traffic pool a map switch-priority 3 4
+interface ethernet 1/1-1/2 qos trust L3
+interface ethernet 1/1-1/2 traffic-class 6 dcb ets strict
+interface ethernet 1/1-1/2 mtu 9000 force"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "traffic pool a\n type lossless\n map switch-priority 3-4\nexit\nint eth 1/1-2\n"
+        " qos trust both\n traffic-class 6\n  dcb ets strict\n exit\n mtu 9000\n",
+        "s (config pool a)# type lossless\ns (config pool a)# map switch-priority 3 4\n"
+        "s (config interface ethernet 1/1-1/2) # qos trust L3\n"
+        "s (config interface ethernet 1/1-1/2) # traffic-class 6 dcb ets strict\n"
+        "s (config interface ethernet 1/1-1/2) # mtu 9000 force",
+        ONE_LINE.replace("dcb ets strict", "dcb e\nts strict"),
+        ONE_LINE.replace("ethernet 1/1-1/2", "port-channel 9")
+        + "\ninterface ethernet 1/1-1/2 channel-group 9 mode active",
+        ONE_LINE + "\ns (config) # interface ethernet 1/1 qos trust L2\n% Invalid port state",
+    ],
+    ids=["nested", "prompted", "wrapped", "bonded", "refused"],
+)
+def test_onyx_forms(text):
+    assert device(text) == device(ONE_LINE)
+    assert port(text).lossless == {3, 4}
+
+
+@pytest.mark.parametrize(
+    ("command", "undone"),
+    [
+        ("interface ethernet 1/1 qos trust L3", "interface ethernet 1/1 no qos trust"),
+        (
+            "interface ethernet 1/1 flowcontrol send on",
+            "no interface ethernet 1/1 flowcontrol send",
+        ),
+        ("roce", "no roce"),
+        ("traffic pool a type lossless map switch-priority 3", "no traffic pool a"),
+        (
+            "interface ethernet 1/1 traffic-class 6 dcb ets strict",
+            "interface ethernet 1/1 traffic-class 6 no dcb ets",
+        ),
+        (
+            "interface ethernet 1/1 qos map dscp 26 to switch-priority 5",
+            "interface ethernet 1/1 no qos map dscp 26",
+        ),
+    ],
+)
+def test_no_forms(command, undone):
+    start = "interface ethernet 1/1\nexit\n"
+    assert port(start + command) != PortSettings()
+    assert port(f"{start}{command}\n{undone}") == PortSettings()
+
+
+def test_nvue_yaml_unset_and_profiles():
+    saved = """- header:
+    model: SN4700
+- set:
+    interface:
+      swp1-4:
+        link: {mtu: 9000}
+    qos:
+      roce: {enable: on, mode: lossless}
+      congestion-control:
+        default-global:
+          traffic-class:
+            '3':
+              min-threshold: 80000
+"""
+    assert device(saved) == device(sample_config("nvue"))
+    assert port(saved, "swp2").origins["ecn.3"].line == 13
+    own = "nv set qos mapping old trust l2\nnv set interface swp2 qos mapping profile old\n"
+    config = device(sample_config("nvue") + own)
+    assert [config.ports[name].trust for name in ("swp1", "swp2")] == ["dscp", "pcp"]
+    assert not port(sample_config("nvue") + "nv unset qos roce", "swp1").lossless
+
+
+def test_a_script_is_followed_and_not_run(tmp_path):
+    script = f"""#!/bin/bash
+TOS=${{1:-98}}
+NICS="ens1 ens2"
+touch {tmp_path}/ran; X=$(touch {tmp_path}/ran)
+for nic in $NICS; do
+    sudo -E /usr/sbin/dcb pfc set dev $nic prio-pfc all:off 3:on
+    dcb app add dev "$nic" dscp-prio CS3:3 2>/dev/null
+    for p in $(seq 2 3); do echo 1 > /sys/class/net/$nic/ecn/roce_rp/enable/$p; done
+done
+# mlnx_qos -i ens1 --pfc 1,1,1,1,1,1,1,1
+sudo sh -c "echo $TOS > /sys/class/infiniband/mlx5_0/tc/1/traffic_class"
+"""
+    config = device(script)
+    assert not (tmp_path / "ran").exists()
+    assert {name: (p.trust, p.obeyed) for name, p in config.ports.items()} == {
+        "ens1": ("dscp", {3}),
+        "ens2": ("dscp", {3}),
+    }
+    assert config.host.tos == 98
+    assert config.host.obeys_cnps == (None, None, True, True, None, None, None, None)
+
+
+def test_a_hash_is_roots_prompt_only_where_every_command_has_it():
+    assert device("# cma_roce_tos -d mlx5_0 -t 106").host.tos == 106
+    assert device("# cma_roce_tos -d mlx5_0 -t 106\nethtool -A ens1 rx on").host.tos is None
+
+
+def test_what_ethtool_shows_wins_over_what_it_was_asked():
+    text = (
+        "$ ethtool -A e1 rx on tx on\n$ ethtool -a e1\nPause parameters for e1:\nRX:\toff\nTX:\ton"
+    )
+    assert (port(text, "e1").pause_obeyed, port(text, "e1").pause_sent) == (False, True)
+
+
+def test_a_transcript_of_two_switches_gives_two():
+    reading = read("a (config) # roce\nb (config) # roce lossy\n", "f")
+    assert [(c.name, c.ports["*"].lossless) for c in reading.configs] == [("a", {3}), ("b", set())]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "line"),
+    [
+        ("onyx", "interface ethernet 1/5 qos trust L4"),
+        ("onyx", "interface ethernet 1/5 qos frobnicate 3"),
+        ("onyx", "interfce ethernet 1/5 qos trust L3"),
+        ("onyx", "interface ethernet 1/5 traffic-class 9 dcb ets strict"),
+        ("onyx", "dcb priority-flow-control priority three enable"),
+        ("onyx", "traffic pool roce type losless"),
+        ("onyx", "roce losless"),
+        ("nvue", "nv set qos pfc default-global priority 3"),
+        ("nvue", "nv set qos rocce"),
+        ("host", "mlnx_qos -i ens1 --pfc 0,0,0,1"),
+        ("host", "mlnx_qos -i ens1 --pfc $UNSET"),
+        ("host", "mlnx_qso -i ens1 --trust dscp"),
+        ("sonic", "config interface pfc priority Ethernet0 3 off"),
+    ],
+)
+def test_a_qos_line_that_is_not_understood_is_reported(dialect, line):
+    text = sample_config(dialect)
+    (remark,) = (r for r in read(text + line, "f").remarks if r.severity == "error")
+    assert (remark.code, remark.where.line) == ("not_understood", text.count("\n") + 1)
+
+
+def test_unrelated_commands_are_counted():
+    reading = read('hostname roce-1\nvlan 3 name "RoCE"\nroce\nntp enable\nshow qos', "f")
+    assert (reading.lines_read, reading.lines_skipped, reading.remarks) == (1, 4, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "hostname n9k\ninterface Ethernet1/1\n  priority-flow-control mode on",
+            "f:3: .* no known",
+        ),
+        ("interface ethernet 1/1/1\n flowcontrol receive off\n service-policy input x", "f:3: "),
+        ("set class-of-service forwarding-classes class roce no-loss", "f:1: .* no known"),
+        ("\n\n", "holds no configuration"),
+        ('{"PORT_QOS_MAP": {\n"Ethernet0": {,}}}', "f:2: PORT_QOS_MAP is not valid JSON"),
+    ],
+)
+def test_other_dialects_are_refused(text, message):
+    with pytest.raises(BadInput, match=message):
+        read(text, "f")
+
+
+priorities = st.integers(0, 7)
+sizes = st.integers(0, 10**6)
+
+
+def eight(items):
+    return st.tuples(*[items] * 8)
+
+
+@st.composite
+def port_settings(draw, dialect, pfc, class_of):
+    """Any that the dialect can state."""
+    exceptions = draw(st.dictionaries(st.integers(0, 63), priorities, max_size=3))
+    strict = draw(st.frozensets(priorities, max_size=3))
+    weights = draw(eight(st.integers(1, 100)))
+    unit = 1000 if dialect == "onyx" else 1
+    ramps = st.builds(
+        lambda low, more, percent: Ecn(low * unit, (low + more) * unit, percent / 100),
+        sizes,
+        sizes,
+        st.just(100) if dialect == "onyx" else st.integers(1, 100),
+    )
+    pfc = pfc if draw(st.booleans()) else frozenset()
+    settings = PortSettings(
+        trust="dscp",
+        dscp_map=tuple(exceptions.get(dscp, dscp // 8) for dscp in range(64)),
+        pfc_sent=pfc,
+        pfc_obeyed=pfc,
+        class_of=class_of,
+        strict=strict,
+        weights=weights,
+        mtu=draw(st.none() | st.integers(1500, 9216)),
+    )
+    if dialect != "sonic" and not pfc:
+        settings = settings.changed(
+            pause_sent=draw(st.booleans()), pause_obeyed=draw(st.booleans())
+        )
+    if dialect == "host":
+        return settings.with_items("weights", strict, 0)
+    settings = settings.changed(
+        ecn=draw(eight(st.none() | ramps)),
+        rate_bps=draw(st.sampled_from([None, 25 * 10**9, 400 * 10**9])),
+    )
+    if dialect != "sonic":
+        trust = draw(st.sampled_from(["dscp", "pcp", "port"]))
+        settings = settings.changed(trust=trust, pcp_map=draw(eight(priorities)))
+        settings = settings.changed(default_priority=draw(priorities))
+    if dialect == "onyx":
+        for number in strict:
+            settings = settings.with_items("weights", [number], PortSettings().weights[number])
+    xoff, alpha = draw(sizes), draw(st.sampled_from([1 / 128, 0.5, 1.0, 64.0]))
+    room = Buffer("iPool1", xoff, alpha, None, True, draw(sizes), draw(st.integers(0, xoff)))
+    if dialect == "nvue":
+        own = Buffer(None, xoff, None, None, True, room.headroom, room.xon_offset)
+        return settings.with_items("groups", pfc, own)
+    return (
+        settings.changed(group_of=tuple(p if p in pfc else 0 for p in sorted(ALL)))
+        .with_items("groups", pfc, room)
+        .with_items("queues", [draw(priorities)], Buffer("ePool1", draw(sizes), alpha))
+    )
+
+
+@st.composite
+def configs(draw, dialect):
+    pfc, classes = draw(st.frozensets(st.integers(1, 7), max_size=2)), draw(eight(priorities))
+    prefix = {"onyx": "1/", "nvue": "swp", "sonic": "Ethernet", "host": "ens"}[dialect]
+    sorts = draw(st.lists(port_settings(dialect, pfc, classes), min_size=1, max_size=2))
+    ports = {f"{prefix}{n}": draw(st.sampled_from(sorts)) for n in (1, 2, 3, 10)}
+    if dialect == "host":
+        host = HostSettings(
+            tos=draw(st.integers(0, 255)),
+            cnp_dscp=draw(st.integers(0, 63)),
+            sends_cnps=draw(eight(st.none() | st.booleans())),
+            obeys_cnps=draw(eight(st.none() | st.booleans())),
+            dcqcn=tuple(sorted(draw(st.dictionaries(st.sampled_from(list(DCQCN)), sizes)).items())),
+            tcp_ecn=draw(st.none() | st.integers(0, 2)),
+        )
+        return Config(dialect, ports, host=host)
+    if dialect == "nvue":
+        pools = {"gold": Pool(draw(st.integers(1, 99)) / 100, "ingress", frozenset({5}))}
+    else:
+        pools = {"iPool1": Pool(draw(sizes)), "ePool1": Pool(draw(sizes), "egress")}
+    return Config(dialect, ports, pools)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@given(data=st.data())
+def test_settings_written_and_read_back_are_equal(dialect, data):
+    config = data.draw(configs(dialect))
+    back = device(write(config))
+    assert {name: back.ports[name] for name in config.ports} == config.ports
+    assert (back.dialect, back.pools, back.host) == (dialect, config.pools, config.host)
+
+
+def test_what_a_dialect_cannot_state_is_named():
+    settings = PortSettings().with_items("ecn", [3], Ecn(5000, 9000, 0.2))
+    assert lost_in_writing(Config("onyx", {"1/1": settings})) == ["ecn"]
+    assert lost_in_writing(Config("nvue", {"swp1": settings})) == []
+
+
+WORDS = sorted({word for dialect in DIALECTS for word in sample_config(dialect).split()})
+NOISE = st.sampled_from([*WORDS, "no", "unset", "\n", "-1", "9" * 30, "$X", "|", ">"]) | st.text()
+
+
+@st.composite
+def damaged(draw):
+    words = re.split("( +)", "".join(map(sample_config, draw(st.sets(st.sampled_from(DIALECTS))))))
+    for _ in range(draw(st.integers(1, 6))):
+        at = draw(st.integers(0, len(words)))
+        words[at : at + draw(st.integers(0, 2))] = [draw(NOISE)]
+    return "".join(words)
+
+
+@given(damaged() | st.lists(NOISE).map(" ".join))
+def test_any_text_gives_a_verdict_or_a_clear_refusal(text):
+    try:
+        checked = check_texts([read(text, "f")], Assumptions())
+    except BadInput as error:
+        refusal = str(error)
+    else:
+        refusal = "f"
+        assert not (checked.failed and checked.lossless)
+    assert refusal.startswith("f")
