@@ -16,7 +16,7 @@ _DASHES = "\u2010-\u2015\u2212"
 _QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u201e", '\'\'"""')
 _PAGER = r"-+ ?\(?more\b[^-]{0,40}-+|^lines \d+-\d+(/\d+)?( \(END\))?|^\(END\)"
 _TERMINAL = re.compile(rf"\x1b(\[[0-9;?]*[a-z]|\][^\x07]{{0,200}}\x07|[=>])|{_PAGER}", re.I)
-_MARKUP = re.compile(r"(?:>+ |[-*\u2022] |\d{1,3}[.)] |\[[\d:. /T-]{8,30}\] )*")
+_MARKUP = re.compile(r"(?:[>+]+ |[-*\u2022] |\d{1,3}[.)] |\[[\d:. /T-]{8,30}\] )*")
 _PROMPTS = [
     re.compile(prompt + r"\s*(?P<text>.*)")
     for prompt in (
@@ -61,7 +61,7 @@ class Line:
         """Or a program's output. Asked only of what is no valid command."""
         if self.device is not None:
             return False
-        capital = re.match(r"[A-Z](?!\S* \S+ \d+/\d)|[^\w/$]", self.text)
+        capital = re.match(r"[A-Z](?!\S* \S+ \d+/\d)|[^\w/$]|.*[^\x00-\x7f]", self.text)
         labelled = re.match(r"[\w ./()-]+:(\s|$)", self.text)
         return bool(self.shown or capital or labelled or _EVERYDAY.search(self.text))
 

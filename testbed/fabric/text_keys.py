@@ -36,7 +36,8 @@ def overruled(given: Section) -> frozenset[str]:
         keys |= {
             "flow_control" if key == "priorities" else "groups" for key in pfc.model_fields_set
         }
-    return frozenset(field for key in keys for field in _FIELDS.get(key, (key,)))
+    names = {field for key in keys for field in _FIELDS.get(key, (key,))}
+    return frozenset(name for name in names if name == "pools" or hasattr(PortSettings, name))
 
 
 def port_keys(port: PortSettings) -> Keys:

@@ -23,7 +23,7 @@ class VendorText(Section):
 
     file: str = "config"
     """From the scenario's folder."""
-    text: str
+    text: str = ""
     """In place of the file. Saved results hold it, less any passwords."""
     lines: str | None = None
     """The part to read, as in 5-32 or 1-4,9-."""
