@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import permutations
 
-from testbed.checks.classes import USUAL_DSCP
+from testbed.checks.classes import FLOW_CONTROL, USUAL_DSCP
 from testbed.checks.layout import Cable, Device, End, Hop, Layout
 from testbed.checks.problem import Problem
 from testbed.configs.settings import OTHER_PORTS, Config, PortSettings
@@ -61,7 +61,7 @@ def _ends(config: Config, named: bool) -> list[End]:
         return []
     is_host = config.dialect == "host"
     device = Device(config.name, is_host, sized_pools(config.pools), None, config.host, config)
-    usual = _qos_alone(config.ports.get(OTHER_PORTS, PortSettings()))
+    usual = config.ports.get(OTHER_PORTS, PortSettings())
     special = {name for name, port in config.ports.items() if _is_for_roce(port, usual)}
     # Where a preset serves every port, those that the text does not name count too.
     everywhere = not special or (usual.trust == "dscp" and usual.has_pfc)
@@ -72,7 +72,7 @@ def _ends(config: Config, named: bool) -> list[End]:
         End(
             f"{config.name} {name}" if named else name,
             device,
-            port.changed(mtu=port.mtu or usual_mtu),
+            port if port.mtu or name == OTHER_PORTS else port.changed(mtu=usual_mtu),
             PortText(config, name),
             "port" if is_host or everywhere or name in special else "",
         )
@@ -86,10 +86,10 @@ def _qos_alone(port: PortSettings) -> PortSettings:
 
 
 def _is_for_roce(port: PortSettings, usual: PortSettings) -> bool:
-    # Stock SONiC gives buffers to ports that are not in use.
-    return _qos_alone(port).changed(groups=usual.groups, queues=usual.queues) != usual or any(
-        group and group.lossless for group in port.groups
-    )
+    """Buffers and weights alone do not say so, since unused ports get those too."""
+    telling = ("trust", "dscp_map", "ecn", *FLOW_CONTROL)
+    differs = any(getattr(port, name) != getattr(usual, name) for name in telling)
+    return differs or any(group and group.lossless for group in port.groups)
 
 
 def _typical(ends: list[End]) -> End:

@@ -12,6 +12,7 @@ from testbed.configs.read import Reading
 from testbed.configs.remarks import Remarks
 from testbed.configs.settings import Config
 from testbed.configs.sonic import reader as sonic
+from testbed.configs.sonic.tables import Tables
 from testbed.fabric.graph import Fabric
 from testbed.model.errors import Location
 from testbed.model.flows import Flow
@@ -120,16 +121,18 @@ def _devices(readings: list[Reading], remarks: Remarks) -> Iterator[Config]:
     found = [(r, replace(c, name=c.name or r.source)) for r in readings for c in r.configs]
     parts = [(reading, config) for reading, config in found if config.dialect == "sonic"]
     # SONiC renders qos.json and buffers.json apart.
-    if len(parts) > 1 and sum(config.classifies for _, config in parts) == 1:
-        tables = {name: rows for reading, _ in parts for name, rows in reading.tables.items()}
-        name = next(config.name for _, config in parts if config.classifies)
+    if len(parts) > 1 and sum("PORT_QOS_MAP" in reading.tables for reading, _ in parts) == 1:
+        tables: Tables = {}
+        for table, rows in (item for reading, _ in parts for item in reading.tables.items()):
+            tables.setdefault(table, {}).update(rows)
+        source = next(reading for reading, _ in parts if "PORT_QOS_MAP" in reading.tables)
         found = [pair for pair in found if pair[1].dialect != "sonic"]
-        yield replace(sonic.read(tables, remarks), name=name)
+        found.append((source, replace(sonic.read(tables, remarks), name=source.source)))
     for reading, config in found:
         if not config.classifies:
             message = (
-                "It has no PORT_QOS_MAP, so it does not say which traffic is lossless. "
-                "Check it together with the switch's QoS tables."
+                "It lacks PORT_QOS_MAP or the maps that it names, so it does not say which traffic "
+                "is lossless. Check it together with the switch's QoS tables."
             )
             remarks.not_modelled(Location(reading.source), message, may_drop=True)
         yield config

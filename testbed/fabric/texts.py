@@ -147,7 +147,7 @@ def _remark_on_switch(use: _Use, remarks: Remarks) -> None:
     if special and OTHER_PORTS in use.labels:
         remarks.note(file, "Ports that the text does not name have only its switch-wide settings.")
     if not config.classifies:
-        message = "It has no PORT_QOS_MAP, so all traffic gets priority 0: add that table."
+        message = "It lacks PORT_QOS_MAP or the maps that it names, so no traffic is classified."
         remarks.not_modelled(file, message, may_drop=True)
 
 

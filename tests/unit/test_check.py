@@ -215,7 +215,9 @@ def test_allow_keeps_an_error_from_failing(check):
 def test_a_scenario_with_text_is_mended_in_the_texts_dialect(check):
     Path("sw.txt").write_text(ONYX.replace("1/5-1/8 qos", "1/5-1/7 qos"))
     config = {"file": "sw.txt", "like": "1/5", "ports": {"1/8": "h1"}}
-    (finding,) = grave(check(scenario(switch={"config": config})))
+    (finding,) = grave(
+        check(scenario(switch={"config": config}, topology={"link": {"length": "5m"}}))
+    )
     assert (finding["where"], finding["sources"]) == (["leaf1:h1"], ["sw.txt:7"])
     assert finding["mend"] == ["interface ethernet 1/8 qos trust L3"]
 

@@ -29,7 +29,7 @@ _FIELDS = {
     "BUFFER_PG": "profile",
     "BUFFER_QUEUE": "profile",
     "BUFFER_POOL": "size|type|mode|xoff|percentage",
-    "BUFFER_PROFILE": "pool|size|(dynamic|static)_th|xo(n|ff|n_offset)|headroom_type|packet_d.*",
+    "BUFFER_PROFILE": "pool|mode|size|(dynamic|static)_th|xo(n|ff|n_offset)|headroom_type|packet_d.*",
     "SCHEDULER": "type|weight|priority|meter_type|[cp](ir|bs)",
     "WRED_PROFILE": r"ecn|wred_\w+_enable|(green|yellow|red)_(m.._threshold|drop_probability)",
 }
@@ -60,7 +60,8 @@ def read(tables: Tables, remarks: Remarks) -> Config:
         "sonic",
         ports,
         {name: reader.pool(row) for name, row in pools.items()},
-        classifies="PORT_QOS_MAP" in tables or "DEVICE_METADATA" in tables,
+        classifies=bool({"PORT_QOS_MAP", "DEVICE_METADATA"} & tables.keys())
+        and reader.has_its_maps,
         numbers=dict(enumerate(names, 1)),
         pool_origins={name: row.lines.get("size", row.where) for name, row in pools.items()},
         profiles=reader.profiles,
@@ -70,6 +71,7 @@ def read(tables: Tables, remarks: Remarks) -> Config:
 class _Reader:
     def __init__(self, tables: Tables, remarks: Remarks) -> None:
         self._tables, self._remarks = tables, remarks
+        self.has_its_maps = True
         self.profiles: dict[tuple[str, str], str] = {}
         self.rows: dict[str, list[tuple[str, str, Row]]] = {}  # by port: table, index and row
         for table in _BY_PORT:
@@ -228,6 +230,7 @@ class _Reader:
         if name in ("", "NULL"):
             return None
         if name not in self._tables.get(table, {}):
+            self.has_its_maps &= table not in MAPS.values()
             message = f"{table} has no '{name}' in this text: add it."
             self._remarks.not_modelled(row.lines[field], message, may_drop=True)
         return self._tables.get(table, {}).get(name)
