@@ -29,7 +29,8 @@ _FIELDS = {
     "BUFFER_PG": "profile",
     "BUFFER_QUEUE": "profile",
     "BUFFER_POOL": "size|type|mode|xoff|percentage",
-    "BUFFER_PROFILE": "pool|mode|size|(dynamic|static)_th|xo(n|ff|n_offset)|headroom_type|packet_d.*",
+    "BUFFER_PROFILE": "pool|mode|size|(dynamic|static)_th|xo(n|ff|n_offset)"
+    "|headroom_type|packet_discard_action",
     "SCHEDULER": "type|weight|priority|meter_type|[cp](ir|bs)",
     "WRED_PROFILE": r"ecn|wred_\w+_enable|(green|yellow|red)_(m.._threshold|drop_probability)",
 }
