@@ -60,4 +60,4 @@ class HybridModel:
 
     def abandon(self) -> None:
         """The worker has died. Leave no rxe packet held, in case its sender is killed next."""
-        host_gate.remove(self._journal.entries("gate"))
+        host_gate.remove_all(self._journal)

@@ -10,10 +10,12 @@ from testbed.cli.progress import show_logs
 from testbed.linux import probes
 from testbed.linux.journal import Journal
 from testbed.linux.programs.cast import programs_needed
-from testbed.model.commands import require
+from testbed.model import compiled
+from testbed.model.commands import SETUP_REMEDY, require
 from testbed.model.errors import CannotRun
 from testbed.vm import image, qemu
 
+_HERE = Text("on this machine", "green")
 # Each kind of traffic, and whether it uses rxe.
 _KINDS = dict.fromkeys(("roce", "iperf3", "ping", "exec"), False) | {
     "rxe": True,
@@ -24,32 +26,49 @@ _KINDS = dict.fromkeys(("roce", "iperf3", "ping", "exec"), False) | {
 def examine(prepare_vm: bool) -> int:
     """The exit status is 3 if nothing at all can run."""
     show_logs()
-    fabric_lacks, rxe_lacks = probes.missing_for_fabric(), probes.missing_for_rxe()
-    vm_problem = _vm_problem(prepare_vm)
+    lacks = {"kernel": probes.missing_for_fabric(), "hybrid": probes.missing_for_hybrid()}
+    rxe_lacks, vm_problem = probes.missing_for_rxe(), _vm_problem(prepare_vm)
     machine = Table.grid(padding=(0, 2))
     machine.add_column(style="bold", no_wrap=True)
     machine.add_row("Kernel", os.uname().release)
-    machine.add_row("Fabric", _lacks(fabric_lacks))
+    machine.add_row("Engine", _engine_state())
+    machine.add_row("Fabric", _lacks(lacks["kernel"]))
+    machine.add_row("Hybrid hosts", _lacks(lacks["hybrid"]))
     machine.add_row("Soft-RoCE", _lacks(rxe_lacks))
     machine.add_row("VM", Text(vm_problem, "red") if vm_problem else Text(_vm_state(), "green"))
     if Journal.any_exists():
         machine.add_row("Labs", "some exist: 'sudo testbed clean' removes those whose run has died")
-    kinds = Table("Traffic", "Backend kernel runs it", box=None, pad_edge=False)
-    runnable = 0
+    kinds = Table("Traffic", "Backend kernel", "hybrid", "sim", box=None, pad_edge=False)
     for kind, uses_rxe in _KINDS.items():
-        in_vm = fabric_lacks or (uses_rxe and rxe_lacks)
-        problem = _missing(programs_needed([kind], uses_rxe)) or (in_vm and vm_problem)
-        place = Text("in the VM" if in_vm else "on this machine", "green")
-        kinds.add_row(kind, Text(f"no: {problem}", "red") if problem else place)
-        runnable += not problem
+        problem = _missing(programs_needed([kind], uses_rxe))
+        live = (
+            _place(problem, bool(missing or (uses_rxe and rxe_lacks)), bool(vm_problem))
+            for missing in lacks.values()
+        )
+        kinds.add_row(kind, *live, _HERE if kind == "roce" else "never")
     console = Console(highlight=False)
     console.print(machine, "", kinds, sep="\n")
-    if fabric_lacks or rxe_lacks:
+    if lacks["kernel"] or rxe_lacks:
         console.print(
             "\nTo do without the VM, run as root on a kernel that has these modules, such as "
             "Debian's linux-image-amd64, or use the Vagrantfile."
         )
-    return 0 if runnable else CannotRun.exit_status
+    return CannotRun.exit_status if compiled.is_stale() else 0
+
+
+def _place(problem: str | None, needs_vm: bool, vm_is_broken: bool) -> Text:
+    if problem or (needs_vm and vm_is_broken):
+        return Text(f"no: {problem or 'it needs the VM'}", "red")
+    return Text("in the VM", "green") if needs_vm else _HERE
+
+
+def _engine_state() -> Text:
+    if compiled.is_stale():
+        return Text(f"compiled from other sources, so nothing can run: {SETUP_REMEDY}", "red")
+    if compiled.is_compiled():
+        return Text("compiled", "green")
+    remedy = "install a C compiler and Python's headers, then install rdma-testbed again"
+    return Text(f"interpreted, and many times slower: {remedy}", "yellow")
 
 
 def _lacks(missing: list[str]) -> Text:

@@ -8,9 +8,12 @@ packets wait in the host's own queue, charged to their sockets, so senders block
 
 import contextlib
 import socket
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from testbed.fabric.graph import Port
+from testbed.linux import namespaces
+from testbed.linux.journal import Journal
 from testbed.linux.lab import Lab
 from testbed.linux.netlink import Netlink, refill_request
 from testbed.linux.tap import frame_sender
@@ -33,9 +36,8 @@ _KICK = bytes(60)
 def install(lab: Lab, port: Port, stamps: Mapping[str, int]) -> str:
     """Inside the host's namespace. Gives the commands."""
     device = lab.veth(port)
-    if port.node in lab.rdma_hosts:
-        lab.journal.record("gate", device)
-    queues = list(_queues(device))
+    lab.journal.record("gate", [lab.namespace(port.node), device])
+    queues = list(_queues(device, _BIN if port.node in lab.rdma_hosts else _FIRST_CLASS))
     script = batch(queues) + "".join(
         f"filter add dev {device} parent {_ROOT}: pref {preference} protocol {protocol} "
         f"{match} flowid {_class(number)}\n"
@@ -46,12 +48,15 @@ def install(lab: Lab, port: Port, stamps: Mapping[str, int]) -> str:
     return script
 
 
-def remove(devices: Collection[str]) -> None:
-    """Frees what the gates hold, and lets all that follows through."""
-    if devices:
-        commands = "".join(f"qdisc del dev {device} root\n" for device in devices)
-        with contextlib.suppress(LabFailure):  # It may have gone already, or never been made.
-            output_of(["tc", "-force", "-batch", "-"], stdin=commands)
+def remove_all(journal: Journal) -> None:
+    """Frees what a lab's gates hold, and lets all that follows through."""
+    commands: dict[str | None, str] = defaultdict(str)
+    for namespace, device in journal.entries("gate"):
+        commands[namespace] += f"qdisc del dev {device} root\n"
+    for namespace, script in commands.items():
+        # It may have gone already, or never been made.
+        with contextlib.suppress(LabFailure, OSError), namespaces.inside(namespace):
+            output_of(["tc", "-force", "-batch", "-"], stdin=script)
 
 
 def drops(devices: Collection[str]) -> int:
@@ -93,8 +98,8 @@ def _class(number: int) -> str:
     return f"{_ROOT}:{number:x}"
 
 
-def _queues(device: str) -> Iterator[Qdisc | HtbClass]:
-    yield Qdisc(device, "root", f"{_ROOT}:", "htb", f"default {_BIN:x}")
+def _queues(device: str, unmatched: int) -> Iterator[Qdisc | HtbClass]:
+    yield Qdisc(device, "root", f"{_ROOT}:", "htb", f"default {unmatched:x}")
     for number in (*(_FIRST_CLASS + priority for priority in pause.PRIORITIES), _BIN, _UNGATED):
         rates = _UNSHAPED_BPS, _UNSHAPED_BPS, _UNSHAPED_BURST
         yield HtbClass(device, f"{_ROOT}:", _class(number), *rates, overhead=1, quantum=60_000)
@@ -108,7 +113,7 @@ def _queues(device: str) -> Iterator[Qdisc | HtbClass]:
 
 
 def _rules(lab: Lab, port: Port, stamps: Mapping[str, int]) -> Iterator[tuple[int, str, str, int]]:
-    """Preference, protocol, match and class. What matches none is dropped."""
+    """Preference, protocol, match and class."""
     yield 1, "all", f"u32 match u16 {pause.ETHERTYPE:#x} 0xffff at -2", _UNGATED
     for prefix, dscp in stamps.items():
         unmarked = f"u32 match ip dsfield 0 0xfc match ip dst {prefix}"

@@ -27,7 +27,7 @@ def tear_down(journal: Journal) -> None:
         places[None] = links
     # rxe cannot close a queue pair whose packets are held in a queue. It gives up after 50 s, and
     # the kernel then faults when they are freed. So release before ending any program.
-    host_gate.remove(journal.entries("gate"))
+    host_gate.remove_all(journal)
     for name, devices in places.items():
         with namespaces.inside(name):
             release(devices)

@@ -1,5 +1,6 @@
 """The command line and the pytest plugin, as far as they need no lab."""
 
+import re
 import subprocess
 
 import pytest
@@ -62,8 +63,10 @@ def test_the_python_api_raises_what_the_command_reports(bare_kernel):
 def test_doctor_says_how_to_get_what_is_missing(cli, bare_kernel, monkeypatch):
     find = commands.find
     monkeypatch.setattr(commands, "find", lambda name: None if "qemu" in name else find(name))
+    monkeypatch.setattr(probes, "missing_for_hybrid", list)
     status, out, _ = cli("doctor")
-    assert status == 3
+    assert status == 0
+    assert re.search(r"iperf3 +no: it needs the VM +on this machine +never", out)
     assert "needs plug" in out
     assert "install the package qemu-system-x86" in out
 
