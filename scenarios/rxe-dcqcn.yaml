@@ -21,13 +21,13 @@ nic:
   congestion_control: dcqcn
 
 traffic:
-  incast: {kind: rxe, verb: write, from: h1-h4, to: h5, size: 4MB}
+  incast: {kind: rxe, verb: write, from: h1-h4, to: h5, size: 3MB}
 
 expect:
   - totals.drops == 0
   - totals.retransmitted_packets == 0
   - hosts.h1.rp_cnp_handled > 0
-  - totals.pause_frames <= 40
+  - totals.pause_frames <= 25
 
 cases:
   pfc_only:
@@ -36,4 +36,4 @@ cases:
     expect:
       - totals.drops == 0
       - totals.cnps == 0
-      - totals.pause_frames > 150
+      - totals.pause_frames > 125

@@ -46,7 +46,7 @@ def automatic_scale(fabric: Fabric, flows: Sequence[Flow]) -> int:
 
 def scale_for(fabric: Fabric, flows: Sequence[Flow], hops_per_second: float, least: float) -> int:
     """One at which the machine carries the load, and the hosts' own delay is slight."""
-    by_load = hops_per_second * _seconds_per_hop() / _CPU_SHARE
+    by_load = hops_per_second * seconds_per_hop() / _CPU_SHARE
     polls = any(flow.kind == "rxe" and flow.exchanges for flow in flows)
     host_ps = WORST_WAKE_UP_PS if polls else _host_ps()
     by_latency = host_ps / (shortest_figure_ps(fabric, flows) * _MOST_HOST_SHARE / 2)
@@ -106,7 +106,7 @@ def doubts_of_hosts(fabric: Fabric, flows: Sequence[Flow], time_scale: int) -> l
 
 
 def _host_ps() -> float:
-    return max(_HOPS_PER_WAKE_UPS * _seconds_per_hop() * SECOND, _QUICKEST_WAKE_UPS_PS)
+    return max(_HOPS_PER_WAKE_UPS * seconds_per_hop() * SECOND, _QUICKEST_WAKE_UPS_PS)
 
 
 def shortest_figure_ps(fabric: Fabric, flows: Sequence[Flow]) -> float:
@@ -127,7 +127,7 @@ def _frame_ps(port: Port) -> int:
 
 
 @functools.cache
-def _seconds_per_hop() -> float:
+def seconds_per_hop() -> float:
     def once() -> float:
         table: dict[int, int] = {}
         began = time.perf_counter()

@@ -12,7 +12,7 @@ from testbed.cli import app, housekeeping, run  # noqa: F401 (imported once, for
 from testbed.linux.journal import Journal
 from testbed.linux.processes import wait_until
 
-FOLDER = Path(sys.argv[2])
+FOLDER, BACKEND = Path(sys.argv[2]), sys.argv[3]
 RDMA = {"kind": "rxe", "from": "h1-h2", "to": "h3", "size": "100KB"}
 COMMAND = {"kind": "exec", "rdma": True, "from": "h1", "to": "h2", "server": ["sleep", "900"]}
 # The receiver is so slow that the senders stay paused for minutes.
@@ -78,7 +78,7 @@ def start_run(name, sections):
     topology = {"leaf_spine": {"spines": 0, "leaves": 1, "hosts_per_leaf": 3}}
     path = FOLDER / f"{name}.yaml"
     path.write_text(json.dumps({"topology": topology, "duration": "20ms", **sections}))
-    return start(name, "run", path, "--backend", "kernel", "--vm", "never", "--out", FOLDER / name)
+    return start(name, "run", path, "--backend", BACKEND, "--vm", "never", "--out", FOLDER / name)
 
 
 def status_of(pid):
@@ -86,14 +86,15 @@ def status_of(pid):
 
 
 def start_paused(name):
-    """Gives the run's process and journal once a host's plug is holding rxe's packets."""
+    """Gives the run's process and journal once a host's plug or gate is holding rxe's packets."""
     known = {journal.id for journal in Journal.all()}
     pid = start_run(name, STALLED)
 
     def plugs():
         time.sleep(0.5)
         listed = json.loads(shown("tc", "-s", "-j", "qdisc")[0])
-        return {(q["dev"], q["packets"]) for q in listed if q["kind"] == "plug" and q["qlen"] > 10}
+        holding = (q for q in listed if q["kind"] in ("plug", "tbf") and q["qlen"] > 10)
+        return {(q["dev"], q["packets"]) for q in holding}
 
     assert wait_until(lambda: plugs() & plugs(), 180), (FOLDER / f"{name}.log").read_text()
     return pid, next(journal for journal in Journal.all() if journal.id not in known)

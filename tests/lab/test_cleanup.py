@@ -11,8 +11,8 @@ TROUBLE = re.compile(r"BUG|WARNING|Oops|Call Trace|waiting for|Houston|blocked f
 
 @pytest.fixture
 def drill(on_lab_machine, tmp_path):
-    def run(name):
-        report = json.loads(on_lab_machine("drill.py", name, tmp_path))
+    def run(name, backend="kernel"):
+        report = json.loads(on_lab_machine("drill.py", name, tmp_path, backend))
         logs = "\n".join(file.read_text() for file in tmp_path.glob("*.log"))
         assert report.pop("changed") == [], logs
         assert not [line for line in report.pop("kernel_log") if TROUBLE.search(line)]
@@ -43,7 +43,8 @@ def test_kill_9_of_the_pause_agent_is_a_clear_error(drill):
     assert re.search(r"error: the pause agent \(process \d+\) died", report["said"])
 
 
-def test_clean_spares_a_live_lab_and_removes_a_killed_one_without_its_scenario(drill):
+@pytest.mark.parametrize("backend", ["kernel", "hybrid"])
+def test_clean_spares_a_live_lab_and_removes_a_killed_one_without_its_scenario(drill, backend):
     everything = [
         "journals",
         "links",
@@ -54,4 +55,5 @@ def test_clean_spares_a_live_lab_and_removes_a_killed_one_without_its_scenario(d
         "rules",
         "sysctls",
     ]
-    assert drill("kill_everything") == {"live_lab_spared": True, "left": everything, "clean": 0}
+    report = drill("kill_everything", backend)
+    assert report == {"live_lab_spared": True, "left": everything, "clean": 0}

@@ -13,24 +13,32 @@ from testbed.scenario.load import load
 from testbed.scenario.shipped import shipped_scenarios
 
 CASES = [(n, case) for n in shipped_scenarios() for case in (None, *load(n).scenario.cases)]
+ON_KERNEL = [(name, case) for name, case in CASES if load(name).scenario.backend == "kernel"]
 CAPTURES = {
     ("dcqcn", None): ["leaf1:h5"],
     ("global-pause", None): ["h1"],
     ("rxe-incast", None): ["leaf1:h1"],
     ("trust-mismatch", "tagged"): ["h1"],
 }
+# tc lets one queue have the whole 500 KB. A modelled switch first sets 252 KB aside as headroom,
+# and the two paused senders hold about 100 KB of the rest.
+AS_LARGE_AS_TC = {("trust-mismatch", None): {"switch.buffer": "850KB"}}
 finished = {}
+
+
+def is_synthetic(name):
+    return all(entry.kind == "roce" for entry in load(name).scenario.traffic.values())
 
 
 @pytest.fixture
 def shipped(testbed):
     """Runs each case once, for whichever test asks first."""
 
-    def results(name, case=None):
-        if (name, case) not in finished:
-            pcap = CAPTURES.get((name, case), [])
-            finished[name, case] = testbed.run(name, {"case": case}, pcap=pcap)
-        return finished[name, case]
+    def results(name, case=None, backend=None):
+        if (name, case, backend) not in finished:
+            pcap = [] if backend else CAPTURES.get((name, case), [])
+            finished[name, case, backend] = testbed.run(name, {"case": case}, backend, pcap=pcap)
+        return finished[name, case, backend]
 
     return results
 
@@ -133,3 +141,48 @@ def test_the_report_names_the_port_that_trusts_pcp(shipped):
     assert (finding["severity"], finding["where"]) == ("error", ["leaf1:h1", "leaf1:h4"])
     assert "leaf1:h1 trusts PCP, but h1 sends untagged packets with DSCP 26" in report_text(results)
     assert "h1 to h4" in findings(results, "roce_on_lossy_queue")[0]["message"]
+
+
+def test_modelled_dcqcn_spares_real_rxe_four_fifths_of_the_pauses(shipped):
+    with_it, without = (shipped("rxe-dcqcn", case) for case in (None, "pfc_only"))
+    assert with_it["totals"]["pause_frames"] <= without["totals"]["pause_frames"] / 5
+    assert any("modelled DCQCN over real rxe" in note for note in with_it["run"]["approximations"])
+    # The CNPs ended in the modelled NICs, and rxe saw every other packet.
+    received = sum(host["rcvd_pkts"] for host in with_it["hosts"].values())
+    handled = sum(host["rp_cnp_handled"] for host in with_it["hosts"].values())
+    assert received + handled == with_it["totals"]["packets_delivered"] > received
+
+
+def goodputs(results):
+    """Of the groups that are there to move data."""
+    groups = results["groups"].items()
+    timed = {"rtt_us_p50", "latency_us_p50"}
+    return {name: group["goodput_gbps"] for name, group in groups if not timed & group.keys()}
+
+
+def verdict(results):
+    completed = {name: group["completed"] for name, group in results["groups"].items()}
+    return results.exit_status, results["totals"]["lossless"], completed
+
+
+@pytest.mark.parametrize(("name", "case"), [c for c in ON_KERNEL if is_synthetic(c[0])])
+def test_all_three_backends_agree(testbed, shipped, name, case):
+    kernel, hybrid, sim = (shipped(name, case, backend) for backend in (None, "hybrid", "sim"))
+    assert verdict(kernel) == verdict(hybrid) == verdict(sim), report_text(hybrid)
+    assert (hybrid["groups"], hybrid["ports"]) == (sim["groups"], sim["ports"])
+    draws = [sim]
+    if sim["totals"]["drops"] or sim["totals"]["ecn_marks"]:
+        # The kernel makes its own draws for ECMP and RED, and these outcomes turn on them.
+        changes = {"case": case, **AS_LARGE_AS_TC.get((name, case), {})}
+        draws = [testbed.run(name, changes | {"seed": seed}, "sim") for seed in range(1, 9)]
+    for group, measured in goodputs(kernel).items():
+        modelled = [goodputs(results)[group] for results in draws]
+        assert 0.9 * min(modelled) <= measured <= 1.1 * max(modelled), (group, modelled)
+
+
+@pytest.mark.parametrize(("name", "case"), [c for c in ON_KERNEL if not is_synthetic(c[0])])
+def test_kernel_and_hybrid_agree_on_real_programs(shipped, name, case):
+    kernel, hybrid = shipped(name, case), shipped(name, case, "hybrid")
+    assert verdict(kernel) == verdict(hybrid), report_text(hybrid)
+    if kernel["totals"]["lossless"]:  # Otherwise ECMP's draw decides how many timeouts there are.
+        assert goodputs(hybrid) == pytest.approx(goodputs(kernel), rel=0.1)

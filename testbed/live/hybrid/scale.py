@@ -18,6 +18,8 @@ from testbed.model.wire import FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
 # it, and of a modelled packet on one link. A congestion control asks for more ACKs.
 _TAKING_IN, _HANDING_OVER, _WITH_CONTROL = 2.0, 4.0, 1.25
 _COMPILED_HOP, _INTERPRETED_HOP = 0.08, 2.0
+# A queue pair that goes back refills its whole queue at once, and nothing can interrupt it.
+_RXE_BURST, _MOST_BURSTS = 95, 8
 _USUAL_WAKE_UP_PS = 3 * 10**9
 _GRAINS_IN_TOLERANCE, _GRAINS_IN_FIGURE = 8, 100
 _MOST_LATE_SHARE = 0.05
@@ -44,7 +46,9 @@ def automatic(fabric: Fabric, flows: Sequence[Flow]) -> int:
     # A run that proves untrusted is repeated more slowly, unless it has the user's own commands.
     once_only = any(flow.program for flow in real)
     wake_up_ps = pace.WORST_WAKE_UP_PS if once_only else _USUAL_WAKE_UP_PS
-    by_jitter = wake_up_ps / tolerance_ps(fabric, flows)
+    resending = sum(flow.qps for flow in real if flow.uses_rxe and _may_lose(fabric, flow))
+    burst_ps = min(resending, _MOST_BURSTS) * _RXE_BURST * pace.seconds_per_hop() * SECOND
+    by_jitter = max(wake_up_ps, burst_ps) / tolerance_ps(fabric, flows)
     return pace.scale_for(fabric, real, _peak_hops_per_second(fabric, flows), by_jitter)
 
 
@@ -66,6 +70,11 @@ def doubts(
 
 def _real(flows: Sequence[Flow]) -> list[Flow]:
     return [flow for flow in flows if not flow.synthetic]
+
+
+def _may_lose(fabric: Fabric, flow: Flow) -> bool:
+    qos = fabric.hosts[flow.src].port.qos
+    return bool(fabric.faults) or qos.dscp_priorities[flow.dscp] not in qos.lossless
 
 
 def _peak_hops_per_second(fabric: Fabric, flows: Sequence[Flow]) -> float:

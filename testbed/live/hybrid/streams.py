@@ -110,8 +110,11 @@ class RoceStream(Stream):
         return backlog
 
     def _find_answered(self, ack: Packet) -> Requests | None:
-        """A request does not name the queue pair that sent it, so its first ACK goes by the PSN."""
-        answerable, port = self._governance.answerable, _rxe_port(self.route.conversation.dest_qp)
+        """A request does not name the queue pair that sent it, so its first ACK goes by the PSN.
+
+        Where several fit, it helps that rxe gives both directions one source port.
+        """
+        answerable, port = self._governance.answerable, self.route.conversation.source_port
         fitting = [s for s in answerable if s.requests and s.requests.could_be_answered_by(ack)]
         if not fitting:
             return None
@@ -123,8 +126,3 @@ class RoceStream(Stream):
 def _is_paced(packet: Packet) -> bool:
     """The data of a reliable connection, where rxe's own window bounds the backlog."""
     return packet.opcode <= opcodes.LAST_RELIABLE and packet.opcode not in _ACKNOWLEDGEMENTS
-
-
-def _rxe_port(queue_pair: int) -> int:
-    """The UDP source port that rxe gives a queue pair (rxe_qp_init_req, with Linux's hash_32)."""
-    return 0xC000 | (queue_pair * 0x61C88647 & 0xFFFFFFFF) >> 18

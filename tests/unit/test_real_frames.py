@@ -1,0 +1,164 @@
+"""What the modelled NIC does with the frames of real programs."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scapy.contrib.roce import AETH, BTH
+from scapy.layers.inet import IP, UDP
+from scapy.layers.l2 import Ether
+from support import flow, one_switch
+
+from testbed.api import prepare
+from testbed.engine import codec, frames
+from testbed.engine.cc.base import RateControl
+from testbed.engine.network import Network
+from testbed.engine.workload import Workload
+from testbed.live.hybrid.backlog import Backlog
+from testbed.live.hybrid.switchboard import Switchboard
+from testbed.model import opcodes
+from testbed.model.errors import BadInput
+from testbed.model.units import MICROSECOND
+from testbed.model.wire import UNTAGGED
+
+MACS = bytes(range(12))
+RECORDER = """
+import testbed
+
+class Mine(testbed.CongestionControl):
+    def __init__(self):
+        self.window_bytes = 2000
+
+    def on_ack(self, now_us, acked_bytes, rtt_us, ecn):
+        print("ack", acked_bytes, round(rtt_us))
+
+    def on_loss(self, now_us):
+        print("loss")
+"""
+
+
+def datagram(**ip):
+    return Ether(MACS + b"\x08\x00") / IP(src="198.18.0.1", dst="198.18.0.2", **ip) / UDP() / b"x"
+
+
+@given(st.integers(0, 255), st.integers(9, 255), st.integers(0, 0xFFFF), st.integers(1, 8))
+def test_a_forwarded_frame_has_its_mark_and_a_right_checksum(tos, ttl, ip_id, hops):
+    forwarded = frames.forwarded(bytes(datagram(tos=tos, ttl=ttl, id=ip_id)), MACS, 3, hops)
+    assert forwarded == bytes(datagram(tos=tos | 3, ttl=ttl - hops, id=ip_id))
+
+
+@given(st.integers(0, 3), st.integers(1, 63), st.integers(0, 0xFFFF))
+def test_a_stamp_keeps_the_ecn_bits_and_the_checksum(ecn, dscp, ip_id):
+    stamped = frames.stamped(bytes(datagram(tos=ecn, id=ip_id)), dscp, roce=False)
+    assert stamped == bytes(datagram(tos=dscp << 2 | ecn, id=ip_id))
+
+
+class Host:
+    """Stands for a namespace."""
+
+    def __init__(self, port, fabric):
+        self.port, self.gateway_mac = port, fabric.opposite(port.plan).mac
+        self.received = []
+
+    def stamp_for(self, address):
+        return 0
+
+    def plain_backlog(self, dscp):
+        return Backlog(self.port.nic, dscp, RateControl(self.port.plan.rate_bps))
+
+    def took(self, *_):
+        pass
+
+    def deliver(self, packet):
+        self.received.append(packet.frame)
+
+
+class Bench:
+    def __init__(self, **nic):
+        scenario = one_switch(2, {"a": flow(kind="rxe")}, backend="hybrid", nic=nic)
+        fabric = prepare(scenario).fabric
+        workload = Workload(fabric, [], {"h1": 1, "h2": 2}, 1)
+        self.network = Network(fabric, workload.nics, 1)
+        self.hosts = {name: Host(port, fabric) for name, port in self.network.hosts.items()}
+        self.board = Switchboard(self.network, workload, self.hosts, int, lambda _: None)
+
+    def send(self, sender, transport, source_port=0xC000):
+        host, ends = (
+            self.hosts[f"h{sender}"],
+            {"src": f"0.0.0.{sender}", "dst": f"0.0.0.{3 - sender}"},
+        )
+        link = Ether(host.gateway_mac + bytes(6) + b"\x08\x00")
+        frame = link / IP(tos=106, **ends) / UDP(sport=source_port, dport=4791) / transport
+        self.board.take(host, bytes(frame), UNTAGGED)
+
+    def write(self, psns, queue_pair=7, source_port=0xC000):
+        for psn in psns:
+            request = BTH(opcode=opcodes.WRITE.middle, dqpn=queue_pair, psn=psn) / bytes(1000)
+            self.send(1, request, source_port)
+
+    def answer(self, psn, syndrome=opcodes.ACK_SYNDROME, source_port=0xC000):
+        ack = BTH(opcode=opcodes.ACKNOWLEDGE, dqpn=17, psn=psn) / AETH(syndrome=syndrome)
+        self.send(2, ack, source_port)
+
+    def arrivals(self):
+        """In the next 10 us: the queue pair, the PSN, and whether it asks for an ACK."""
+        self.network.clock.run_until(self.network.clock.now + 10 * MICROSECOND)
+        received, self.hosts["h2"].received = self.hosts["h2"].received, []
+        assert all(map(codec.icrc_is_right, received))
+        return [(p.conversation.dest_qp, p.psn, p.ack_request) for p in map(codec.decode, received)]
+
+
+@pytest.fixture
+def windowed(tmp_path):
+    (tmp_path / "cc.py").write_text(RECORDER)
+    return Bench(congestion_control={"name": f"{tmp_path}/cc.py:Mine"})
+
+
+@given(st.binary(max_size=70), st.booleans())
+def test_any_frame_is_delivered_or_dropped_with_a_cause(tail, as_roce):
+    bench = Bench(congestion_control="hpcc")
+    host = bench.hosts["h1"]
+    head = host.gateway_mac + bytes(6) + b"\x08\x00"
+    if as_roce:
+        head += bytes(IP(src="0.0.0.1", dst="0.0.0.2") / UDP(dport=4791))
+    bench.board.take(host, head + tail, UNTAGGED)
+    bench.network.clock.run_until(10 * MICROSECOND)
+    dropped = sum(lane.drops.get("no_route", 0) for lane in host.port.peer.lanes)
+    assert (len(bench.hosts["h2"].received), dropped) == ((1, 0) if as_roce else (0, 1))
+
+
+def test_a_full_window_asks_for_the_ack_that_opens_it_across_the_psn_wrap(windowed, capsys):
+    windowed.write([0xFFFFFE, 0xFFFFFF, 0, 1, 2])
+    assert windowed.arrivals() == [(7, 0xFFFFFE, False), (7, 0xFFFFFF, True)]
+    windowed.answer(0xFFFFFF)
+    assert windowed.arrivals() == [(7, 0, False), (7, 1, True)]
+    assert capsys.readouterr().out == "ack 2000 12\n"
+
+
+@pytest.mark.parametrize("nak", [True, False])
+def test_going_back_is_one_loss_and_replaces_what_has_not_left(windowed, capsys, nak):
+    windowed.write(range(10, 20))
+    windowed.arrivals()
+    if nak:
+        windowed.answer(10, opcodes.SEQUENCE_NAK)
+        windowed.arrivals()
+    windowed.write(range(10, 20))
+    assert windowed.arrivals() == [(7, 10, False), (7, 11, True)]
+    assert capsys.readouterr().out == "loss\n"
+
+
+def test_queue_pairs_with_the_same_psns_are_told_apart_by_their_source_port(windowed):
+    windowed.write(range(4), queue_pair=7, source_port=0xC001)
+    windowed.write(range(4), queue_pair=8, source_port=0xC002)
+    windowed.arrivals()
+    windowed.answer(1, source_port=0xC002)
+    assert windowed.arrivals() == [(8, 2, False), (8, 3, True)]
+
+
+def test_selective_repeat_is_refused_for_rxe_and_the_timeout_allows_for_the_lowest_rate():
+    scenario = one_switch(2, {"a": flow(kind="rxe")}, backend="hybrid")
+    with pytest.raises(BadInput, match="rxe has only go-back-N"):
+        prepare(scenario, {"nic.recovery": "selective"})
+    slow = {"nic.congestion_control": {"name": "dcqcn", "min_rate": "1Mbit"}}
+    one_packet_ps = 4096 * 8 * MICROSECOND
+    assert prepare(scenario, slow).flows[0].timeout_ps > one_packet_ps
+    assert prepare(scenario).flows[0].timeout_ps < one_packet_ps
