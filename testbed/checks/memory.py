@@ -15,6 +15,7 @@ from testbed.model.units import about_size, format_rate
 from testbed.model.wire import CABLE_METRES_PER_SECOND, SMALLEST_MTU, bytes_in, roce_payload
 
 _ROCE_OVER_PAYLOAD = 60  # IP, UDP, BTH, RETH and ICRC
+_SMALLEST_SPECTRUM = 16 * 2**20
 
 
 def most_held(buffer: Buffer, device: Device) -> int:
@@ -76,9 +77,15 @@ def pools(layout: Layout) -> Iterator[Problem]:
         if device.shared_bytes and total > device.shared_bytes:
             text = (
                 f"its ingress pools add up to {about_size(total)}, but reserved bytes and headroom "
-                f"leave {about_size(device.shared_bytes)} of switch.buffer to share."
+                f"leave {about_size(device.shared_bytes)} of its buffer to share."
             )
             yield _oversubscribed(end, "warning", text, fixed, device.shared_bytes / total)
+        elif not device.shared_bytes and total > _SMALLEST_SPECTRUM and "iPool0" in fixed:
+            text = (
+                f"its ingress pools add up to {about_size(total)}, which is more than a first-"
+                "generation Spectrum has. If this switch has more, say so with --buffer."
+            )
+            yield _oversubscribed(end, "warning", text, fixed, USUAL_BUFFER / total)
 
 
 def _oversubscribed(

@@ -23,12 +23,15 @@ class Assumptions:
     dscp: int | None = None
     cable_mm: int | None = None
     rate_bps: int | None = None
+    buffer: int | None = None
 
 
 def lay_out(configs: list[Config], given: Assumptions) -> tuple[Layout, list[Problem]]:
     """The problems are those of what had to be assumed."""
     alone = sum(config.dialect != "host" for config in configs) < 2
-    devices = [_ends(config, named=not alone or _has_rival(config, configs)) for config in configs]
+    devices = [
+        _ends(config, given, named=not alone or _has_rival(config, configs)) for config in configs
+    ]
     hosts = [end for ends in devices for end in ends if end.device.is_host]
     switches = [ends for ends in devices if ends and not ends[0].device.is_host]
     layout = Layout([end for ends in devices for end in ends])
@@ -56,11 +59,14 @@ def _has_rival(config: Config, configs: list[Config]) -> bool:
     return config.dialect == "host" and sum(other.dialect == "host" for other in configs) > 1
 
 
-def _ends(config: Config, named: bool) -> list[End]:
+def _ends(config: Config, given: Assumptions, named: bool) -> list[End]:
     if not config.classifies:
         return []
     is_host = config.dialect == "host"
-    device = Device(config.name, is_host, sized_pools(config.pools), None, config.host, config)
+    groups = [group for port in config.ports.values() for group in port.groups if group]
+    private = sum(group.reserved + (group.headroom or 0) for group in groups)
+    shared = given.buffer and max(given.buffer - private, 1)
+    device = Device(config.name, is_host, sized_pools(config.pools), shared, config.host, config)
     usual = config.ports.get(OTHER_PORTS, PortSettings())
     special = {name for name, port in config.ports.items() if _is_for_roce(port, usual)}
     # Where a preset serves every port, those that the text does not name count too.
@@ -108,14 +114,16 @@ def _connect(
     if host and on_vlan:
         host = replace(host, settings=host.settings.changed(trust="pcp"))
     tagged = host.settings.trust == "pcp" if host else on_vlan
-    certain = port is None or bool(port.role)
+    in_use = port is None or bool(port.role)
+    # A host's text that names no interface may not be all that the host is told.
+    certain = in_use and not (host and host.text and host.text.label == OTHER_PORTS)
     cable = _cable(port.settings, given) if port else None
     cnp_dscp = host.device.host.cnp_dscp if host else 48
     for dscp, hops in ((_dscp(host, given), layout.data), (cnp_dscp, layout.cnps)):
         priority = host.settings.classify(dscp, dscp // 8) if host else dscp // 8
         up = Hop(host, port, dscp, priority, tagged, cable, certain)
         hops.append(up)
-        if port and certain:
+        if port and in_use:
             hops.append(Hop(port, host, dscp, up.arrives_on, tagged))
 
 

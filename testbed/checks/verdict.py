@@ -10,7 +10,7 @@ from testbed.checks.layout import End, Hop, Layout
 from testbed.checks.problem import Finding, Problem, by_severity, gather, of_remark
 from testbed.configs.read import Reading
 from testbed.configs.remarks import Remarks
-from testbed.configs.settings import Config
+from testbed.configs.settings import OTHER_PORTS, Config
 from testbed.configs.sonic import reader as sonic
 from testbed.configs.sonic.tables import Tables
 from testbed.fabric.graph import Fabric
@@ -34,6 +34,7 @@ _RULES = (
 # Warnings after which "lossless" would be a promise that cannot be made.
 _DOUBTS = {"not_modelled", "config_note", "needs_vlan", "no_tos", "trust_mismatch", "pfc_deadlock"}
 _DOUBTS |= {"headroom_too_small", "pool_oversubscribed", "roce_on_lossy_queue", "pause_one_way"}
+_DOUBTS |= {"flow_control_mismatch"}
 
 
 @dataclass
@@ -128,7 +129,16 @@ def _devices(readings: list[Reading], remarks: Remarks) -> Iterator[Config]:
         source = next(reading for reading, _ in parts if "PORT_QOS_MAP" in reading.tables)
         found = [pair for pair in found if pair[1].dialect != "sonic"]
         found.append((source, replace(sonic.read(tables, remarks), name=source.source)))
+    hosts = [config for _, config in found if config.dialect == "host"]
+    # A text that names no interface, such as one that sets the ToS, adds to the other hosts'.
+    general = [config for config in hosts if list(config.ports) == [OTHER_PORTS]]
+    general = general if len(general) < len(hosts) else []
     for reading, config in found:
+        if any(config is part for part in general):
+            continue
+        for part in general if config.dialect == "host" else ():
+            stated = {key: getattr(part.host, key) for key in part.host.origins if "." not in key}
+            config = replace(config, host=config.host.changed(**stated).traced(part.host.origins))
         if not config.classifies:
             message = (
                 "It lacks PORT_QOS_MAP or the maps that it names, so it does not say which traffic "

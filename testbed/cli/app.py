@@ -75,6 +75,7 @@ def check(
         str | None, typer.Option(metavar="LENGTH", help="By default the text's, or 5m.")
     ] = None,
     rate: Annotated[str | None, typer.Option(help="By default the text's, or 100Gbit.")] = None,
+    buffer: Annotated[str | None, typer.Option(metavar="SIZE", help="A switch's memory.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
     """Follow RoCE through switch and NIC configuration, or a scenario, with nothing run.
@@ -83,7 +84,7 @@ def check(
     """
     from testbed.cli.check import check_files
 
-    raise typer.Exit(check_files(files, changes or [], dscp, cable, rate, as_json))
+    raise typer.Exit(check_files(files, changes or [], dscp, cable, rate, buffer, as_json))
 
 
 @app.command()

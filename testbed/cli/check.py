@@ -1,8 +1,10 @@
 """`testbed check`."""
 
+import io
 import json
 import os
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -33,12 +35,14 @@ def check_files(
     dscp: int | None,
     cable: str | None,
     rate: str | None,
+    buffer: str | None,
     as_json: bool,
 ) -> int:
     given = Assumptions(
         dscp,
         _option("--cable", cable, units.parse_length),
         _option("--rate", rate, units.parse_rate),
+        _option("--buffer", buffer, units.parse_size),
     )
     scenarios = [name for name in files if _is_scenario(name)]
     texts = [name for name in dict.fromkeys(files) if name not in scenarios]
@@ -46,7 +50,7 @@ def check_files(
         raise BadInput("changes a scenario, and none is given", Location("--set"))
     if given != Assumptions() and not texts:
         message = "are for vendor text: change a scenario with --set"
-        raise BadInput(message, Location("--dscp, --cable and --rate"))
+        raise BadInput(message, Location("--dscp, --cable, --rate and --buffer"))
     checked = _check_texts(texts, given) if texts else Checked()
     for name in scenarios:
         experiment = api.prepare(name, dict(map(parse_assignment, assignments)))
@@ -54,6 +58,8 @@ def check_files(
         checked.add(check_scenario(name, scenario, experiment.fabric, experiment.flows))
     if as_json:
         print(json.dumps(checked.as_json(), indent=1))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Findings quote lines, whatever the locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     console = Console(stderr=as_json, highlight=False)
     for part in render_check(checked.as_json()):
         console.print(part, soft_wrap=isinstance(part, str), markup=False)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 
-from testbed.configs import values
+from testbed.configs import leftovers, values
 from testbed.configs.host import reader as host
 from testbed.configs.nvue import reader as nvue
 from testbed.configs.onyx import reader as onyx
@@ -20,28 +20,6 @@ _READERS: tuple[tuple[_Claims, Callable[[list[Line], Remarks], Config]], ...] = 
     (onyx.claims, onyx.read),
     (nvue.claims, nvue.read),
     (host.claims, host.read),
-)
-_KNOWN = "Onyx or MLNX-OS, Cumulus NVUE, SONiC's config_db.json and Linux host commands are read"
-_ABOUT_QOS = re.compile(
-    r"(?<![a-z])(qos|pfc|ecn|wred|dscp|dcbx?|roce|xoff|xon|lossless|no-drop|flow-?control"
-    r"|trust|traffic[-_ ](class|pool)|switch-priority|(in|e)gress-buffer|random-detect|shared alpha"
-    r"|class-of-service|congestion-control|link.pause|memory percent|m..imum-(absolute|relative)"
-    r"|[ie]pool\d|cos_\d|service_pool|priority_source)(?![a-z])",
-    re.I,
-)
-# These only look, or hold free text.
-_INERT = re.compile(
-    r"(sudo )?(no )?((nv |net )?sh(ow)?|cat|grep|ls|cd|mkdir|chmod|man|which|watch|less|vi|vim|nano"
-    r"|hostname|banner|logging|snmp-server|username|systemctl|modprobe|apt|yum|git|wget|curl|ib_\w+"
-    r"|ethtool -S|log\w*|function|exit|return|cli|configuration|nv config|telemetry|ibv_\w+)\b"
-    r"|.*\b(description|alias|name|hostname) |(echo|printf) [^>|]*$|\w+ ?\(\)|(export |local )?\w+="
-    r"|(if|elif|while) \[|[\w-]+$|[\"{}\]]",
-    re.I,
-)
-_ONLY_ONYX = re.compile(r"gress-buffer|^traffic pool|^roce|dcb priority|trust L[23]| force$", re.I)
-_FOREIGN = re.compile(
-    r"(class-map|policy-map|service-policy|priority-flow-control|set class-of-service|mls qos"
-    r"|net add|system qos|tx-queue|qos (profile|queue-profile)|dcb-map|class-of-service \{)"
 )
 
 
@@ -78,22 +56,14 @@ def read(text: str, source: str, left_out: Collection[int] = ()) -> Reading:
             configs.append(replace(reader(part, remarks), name=name))
     explained = remarks.read | {remark.where for remark in remarks.made}
     skipped = [line for line in typed if line.where not in explained]
-    suspects = [line for line in skipped if _is_about_qos(line)]
-    foreign = [line for line in skipped if _FOREIGN.match(line.text) and not line.is_prose]
-    # Other vendors, too, write `interface ethernet 1/1`.
-    lookalike = any(config.dialect == "onyx" for config in configs) and not any(
-        _ONLY_ONYX.search(line.text) for line in typed if line.where in remarks.read
-    )
-    if not configs or (foreign and lookalike):
-        raise _unknown_dialect([*foreign, *suspects, *typed], source)
-    for line in suspects:
-        remarks.not_understood(line.where, line.text)
+    leftovers.refuse_other_dialects(configs, typed, skipped, remarks, source)
+    unrelated = sum(not leftovers.report(line, remarks) for line in skipped)
     return Reading(
         source,
         configs,
         sorted(remarks.made, key=lambda remark: remark.where.line or 0),
         len(remarks.read),
-        len(skipped) - len(suspects),
+        unrelated,
         tables,
         _end_of_first_recipe(typed),
     )
@@ -112,7 +82,7 @@ def _accepted(lines: list[Line], remarks: Remarks) -> Iterator[Line]:
     for line in lines:
         if not line.refusal:
             yield line
-        elif _is_about_qos(line) or host.claims(line):
+        elif leftovers.is_about_qos(line) or host.claims(line):
             message = f"The device answered '{line.refusal[:80]}', so this command is left out."
             remarks.note(line.where, message, "warning")
 
@@ -125,7 +95,9 @@ def _with_root_prompts(
     hashed = next((line for line in lines if line.hashed and claims(line)), None)
     if hashed is None:
         return plain
-    if is_script or any(claims(line) and not line.is_prose for line in plain):
+    typed = (line for line in plain if claims(line) and not line.is_prose)
+    # A shell that prompts its user with $ prompts root with #.
+    if is_script or any(line.device != "" for line in typed):
         remarks.note(hashed.where, "This command is commented out, so it is not read.")
         return plain
     remarks.note(hashed.where, "'#' is taken to be root's prompt here, and not a comment.")
@@ -144,17 +116,6 @@ def _by_device(lines: list[Line], claims: _Claims) -> dict[str, list[Line]]:
         current = line.device if line.device in parts and line.device else current
         parts[current].append(line)
     return parts
-
-
-def _is_about_qos(line: Line) -> bool:
-    is_command = not line.is_prose or bool(re.match(r"(for \w+ in|if) .*;", line.text))
-    return bool(_ABOUT_QOS.search(line.text)) and is_command and not _INERT.match(line.text)
-
-
-def _unknown_dialect(lines: list[Line], source: str) -> BadInput:
-    if not lines:
-        return BadInput(f"holds no configuration: {_KNOWN}", Location(source))
-    return BadInput(f"'{lines[0].text[:80]}' is in no known dialect: {_KNOWN}", lines[0].where)
 
 
 def _end_of_first_recipe(lines: list[Line]) -> int | None:

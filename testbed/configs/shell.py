@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from testbed.configs.text import Line
 
 WRITE = ">"  # the name of the command [WRITE, file, value], for echo and tee
+ALTERNATIVE = "Only the first branch of a condition is read, so this command is left out."
 
 _MOST_REPEATS = 256
 _LONGEST = 4096
@@ -25,23 +26,28 @@ class Command:
     words: list[str]
     line: Line
     conditional: bool
+    alternative: bool  # in a branch after the first
 
 
 class Shell:
     def __init__(self) -> None:
         self._values: dict[str, list[str]] = {}  # a loop's variable has several
-        self._branches = 0
+        self._branches: list[bool] = []  # for each open condition, whether its first is over
 
     def commands(self, line: Line) -> Iterator[Command]:
         for words in self._statements(line.text, depth=0):
-            yield Command(words, line, self._branches > 0)
+            yield Command(words, line, bool(self._branches), any(self._branches))
 
     def _statements(self, text: str, depth: int) -> Iterator[list[str]]:
         for is_separator, group in itertools.groupby(_words(text), _SEPARATORS.__contains__):
-            words = [] if is_separator else list(group)
-            if words:
-                self._branches += (words[0] in ("if", "case")) - (words[0] in ("fi", "esac"))
-            words = _unwrapped(words)
+            words = list(group)
+            if words[0] in ("if", "case") and not re.match(r"(?i)if (you|the|it|a) ", text):
+                self._branches.append(False)
+            elif words[0] in ("else", "elif", ";;") and self._branches:
+                self._branches[-1] = True
+            elif words[0] in ("fi", "esac"):
+                del self._branches[-1:]
+            words = [] if is_separator else _unwrapped(words)
             if words[:1] == ["for"] and words[2:3] == ["in"]:
                 items = [item for each in self._expanded(words[3:]) for item in _items(each)]
                 self._values[words[1]] = items[:_MOST_REPEATS] or [f"${words[1]}"]

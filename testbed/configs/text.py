@@ -11,6 +11,7 @@ from pathlib import Path
 from testbed.model.errors import BadInput, Location
 
 MAX_BYTES = 8_000_000
+_LONGEST_LINE = 4096
 
 _DASHES = "\u2010-\u2015\u2212"
 _QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u201e", '\'\'"""')
@@ -39,8 +40,9 @@ _EVERYDAY = re.compile(
     r"|must|can|how|when|which|each|your|our|has|have|needs?|uses?|using)(?![\w/=-])",
     re.I,
 )
+_COMMUNITIES = re.compile(r'(?<="SNMP_COMMUNITY")\s*:\s*\{(?:[^{}]|\{[^{}]*\})*+\}')
 _SECRET = re.compile(
-    r"""\b((?:\w*[_-])?(?:pass(?:word|wd|key)|secret|key|community|token)\b"?[ \t:=]+)"""
+    r"""\b((?:\w{0,40}[_-])?(?:pass(?:word|wd|key)|secret|key|community|token)\b"?[ \t:=]+)"""
     r"""("[^"\n]*"|[^\s{\[][^\n]*)""",
     re.I,
 )
@@ -61,9 +63,15 @@ class Line:
         """Or a program's output. Asked only of what is no valid command."""
         if self.device is not None:
             return False
-        capital = re.match(r"[A-Z](?!\S* \S+ \d+/\d)|[^\w/$]|.*[^\x00-\x7f]", self.text)
+        capital = re.match(r"[A-Z](?!\S* \S+ \d+/\d)|[^a-zA-Z_/$.]|.*[^\x00-\x7f]", self.text)
         labelled = re.match(r"[\w ./()-]+:(\s|$)", self.text)
         return bool(self.shown or capital or labelled or _EVERYDAY.search(self.text))
+
+    @property
+    def only_mentions(self) -> bool:
+        """Whether a shell command in it is part of a sentence."""
+        is_code = re.match(r"(for \w+ in|if|while|Exec\w+=|\[|\w+=)\b|[^`]*[;|>]", self.text)
+        return self.is_prose and not self.shown and not is_code
 
 
 def read_text(path: Path, source: str) -> str:
@@ -83,7 +91,10 @@ def read_text(path: Path, source: str) -> str:
 
 def without_secrets(text: str) -> str:
     """Results keep the text, and people pass results on."""
-    return _SECRET.sub(r'\1"hidden"', text)
+    text = _COMMUNITIES.sub(
+        lambda match: re.sub(r'"[^"]*"(?=\s*:\s*\{)', '"hidden"', match[0]), text
+    )
+    return re.sub(r"[A-Za-z0-9+]{48,}[A-Za-z0-9+/=]*", "hidden", _SECRET.sub(r'\1"hidden"', text))
 
 
 def raw_lines(text: str) -> list[str]:
@@ -133,7 +144,7 @@ def _continued(cleaned: list[str]) -> Iterator[tuple[int, str]]:
 
 
 def _line(where: Location, raw: str) -> Line:
-    text = " ".join(raw.split())
+    text = " ".join(raw.split())[:_LONGEST_LINE]
     text = text[markup.end() :] if (markup := _MARKUP.match(text)) else text
     if re.fullmatch(r"`[^`]+`[.,]?", text):
         text = text.strip("`.,")

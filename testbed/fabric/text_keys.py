@@ -187,6 +187,10 @@ def _groups(
     port = port.changed(pfc_sent=frozenset() if together else lossless, pfc_obeyed=frozenset())
     port = port.changed(pause_sent=together and bool(lossless))
     moved = {p for group in given.groups.values() for p in group.priorities or ()}
+    numbers = {port.group(priority) for priority in ALL}
+    moved |= {
+        n for n, group in given.groups.items() if group.priorities is None and n not in numbers
+    }
     members: dict[tuple[int, bool, Buffer], list[int]] = {}
     for priority in sorted(ALL - moved):
         like = 0 if together else priority
@@ -194,7 +198,7 @@ def _groups(
         members.setdefault(key, []).append(priority)
     wanted, used = {key[0] for key in members}, set[int]()
     overruled = given.pfc.model_fields_set
-    overruled = overruled | _THRESHOLD if overruled & {"xoff", "alpha"} else overruled
+    overruled = overruled | _THRESHOLD if overruled & {"xoff", "xon", "alpha"} else overruled
     for (number, pauses, buffer), priorities in members.items():
         if number in used:  # The text's group is part lossless, or spans pools.
             number = min(ALL - wanted - used)

@@ -104,6 +104,7 @@ MISTAKES = [
     ("no_ecn", without(ONYX, "ecn")),
     ("pool_oversubscribed", NVUE + "nv set qos traffic-pool roce-lossless memory-percent 70\n"),
     ("pool_oversubscribed", ONYX.replace("2000 shared alpha inf", "2000 shared alpha 1/64")),
+    ("pool_oversubscribed", ONYX.replace("4000000", "12M")),
     ("cnp_can_starve", ONYX.replace("6 dcb ets", "3 dcb ets")),
     ("cnp_can_starve", SONIC.replace('"STRICT"', '"DWRR"')),
     ("cnp_can_be_paused", ONYX + PORT + "qos map dscp 48 to switch-priority 3\n"),
@@ -151,6 +152,15 @@ def test_sonic_buffers_alone_settle_nothing_and_join_the_maps(check):
     assert (alone["lossless"], alone["exit_status"]) == (None, 0)
     assert check(tables)["lossless"]
     assert [f["code"] for f in grave(check(tables, buffers))] == ["headroom_too_small"]
+
+
+def test_the_buffer_bounds_the_pools(check):
+    assert grave(check(ONYX, options=["--buffer", "9MB"])) == []
+    assert grave(check(ONYX, options=["--buffer", "8MB"]))[0]["code"] == "pool_oversubscribed"
+
+
+def test_a_tos_in_a_file_of_its_own_belongs_to_the_same_host(check):
+    assert check(NVUE, without(HOST, "tos"), without(HOST, "mlnx_qos"))["lossless"]
 
 
 def test_a_line_that_is_not_understood_is_no_all_clear(check):

@@ -76,6 +76,12 @@ def test_scenario_keys_and_then_overrides_win():
     assert (own.lossless, qos(data, "leaf1:h2").lossless) == ({3}, set())
 
 
+@pytest.mark.parametrize("text", [LIKE, {"text": NVUE}, {"text": "roce lossy"}])
+def test_a_group_in_the_scenario_changes_the_texts_or_joins_it(text):
+    group = qos(incast(switch={"config": text, "groups": {3: {"alpha": 4}}})).group_of(3)
+    assert (group.quota.alpha, group.priorities) == (4, {3})
+
+
 def test_port_n_of_the_text_is_the_nth_port_and_brings_its_speed_and_mtu():
     text = "roce\ninterface ethernet 1/2 speed 25G force\ninterface ethernet 1/2 mtu 1500 force"
     data = incast(switch={"config": {"text": text}})

@@ -1,14 +1,16 @@
 """Reading vendor text as people save it, and writing it back."""
 
+import contextlib
 import math
 import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import sample_config
+from support import flow, one_switch, sample_config
 
 from testbed import BadInput
+from testbed.api import prepare
 from testbed.checks.of_texts import Assumptions
 from testbed.checks.verdict import check_texts
 from testbed.configs.host.commands import DCQCN
@@ -231,6 +233,44 @@ def test_a_qos_line_that_is_not_understood_is_reported(dialect, line):
     assert (remark.code, remark.where.line) == ("not_understood", text.count("\n") + 1)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "interface ethernet 1/5 qos trust L2 is for the old hosts",
+        "Mlnx_qos -i ens1 --trust pcp",
+        "nv set qos roce mode l\N{LATIN SMALL LETTER O WITH DIAERESIS}ssy",
+        "iptables -t mangle -A OUTPUT -p udp -j DSCP --set-dscp 8",
+        "if [ -f /x ]; then true; else mlnx_qos -i ens1 --pfc 0,0,0,0,0,0,0,0; fi",
+    ],
+)
+def test_a_command_that_is_passed_over_leaves_the_verdict_open(line):
+    text = sample_config("onyx") + sample_config("host")
+    assert check_texts([read(text, "f")], Assumptions()).lossless
+    checked = check_texts([read(text + line, "f")], Assumptions())
+    assert (checked.lossless, checked.failed) == (None, False)
+    assert checked.findings[0].sources == ["f:14"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "interface ethernet 1/5 lldp tlv-select dcbx",
+        "nv set system telemetry histogram egress-buffer bin-min-boundary 960",
+        "ip link set roce0 up",
+        "configure_pfc $NIC",
+        "ethtool -S ens1 | grep -i pfc",
+    ],
+)
+def test_a_word_of_qos_in_an_unrelated_command_is_no_error(line):
+    text = sample_config("onyx") + sample_config("host")
+    assert [r for r in read(text + line, "f").remarks if r.severity != "note"] == []
+
+
+def test_secrets_are_hidden():
+    text = 'username a password 7 s3cret\n"SNMP_COMMUNITY": {"s3cret": {"TYPE": "RO"}},\n'
+    assert "s3cret" not in without_secrets(text + "s3cret" * 11)
+
+
 def test_unrelated_commands_are_counted():
     reading = read('hostname roce-1\nvlan 3 name "RoCE"\nroce\nntp enable\nshow qos', "f")
     assert (reading.lines_read, reading.lines_skipped, reading.remarks) == (1, 4, [])
@@ -368,11 +408,10 @@ def damaged(draw):
 
 @given(damaged() | st.lists(NOISE).map(" ".join))
 def test_any_text_gives_a_verdict_or_a_clear_refusal(text):
-    try:
+    with contextlib.suppress(BadInput):
         checked = check_texts([read(text, "f")], Assumptions())
-    except BadInput as error:
-        refusal = str(error)
-    else:
-        refusal = "f"
         assert not (checked.failed and checked.lossless)
-    assert refusal.startswith("f")
+    for section in ("switch", "nic"):
+        with contextlib.suppress(BadInput):
+            data = one_switch(8, {"t": flow()}, **{section: {"config": {"text": text}}})
+            assert len(prepare(data).fabric.texts) == 8

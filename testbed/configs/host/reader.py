@@ -7,7 +7,7 @@ from testbed.configs.host.commands import COMMANDS, dcb_parameters
 from testbed.configs.host.state import DEFAULT, Host
 from testbed.configs.remarks import Remarks
 from testbed.configs.settings import OTHER_PORTS, Config, PortSettings
-from testbed.configs.shell import Shell
+from testbed.configs.shell import ALTERNATIVE, Shell
 from testbed.configs.text import Line
 
 _OWN = re.compile(
@@ -16,7 +16,6 @@ _OWN = re.compile(
     r"|(echo|printf) .*(traffic_class|/roce_[nr]p/|default_roce_tos|cc_params|tcp_ecn|qos/trust)"
 )
 _OUTPUT = re.compile(r"Pause parameters for |Priority trust state:|prio-pfc \d:")
-_ASSIGNS = re.compile(r"(export )?[A-Z_]+=")
 # Where several say it, the later of these counts.
 _TOS_SOURCES = ("cma", "program", "forced")
 
@@ -24,7 +23,7 @@ _TOS_SOURCES = ("cma", "program", "forced")
 def claims(line: Line) -> bool:
     if _OUTPUT.match(line.text):
         return True
-    return bool(_OWN.search(line.text)) and not _only_mentions(line)
+    return bool(_OWN.search(line.text)) and not line.only_mentions
 
 
 def read(lines: list[Line], remarks: Remarks) -> Config:
@@ -34,11 +33,8 @@ def read(lines: list[Line], remarks: Remarks) -> Config:
         try:
             if _read_output(host, line.text) or _read_commands(host, shell, line):
                 remarks.read.add(line.where)
-            elif _OWN.search(line.text) and _only_mentions(line) and not line.hashed:
-                message = "The command in this sentence is not read: give it a line of its own."
-                remarks.not_modelled(line.where, message, may_drop=True)
         except ValueError as error:
-            if not _only_mentions(line):
+            if not line.only_mentions:
                 remarks.not_understood(line.where, line.text, str(error))
     _choose_tos(host)
     set_up = {n: port for n, port in host.ports.items() if port.origins.keys() - {"mtu"}}
@@ -48,22 +44,20 @@ def read(lines: list[Line], remarks: Remarks) -> Config:
     return Config("host", ports or {OTHER_PORTS: DEFAULT}, host=host.settings, profiles=rdma)
 
 
-def _only_mentions(line: Line) -> bool:
-    is_code = re.match(r"(for \w+ in|if|while|Exec\w+=|\[|\w+=)\b|.*[;|>]", line.text)
-    return line.is_prose and not line.shown and not is_code
-
-
 def _read_commands(host: Host, shell: Shell, line: Line) -> bool:
     read = False
     for command in shell.commands(line):
         name, *words = command.words
         if name.startswith("net.ipv4.tcp_ecn="):
             name, words = "sysctl", command.words
-        if name in COMMANDS and COMMANDS[name](host, words):
+        if command.alternative:
+            if _OWN.search(line.text):
+                host.remarks.note(line.where, ALTERNATIVE, "warning")
+        elif name in COMMANDS and COMMANDS[name](host, words):
             read = True
             if command.conditional:
                 host.remarks.note(line.where, "This is under a condition, which is taken as met.")
-    return read or bool(_ASSIGNS.match(line.text) and not _OWN.search(line.text))
+    return read
 
 
 def _read_output(host: Host, text: str) -> bool:
@@ -72,10 +66,12 @@ def _read_output(host: Host, text: str) -> bool:
         host.choose(match[1])
     elif match := re.fullmatch(r"([RT])X(?: negotiated)? ?: ?(on|off)", text):
         host.set(**{"pause_obeyed" if match[1] == "R" else "pause_sent": match[2] == "on"})
+        host.shown_pausing.add(host.device)
     elif match := re.fullmatch(r"Priority trust state: (dscp|pcp)", text):
         if match[1] == "dscp" or host.port.trust != "pcp":
             host.set(trust="dscp" if match[1] == "dscp" else DEFAULT.trust)
     elif match := re.fullmatch(r"enabled((?: [01]){8})", text):
+        host.shown_pausing.discard(host.device)
         host.set_pfc({n: state == "1" for n, state in enumerate(match[1].split())})
     elif match := re.fullmatch(r"prio:([0-7]) dscp:([\d,]+)", text):
         host.set_items("dscp_map", dict.fromkeys(values.numbers(match[2], 63), int(match[1])))

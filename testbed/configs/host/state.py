@@ -22,6 +22,8 @@ class Host:
     tos: dict[tuple[str, str], tuple[int, Location]] = field(default_factory=dict)
     vlans: dict[str, str] = field(default_factory=dict)  # the device under each
 
+    shown_pausing: set[str] = field(default_factory=set)  # by output, and not by a command
+
     @property
     def port(self) -> PortSettings:
         return self.ports.get(self.device, DEFAULT)
@@ -37,6 +39,9 @@ class Host:
             self.ports[self.device] = self.port.with_items(name, [index], value, self.where)
 
     def set_pfc(self, enabled: dict[int, bool]) -> None:
+        if any(enabled.values()) and self.device in self.shown_pausing:
+            self.shown_pausing.remove(self.device)
+            self.set(pause_sent=False, pause_obeyed=False)  # That output is now out of date.
         self.set_items("pfc_sent", enabled)
         self.set_items("pfc_obeyed", enabled)
 

@@ -10,7 +10,7 @@ from testbed.configs.nvue import grammar
 from testbed.configs.nvue.resolve import Tree, resolve
 from testbed.configs.remarks import Remarks
 from testbed.configs.settings import Config
-from testbed.configs.shell import Shell
+from testbed.configs.shell import ALTERNATIVE, Shell
 from testbed.configs.text import Line
 from testbed.model.errors import BadInput, Location
 
@@ -18,7 +18,7 @@ _SAVED = re.compile(r"( *)- (set|unset|header):$")
 
 
 def claims(line: Line) -> bool:
-    return bool(re.search(r"(^|; ?do |sudo )nv (un)?set \w", line.text))
+    return bool(re.search(r"(^|; ?do |sudo )nv (un)?set \w", line.text)) and not line.only_mentions
 
 
 def read(lines: list[Line], remarks: Remarks) -> Config:
@@ -28,6 +28,8 @@ def read(lines: list[Line], remarks: Remarks) -> Config:
     for command in (command for line in lines for command in shell.commands(line)):
         line = command.line
         match command.words:
+            case ["nv", "set" | "unset", *_] if command.alternative:
+                remarks.note(line.where, ALTERNATIVE, "warning")
             case ["nv", "config", "apply", *_]:
                 applied, pending = dict(tree), None
             case ["nv", "config", "detach"]:
@@ -39,7 +41,7 @@ def read(lines: list[Line], remarks: Remarks) -> Config:
                 try:
                     said = list(grammar.paths(words, verb == "unset"))
                 except ValueError as error:
-                    if not line.is_prose:
+                    if not line.only_mentions:
                         remarks.not_understood(line.where, line.text, str(error))
                     continue
                 for path, value in said:

@@ -83,7 +83,7 @@ def _limit_met(
     switch = evidence.fabric.switches[port.node]
     memory, whole = switch.memory, about_size(switch.buffer)
     if limit == "wred":
-        return _early_drop(port, "WRED")
+        return _early_drop(port, queue[1], "WRED")
     if limit == "headroom_pool":
         return (
             f"the ports of {port.node} want {about_size(memory.headroom_wanted)} of headroom, but "
@@ -135,11 +135,12 @@ def _tc_limit(evidence: Evidence, queue: Queue) -> tuple[str, str]:
     buffer, marking = evidence.fabric.switches[port.node].buffer, port.qos.marking
     had_room = (evidence.queue(queue).peak_queue_bytes or 0) + port.largest_frame <= buffer
     if marking and queue[1] in marking.priorities and had_room:
-        return _early_drop(port, "RED")
+        return _early_drop(port, queue[1], "RED")
     return f"the queue reached its limit of {about_size(buffer)}", "raise switch.buffer"
 
 
-def _early_drop(port: Port, marker: str) -> tuple[str, str]:
-    assert port.qos.marking
-    why = f"{marker} drops what is not ECN-capable above {about_size(port.qos.marking.min_bytes)}"
+def _early_drop(port: Port, priority: int, marker: str) -> tuple[str, str]:
+    marking = port.qos.marking_of(priority)
+    assert marking
+    why = f"{marker} drops what is not ECN-capable above {about_size(marking.min_bytes)}"
     return why, "leave that priority out of switch.ecn.priorities"
