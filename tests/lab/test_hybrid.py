@@ -50,13 +50,14 @@ def printed(results, group):
 
 
 def test_ping_takes_the_time_of_its_cables_and_frames(testbed):
-    links = [["h1", "s1"], ["s1", "s2", {"rate": "25G", "length": "1000m"}], ["s2", "h2"]]
+    links = [["h1", "s1"], ["s1", "s2", {"rate": "25G", "length": "990m"}], ["s2", "h2"]]
     traffic = {"ping": flow(kind="ping", count=5, message="4000B", gap="20us")}
-    results = testbed.run({"topology": {"links": links}, "traffic": traffic}, backend="hybrid")
+    scenario = {"topology": {"links": links}, "traffic": traffic, "time_scale": 15_000}
+    results = testbed.run(scenario, backend="hybrid")
     assert results.passed, report_text(results)
     bits = (4000 + 42 + 24) * 8
     one_way = 1 + 5 + 1 + bits / 100e3 + bits / 25e3 + bits / 100e3
-    assert 2 * one_way * 0.995 < results["groups"]["ping"]["rtt_us_p50"] < 2 * one_way * 1.03
+    assert results["groups"]["ping"]["rtt_us_p50"] == pytest.approx(2 * one_way, rel=0.01)
     assert "ttl=62" in Path(results["groups"]["ping"]["client"]["stdout"]).read_text()
 
 
