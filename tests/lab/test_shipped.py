@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import random
 
 import pytest
 from scapy.contrib.roce import BTH
@@ -160,6 +161,15 @@ def goodputs(results):
     return {name: group["goodput_gbps"] for name, group in groups if not timed & group.keys()}
 
 
+def another_draw(seed):
+    """The kernel makes its own draws for ECMP and RED, and its senders are never in exact step.
+
+    In step, the same sender takes each place that a full queue frees, and loses nothing.
+    """
+    draw = random.Random(seed).random
+    return {"seed": seed} | {f"overrides.h{n}.rate": f"{100 - draw():.3f}G" for n in (1, 2, 3)}
+
+
 def verdict(results):
     completed = {name: group["completed"] for name, group in results["groups"].items()}
     return results.exit_status, results["totals"]["lossless"], completed
@@ -172,9 +182,8 @@ def test_all_three_backends_agree(testbed, shipped, name, case):
     assert (hybrid["groups"], hybrid["ports"]) == (sim["groups"], sim["ports"])
     draws = [sim]
     if sim["totals"]["drops"] or sim["totals"]["ecn_marks"]:
-        # The kernel makes its own draws for ECMP and RED, and these outcomes turn on them.
         changes = {"case": case, **AS_LARGE_AS_TC.get((name, case), {})}
-        draws = [testbed.run(name, changes | {"seed": seed}, "sim") for seed in range(1, 9)]
+        draws = [testbed.run(name, changes | another_draw(seed), "sim") for seed in range(1, 9)]
     for group, measured in goodputs(kernel).items():
         modelled = [goodputs(results)[group] for results in draws]
         assert 0.9 * min(modelled) <= measured <= 1.1 * max(modelled), (group, modelled)
