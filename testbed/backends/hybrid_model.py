@@ -31,6 +31,8 @@ class HybridModel:
         self._modelled = modelled = Modelled(job, addresses, self._files)
         self._workload, self._virtual = modelled.workload, modelled.network.clock
         self._edge = Edge(lab, job.flows, modelled.network, modelled.workload, loop)
+        for chip in modelled.chips:
+            self._edge.switchboard.hand_over(chip.results_for_programs())
         self._pacer: Pacer
 
     def start(self, clock: Clock) -> None:

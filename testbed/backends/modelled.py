@@ -1,8 +1,9 @@
 """A job's fabric and synthetic traffic in the engine, with what is sampled and captured."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from typing import TYPE_CHECKING
 
 from testbed.backends.job import Job
 from testbed.engine.capture import tap_port
@@ -16,6 +17,9 @@ from testbed.model.measurement import Measurement
 from testbed.model.pcap import PcapWriter
 from testbed.model.series import PortRecorder
 
+if TYPE_CHECKING:
+    from testbed.engine.switchml.chip import Chip
+
 
 class Modelled:
     """Whoever makes it runs `network.clock`, and then calls `read`."""
@@ -24,6 +28,7 @@ class Modelled:
         synthetic = [flow for flow in job.flows if flow.synthetic]
         self.workload = Workload(job.fabric, synthetic, addresses, job.seed)
         self.network = network = Network(job.fabric, self.workload.nics, job.seed)
+        self.chips = list(_chips(job, network, self.workload))
         for name, path in job.captures.items():
             file = files.enter_context(create_file(path, job.caller))
             tap_port(network.ports[name], PcapWriter(file))
@@ -38,7 +43,10 @@ class Modelled:
     def read(self, measurement: Measurement, others: Iterable[Conversation] = ()) -> None:
         """`others` are the conversations of real programs."""
         workload, now = self.workload, self.network.clock.now
-        read_network(self.network, [*workload.conversations, *others], measurement)
+        results = (c for chip in self.chips for c in chip.results.values())
+        read_network(self.network, [*workload.conversations, *results, *others], measurement)
+        for chip in self.chips:
+            chip.read(measurement)
         measurement.flows, measurement.hosts = workload.outcomes(), workload.counters()
         measurement.retransmitted_packets = sum(
             outcome.retransmitted_packets or 0 for outcome in measurement.flows.values()
@@ -51,3 +59,10 @@ class Modelled:
         self.workload.sample(self._recorder.next_at)
         self._recorder.record()
         self.network.clock.call_at(self._recorder.next_at, self._sample)
+
+
+def _chips(job: Job, network: Network, workload: Workload) -> Iterator["Chip"]:
+    for name in job.fabric.pipelined:
+        from testbed.engine.switchml.chip import Chip  # and with it numpy
+
+        yield Chip(network, name, job.flows, workload)

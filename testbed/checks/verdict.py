@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from testbed.checks import classes, congestion, memory, of_scenario, of_texts
+from testbed.checks import classes, congestion, memory, of_scenario, of_texts, switchml
 from testbed.checks.deadlock import deadlocks
 from testbed.checks.layout import End, Hop, Layout
 from testbed.checks.problem import Finding, Problem, by_severity, gather, of_remark
@@ -42,6 +42,7 @@ class Checked:
     findings: list[Finding] = field(default_factory=list)
     ports: list[dict[str, Any]] = field(default_factory=list)
     files: list[dict[str, Any]] = field(default_factory=list)
+    pipelines: list[dict[str, Any]] = field(default_factory=list)
     failed: bool = False
     lossy_by_design: bool = False
 
@@ -49,13 +50,14 @@ class Checked:
         self.findings = by_severity([*self.findings, *other.findings])
         self.ports += other.ports
         self.files += other.files
+        self.pipelines += other.pipelines
         self.failed |= other.failed
         self.lossy_by_design |= other.lossy_by_design
 
     @property
     def lossless(self) -> bool | None:
         """None where the input does not settle it."""
-        errors = {f.code for f in self.findings if f.severity == "error"}
+        errors = {f.code for f in self.findings if f.severity == "error"} - switchml.NOT_OF_ROCE
         doubts = {f.code for f in self.findings if f.severity == "warning"} & _DOUBTS
         if "not_understood" in errors:
             return None
@@ -70,16 +72,19 @@ class Checked:
             "findings": [asdict(finding) for finding in self.findings],
             "ports": self.ports,
             "files": self.files,
+            "switchml": self.pipelines,
         }
 
 
 def check_scenario(name: str, scenario: Scenario, fabric: Fabric, flows: list[Flow]) -> Checked:
     layout = of_scenario.lay_out(fabric, flows)
     findings = [*map(of_remark, fabric.remarks), *_findings(layout), *_short_of_headroom(fabric)]
+    findings += switchml.findings(fabric)
     # Paths that go up and then down cannot close a circle.
     if scenario.topology.links or scenario.topology.routes:
         findings += deadlocks(fabric, [way[:2] for way in of_scenario.roce_ways(flows)])
     checked = _checked(layout, findings, scenario.allow)
+    checked.pipelines += switchml.pipelines(fabric)
     checked.files.append({"file": name, "dialects": ["scenario"]})
     return checked
 
@@ -168,7 +173,7 @@ def _short_of_headroom(fabric: Fabric) -> Iterator[Finding]:
 def _checked(layout: Layout, findings: list[Finding], allowed: Iterable[str] = ()) -> Checked:
     errors = {finding.code for finding in findings if finding.severity == "error"}
     failed = not errors <= set(allowed)
-    return Checked(by_severity(findings), _table(layout), [], failed, layout.lossy_by_design)
+    return Checked(by_severity(findings), _table(layout), [], [], failed, layout.lossy_by_design)
 
 
 def _table(layout: Layout) -> list[dict[str, Any]]:

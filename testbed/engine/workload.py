@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from testbed.engine.nic import Nic
 from testbed.engine.packet import PacketPool
+from testbed.engine.switchml.transport import Switchml
 from testbed.engine.transport.base import Site, Transport
 from testbed.engine.transport.roce import Roce
 from testbed.fabric.graph import Fabric
@@ -14,6 +15,7 @@ from testbed.model.series import MOST_FLOWS, Curve
 
 _TRANSPORTS: dict[Kind, Callable[[Site], Transport]] = {
     "roce": Roce,
+    "switchml": Switchml,
 }
 
 

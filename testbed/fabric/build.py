@@ -11,6 +11,7 @@ from testbed.fabric.graph import Fabric, Host, Port, Switch
 from testbed.fabric.headroom import required_headroom, standard_response_ps
 from testbed.fabric.nics import nic_settings
 from testbed.fabric.overrides import Overrides, merged
+from testbed.fabric.pipes import plan_pipes
 from testbed.fabric.routing import add_static_routes, longest_round_trip_ps, shortest_routes
 from testbed.fabric.text_keys import nic_keys, switch_settings
 from testbed.fabric.texts import Texts
@@ -21,6 +22,7 @@ from testbed.model.units import format_size
 from testbed.model.wire import CABLE_METRES_PER_SECOND, ETHERNET_HEADER, SMALLEST_MTU
 from testbed.scenario import buffers, devices
 from testbed.scenario.document import KeyPath
+from testbed.scenario.pipes import Switchml
 from testbed.scenario.schema import Scenario
 from testbed.scenario.topology import Link, LinkChange
 
@@ -44,6 +46,7 @@ def build_fabric(scenario: Scenario, folder: Path, shared_buffer: bool = True) -
     for name, routes in shortest_routes(fabric).items():
         fabric.switches[name].routes.update(routes)
     add_static_routes(fabric, scenario.topology.routes)
+    fabric.switches.update({s.name: s for s in plan_pipes(scenario, fabric, builder.switchml)})
     fabric.faults.extend(place_faults(scenario, fabric))
     return fabric
 
@@ -75,6 +78,10 @@ class _Builder:
         settings = self._settings(end)
         memory = divide_memory(settings, ports, self._origin(end, "buffer"))
         return Switch(end[0], ports, settings.buffer, memory)
+
+    def switchml(self, switch: Switch) -> tuple[Switchml | None, KeyPath]:
+        end = (switch.name, switch.ports[0].peer)
+        return self._settings(end).switchml, self._origin(end, "switchml")
 
     def nic(self, port: Port, fabric: Fabric, folder: Path) -> NicSettings:
         end = (port.node, port.peer)

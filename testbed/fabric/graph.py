@@ -8,6 +8,7 @@ from testbed.configs.settings import Config, PortSettings
 from testbed.model.errors import Location
 from testbed.model.faults import Fault
 from testbed.model.qos import NicSettings, PortQos
+from testbed.model.switchml import Job, Pipes
 from testbed.model.wire import ETHERNET_HEADER
 
 
@@ -69,6 +70,7 @@ class Switch:
     static_routes: dict[str, Port] = field(default_factory=dict)  # by host
     kind: str = "ethernet"
     load_balancing: str = "ecmp"
+    pipes: Pipes | None = None
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,14 @@ class Fabric:
     faults: list[Fault] = field(default_factory=list)
     texts: dict[str, PortText] = field(default_factory=dict)  # by port
     remarks: list[Remark] = field(default_factory=list)  # on those texts
+
+    @property
+    def pipelined(self) -> dict[str, Pipes]:
+        return {name: switch.pipes for name, switch in self.switches.items() if switch.pipes}
+
+    def switchml_job(self, host: str) -> Job | None:
+        pipes = self.switches[self.hosts[host].port.peer].pipes
+        return pipes.job_of(host) if pipes else None
 
     def find_port(self, name: str) -> Port | None:
         """A host's name stands for its one port."""

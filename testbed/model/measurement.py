@@ -5,10 +5,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from testbed.model.series import Series
+from testbed.model.switchml import Aggregation
 
 Backend = Literal["kernel", "hybrid", "sim"]
 
-DROP_CAUSES = ("buffer", "headroom", "loss", "link_down", "watchdog", "mtu", "no_route")
+DROP_CAUSES = (
+    *("buffer", "headroom", "loss", "link_down", "watchdog", "mtu", "no_route"),
+    *("reserved_port", "recirculation", "malformed"),  # in a pipelined switch
+)
 
 NIC_COUNTERS = (
     "np_ecn_marked_roce_packets",
@@ -140,6 +144,7 @@ class Measurement:
     capture_gaps: dict[str, int] = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)  # besides the ports' firsts and the faults
     series: Series = field(default_factory=Series)
+    aggregation: Aggregation = field(default_factory=Aggregation)
 
     time_scale: int | None = 1  # None in virtual time
     worst_lag_ps: int = 0

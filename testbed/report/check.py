@@ -17,6 +17,10 @@ _VERDICTS = {
     False: Text("RoCE is not lossless here.", "bold red"),
     None: Text("Whether RoCE is lossless here is not settled: see the findings.", "bold yellow"),
 }
+_SWITCHML = {
+    False: Text("SwitchML's ports and passes are in order.", "bold green"),
+    True: Text("SwitchML will not work with these ports and passes.", "bold red"),
+}
 
 
 def render_check(checked: Mapping[str, Any]) -> Iterator[RenderableType]:
@@ -33,6 +37,9 @@ def render_check(checked: Mapping[str, Any]) -> Iterator[RenderableType]:
         yield from (f"    {command}" for command in finding["mend"][:_MOST_COMMANDS])
         yield from _more(finding["mend"], _MOST_COMMANDS, "    ", "commands")
     yield from _more(checked["findings"], _MOST_FINDINGS, "", "findings")
+    if checked["switchml"]:
+        errors = (f["code"] for f in checked["findings"] if f["severity"] == "error")
+        yield from ("", _SWITCHML[any(code.startswith("switchml_") for code in errors)])
     yield from ("", _VERDICTS[checked["lossless"]])
     dialects = {dialect for file in checked["files"] for dialect in file["dialects"]}
     if (

@@ -25,8 +25,8 @@ def render(results: Results) -> RenderableType:
     """An untrusted run shows none of its figures."""
     parts = [_verdict(results), _findings(results)]
     if results["run"]["trusted"]:
-        figures = (_expectations, _traffic, _collectives, _sizes, _windows, _ports, _totals)
-        parts += [part(results) for part in figures]
+        figures = (_expectations, _traffic, _collectives, _jobs, _loops, _sizes, _windows)
+        parts += [part(results) for part in (*figures, _ports, _totals)]
     spaced = (piece for part in (*parts, _footer(results)) if part for piece in (part, ""))
     return Group(*list(spaced)[:-1])
 
@@ -101,6 +101,46 @@ def _collectives(results: Results) -> RenderableType | None:
         if group.get("algbw_gbps")
     ]
     return _table(rows)
+
+
+def _jobs(results: Results) -> RenderableType | None:
+    rows = [
+        {
+            "SwitchML": name,
+            "G elements/s": _number(
+                job["elements_per_second"] and job["elements_per_second"] / 1e9
+            ),
+            "Results": _number(job["results"]),
+            "Passes": _number(job["passes"]),
+            "Slots peak/used/all": f"{job['slots_peak']}/{job['slots_used']}/{job['slots']}",
+            "Resent": _number(job["retransmitted_packets"]),
+            "Duplicates": _number(job["duplicates"]),
+            "Wrong elements": _number(job["wrong_elements"]),
+        }
+        for name, job in results["groups"].items()
+        if job["kind"] == "switchml"
+    ]
+    return _table(rows)
+
+
+def _loops(results: Results) -> RenderableType | None:
+    loops = [
+        (f"{name} port {port}", loop)
+        for name, switch in results["switches"].items()
+        for port, loop in switch.get("recirculation", {}).items()
+    ]
+    rows = [
+        {
+            "Recirculation": name,
+            "Pipe": str(loop["pipe"]),
+            "Passes": _number(loop["passes"]),
+            "Load": f"{loop['load']:.0%}",
+            "Peak queue": _size(loop["peak_queue_bytes"]),
+            "Drops": _number(loop["drops"]),
+        }
+        for name, loop in sorted(loops, key=lambda item: -item[1]["load"])
+    ]
+    return _table(rows, _MOST_PORTS)
 
 
 def _sizes(results: Results) -> RenderableType | None:
@@ -225,9 +265,9 @@ def _footer(results: Results) -> RenderableType:
     return Text("\n".join(lines), "dim")
 
 
-def _table(all_rows: Sequence[Mapping[str, str]]) -> RenderableType | None:
+def _table(all_rows: Sequence[Mapping[str, str]], most: int = _MOST_ROWS) -> RenderableType | None:
     """Leaves out the columns in which nothing was measured."""
-    rows = all_rows[:_MOST_ROWS]
+    rows = all_rows[:most]
     if not rows:
         return None
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)

@@ -7,6 +7,7 @@ from testbed.checks.problem import cited
 from testbed.configs.settings import PortSettings
 from testbed.fabric.graph import Fabric, PortText
 from testbed.model.errors import Location
+from testbed.results.findings.finding import CODES
 from testbed.results.observed import Observed
 
 _PAUSING = ("pfc_sent.{p}", "pfc_obeyed.{p}", "pause_sent", "pause_obeyed")
@@ -19,6 +20,7 @@ _CAUSES = {
     "flow_control_mismatch": (*_PAUSING, "pfc_obeyed"),
     "headroom_too_small": ("groups.{g}",),
     "mtu_mismatch": ("mtu",),
+    **{code: () for code in CODES if code.startswith("switchml_")},
     "pause_storm": (*_PAUSING, "watchdog_ms"),
     **dict.fromkeys(("incomplete", "program_failed", "untrusted", "ecmp_collision"), ()),
 }

@@ -15,6 +15,7 @@ from testbed.results.alone import alone_ps
 from testbed.results.observed import Observed
 from testbed.results.paths import Paths
 from testbed.results.series import gbps, value_at
+from testbed.results.switchml_figures import job_figures
 from testbed.scenario.schema import Scenario
 
 Record = dict[str, Any]
@@ -82,6 +83,8 @@ def group_record(
     }
     if scenario.traffic[name].pattern == "all_to_all":
         group |= _all_to_all(flows, span if group["completed"] == len(flows) else None)
+    if scenario.traffic[name].kind == "switchml":
+        group |= job_figures(observed, flows, span if group["completed"] == len(flows) else None)
     if measure.size_bins:
         group["by_size"] = _by_size(records, measure.size_bins)
     if measure.windows:

@@ -7,6 +7,7 @@ from testbed.model.measurement import NIC_COUNTERS, RXE_COUNTERS, PortCounts, Qu
 from testbed.model.pause import PRIORITIES
 from testbed.results.flow_figures import microseconds
 from testbed.results.observed import Observed
+from testbed.results.switchml_figures import switch_figures
 
 Record = dict[str, Any]
 
@@ -81,6 +82,7 @@ def switch_records(observed: Observed) -> dict[str, Record]:
             "peak_buffer_bytes": peaks.get(name),
             "shared_bytes": switch.memory.shared if modelled else None,
             "headroom_bytes": switch.memory.headroom if modelled else None,
+            **switch_figures(observed, name),
         }
         for name, switch in observed.fabric.switches.items()
     }

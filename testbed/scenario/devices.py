@@ -22,6 +22,7 @@ from testbed.scenario.fields import (
     Size,
     whole,
 )
+from testbed.scenario.pipes import Switchml
 from testbed.scenario.topology import LinkChange
 from testbed.scenario.vendor import Config
 
@@ -100,6 +101,8 @@ class Switch(_Port):
     """From a pause frame's arrival to its effect. `auto` is IEEE's bound for the rate."""
     load_balancing: Literal["ecmp"] = "ecmp"
     fabric: Literal["ethernet"] = "ethernet"
+    switchml: Switchml | None = None
+    """The pipes and ports of a switch that aggregates."""
 
 
 class _Transport(Section):
@@ -146,4 +149,4 @@ class Override(Switch, _Transport, LinkChange):
 
 
 NIC_WIDE_KEYS = frozenset(_Transport.model_fields)
-SWITCH_WIDE_KEYS = frozenset({"buffer", "cell", "pools", "config"})
+SWITCH_WIDE_KEYS = frozenset({"buffer", "cell", "pools", "switchml", "config"})

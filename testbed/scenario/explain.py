@@ -46,6 +46,7 @@ def _describe(detail: ErrorDetails) -> tuple[KeyPath, str]:
         return path[:-1], f"'{path[-1]}' is missing: add it"
     if kind == "literal_error":
         choices = re.findall(r"'([^']*)'", context["expected"])
+        choices = choices or re.findall(r"[0-9]+", context["expected"])
         return path, f"'{given}' is not allowed: {suggest(given, choices)}"
     if kind == "union_tag_invalid":
         hint = suggest(context["tag"], re.findall(r"'([^']*)'", context["expected_tags"]))

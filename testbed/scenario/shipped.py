@@ -13,7 +13,14 @@ def shipped_distributions() -> dict[str, Path]:
     return _shipped("traffic/*.txt")
 
 
+def shipped_programs() -> Path:
+    return _root() / "traffic"
+
+
 def _shipped(pattern: str) -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_root().glob(pattern))}
+
+
+def _root() -> Path:
     # A wheel holds them inside the package, and a checkout beside it.
-    root = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
-    return {path.stem: path for path in sorted(root.glob(pattern))}
+    return _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent

@@ -72,7 +72,11 @@ def _anywhere(usage: Usage, key: str) -> list[Any]:
 
 
 def _has(*kinds: str) -> Callable[[Usage], bool]:
-    return lambda usage: any(entry.kind in kinds for entry in usage.scenario.traffic.values())
+    def has(usage: Usage) -> bool:
+        stated = (entry.kind for entry in usage.scenario.traffic.values())
+        return any(kind in kinds for kind in stated) or any(f.kind in kinds for f in usage.flows)
+
+    return has
 
 
 def _given(*keys: str) -> Callable[[Usage], KeyPath | None]:
@@ -116,6 +120,11 @@ def _shares_a_host(usage: Usage) -> bool:
     """Whether a synthetic flow's sender also takes part in another flow."""
     parts = Counter(host for flow in usage.flows for host in flow.hosts)
     return any(flow.kind == "roce" and parts[flow.src] > 1 for flow in usage.flows)
+
+
+def _aggregates(usage: Usage) -> KeyPath | None:
+    entries = usage.scenario.traffic.items()
+    return next((("traffic", name, "kind") for name, e in entries if e.kind == "switchml"), None)
 
 
 def _too_large(usage: Usage) -> KeyPath | None:
@@ -219,6 +228,14 @@ APPROXIMATED = (
         _LIVE,
     ),
     Approximated(
+        "switchml traffic",
+        "A pipe passes any number of packets a second, and a broken-out port has its link's whole "
+        "rate. Recirculation queues lie outside switch.buffer. A synthetic worker is one thread "
+        "that takes no time, and of the NIC's transport settings uses only nic.timeout.",
+        _has("switchml"),
+        ("sim", "hybrid"),
+    ),
+    Approximated(
         "time_scale",
         "It has no effect in virtual time.",
         lambda u: u.scenario.time_scale != "auto",
@@ -227,6 +244,7 @@ APPROXIMATED = (
 )
 
 _NO_SHARED_BUFFER = "tc has no shared buffer: use sim or hybrid"
+_NO_PIPES = "Linux has no pipes or registers to aggregate in: use sim or hybrid"
 
 BEYOND = (
     *(
@@ -244,6 +262,8 @@ BEYOND = (
     Beyond(
         "switch.watchdog", "the pause agent has no watchdog: use sim or hybrid", _given("watchdog")
     ),
+    Beyond("switchml traffic", _NO_PIPES, _aggregates),
+    Beyond("switch.switchml", _NO_PIPES, _given("switchml")),
     Beyond(
         "nic.congestion_control: hpcc",
         "Linux adds no telemetry, which hpcc needs: use sim or hybrid",
@@ -294,12 +314,11 @@ REFUSED = (
     Refused("switch.load_balancing", "use ecmp", ("flowlet", "spray", "adaptive")),
     Refused("switch.fabric", "use ethernet", ("scheduled",)),
     *(Refused(f"switch.{key}", "remove it") for key in ("trimming", "credit")),
-    Refused("switch.switchml", "remove it"),
     Refused("nic.recovery", "use go_back_n or selective", ("out_of_order",)),
     Refused("nic.congestion_control", "use dcqcn, timely, hpcc or a class of your own", _CONTROLS),
-    Refused("traffic.*.kind", "use roce", ("uet", "ib", "switchml")),
+    Refused("traffic.*.kind", "use roce", ("uet", "ib")),
     Refused("traffic.*.pattern", "use all_to_all, or from and to", _COLLECTIVES),
-    *(Refused(f"traffic.*.{key}", "remove it") for key in ("order", "payload")),
+    Refused("traffic.*.order", "remove it"),
 )
 
 

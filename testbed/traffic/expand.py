@@ -18,8 +18,9 @@ from testbed.model.wire import (
     roce_payload,
 )
 from testbed.scenario.schema import Scenario
-from testbed.scenario.traffic import Entry, Exec, Iperf3, Ping, Roce, Rxe
+from testbed.scenario.traffic import AllReduce, Entry, Exec, Iperf3, Ping, Roce, Rxe
 from testbed.traffic.patterns import Pattern, Transfer
+from testbed.traffic.switchml import worker_flows
 from testbed.traffic.timeouts import Timeouts
 
 _TCP_HEADERS = 52
@@ -52,6 +53,9 @@ def _flows(
     first_index: int,
 ) -> Iterator[Flow]:
     entry = scenario.traffic[group]
+    if isinstance(entry, AllReduce):
+        yield from worker_flows(scenario, fabric, group, entry, transfers, first_index)
+        return
     # Hosts of one sort give flows that differ only in their ends, size and start.
     sorts: dict[tuple[object, ...], int] = {}
     sort_of = {
@@ -111,6 +115,7 @@ def _model(scenario: Scenario, fabric: Fabric, flow: Flow) -> Flow:
 
 
 def _described(flow: Flow, entry: Entry, mtu: int) -> Flow:
+    assert not isinstance(entry, AllReduce)
     flow = replace(flow, dscp=entry.effective_dscp)
     if isinstance(entry, Exec):
         ready = entry.ready

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from testbed.fabric.graph import Fabric
+from testbed.fabric.hosts import host_set
 from testbed.model.errors import SettingError
 from testbed.model.units import SECOND, format_time
 from testbed.scenario.document import KeyPath
 from testbed.scenario.schema import Scenario
-from testbed.scenario.traffic import Entry, Roce, Stream
-from testbed.traffic.hosts import host_set
+from testbed.scenario.traffic import AllReduce, Entry, Roce, Stream
 from testbed.traffic.matrices import Demand, read_matrix
 from testbed.traffic.sizes import find_distribution
 
@@ -52,6 +52,9 @@ class Pattern:
             self._check_peers(sources, entry)
         if isinstance(entry, Roce) and entry.pattern == "poisson":
             return self._poisson(entry, sources)
+        if isinstance(entry, AllReduce):
+            size = None if entry.command else entry.size
+            return [Transfer(src, None, size, entry.start) for src in sources]
         size = entry.size if isinstance(entry, Stream) else None
         if size and entry.pattern == "all_to_all":
             if size < len(sources):

@@ -7,6 +7,7 @@ from testbed.engine.port import Port
 from testbed.engine.switch.buffer import Buffer
 from testbed.engine.switch.forwarding import SwitchPort
 from testbed.engine.switch.paths import Attachment, Paths
+from testbed.engine.switchml.port import PipePort
 from testbed.fabric import graph
 
 Selector = Callable[[list[Attachment], Callable[[int], list[Port]], int], Paths]
@@ -17,4 +18,5 @@ SELECTORS: dict[str, Selector] = {  # by `Switch.load_balancing`
 }
 PORT_CLASSES: dict[str, PortClass] = {  # by `Switch.kind`
     "ethernet": SwitchPort,
+    "pipelined": PipePort,
 }

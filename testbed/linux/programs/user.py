@@ -5,6 +5,7 @@ import pwd
 import re
 import sys
 from collections.abc import Sequence
+from ipaddress import IPv4Address
 
 from testbed.linux import rxe
 from testbed.linux.agent.conversations import Conversations
@@ -16,7 +17,9 @@ from testbed.linux.programs.sockets import is_listening, rdma_cm_is_listening
 from testbed.model.commands import require
 from testbed.model.flows import Flow, UserProgram
 from testbed.model.measurement import FlowOutcome
+from testbed.model.switchml import switch_address
 from testbed.model.wire import ECT
+from testbed.scenario.shipped import shipped_programs
 
 _POLLS_ASLEEP = 5
 _SERVER_GRACE_NS = 10**9
@@ -99,9 +102,14 @@ class UserCommand(Driver):
             "gateway_mac": lab.fabric.opposite(port).mac.hex(":"),
             "tos": self.flow.dscp << 2 | (ECT if self._spec.rdma else 0),
             "python": sys.executable,
+            "shipped": shipped_programs(),
         }
         if self._spec.rdma:
             values |= {"device": lab.rdma_device(host), "gid_index": rxe.gid_index(lab, host)}
+        if (job := lab.fabric.switchml_job(host)) and job.group == self.flow.group:
+            switch = IPv4Address(switch_address(map(int, lab.addresses.values())))
+            values |= {"switch": switch, "rank": [*job.routes].index(host), "size": job.size}
+            values |= {"workers": len(job.routes), "payload": job.payload, "slots": job.slots}
         # Other braces are the program's own business.
         argv = [re.sub(r"{(\w+)}", lambda m: str(values.get(m[1], m[0])), word) for word in words]
         as_caller = [require("setpriv"), f"--reuid={caller.uid}", f"--regid={caller.gid}"]

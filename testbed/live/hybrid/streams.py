@@ -26,6 +26,14 @@ class Route:
     on_arrival: Witness
 
 
+class Arrivals(Receiver):
+    def __init__(self, on_arrival: Witness) -> None:
+        self._on_arrival = on_arrival
+
+    def receive(self, packet: Packet, now: int) -> None:
+        self._on_arrival(packet, now)
+
+
 class Stream(Receiver):
     def __init__(self, route: Route) -> None:
         self.route = route

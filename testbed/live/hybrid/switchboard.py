@@ -15,7 +15,7 @@ from testbed.linux.agent import conversations as wire
 from testbed.linux.agent import headers
 from testbed.live.hybrid.backlog import Backlog
 from testbed.live.hybrid.host import RealHost
-from testbed.live.hybrid.streams import Governance, RoceStream, Route, Stream
+from testbed.live.hybrid.streams import Arrivals, Governance, RoceStream, Route, Stream
 from testbed.model import pause
 from testbed.model.wire import ROCE_PORT
 
@@ -54,6 +54,11 @@ class Switchboard:
             stream = self._streams[key] = self._connect(host, heading, frame)
         host.took(heading.dscp, len(frame), stream.send(frame, pcp, self._network.clock.now))
         host.port.attend()
+
+    def hand_over(self, conversations: Mapping[str, Conversation]) -> None:
+        """They begin inside the model, and are by the host whose real program they are for."""
+        for name, conversation in conversations.items():
+            conversation.receiver = Arrivals(partial(self._arrive, None, self._hosts[name]))
 
     def _connect(self, host: RealHost, heading: Heading, first: bytes) -> Stream:
         nic, src, dst = host.port.nic, host.port.plan.node, self._destination(host, heading)

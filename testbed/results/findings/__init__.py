@@ -13,6 +13,7 @@ from testbed.results.findings import (
     hosts,
     losses,
     pause_trees,
+    switchml,
     thresholds,
     traffic,
 )
@@ -36,6 +37,9 @@ _DIAGNOSES = (
     classes.trust_mismatches,
     classes.flow_control_mismatches,
     classes.roce_on_lossy_queues,
+    switchml.flawed_plans,
+    switchml.wrong_sums,
+    switchml.lost_inside,
     deadlock.deadlocks,
     hosts.pausing_hosts,
     losses.watchdog_trips,

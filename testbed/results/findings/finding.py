@@ -36,13 +36,20 @@ Code = Literal[
     "program_failed",
     "roce_on_lossy_queue",
     "slow_receiver",
+    "switchml_cross_pipe",
+    "switchml_dead_pass",
+    "switchml_malformed",
+    "switchml_recirculation_overflow",
+    "switchml_reserved_port",
+    "switchml_slow_recirculation",
+    "switchml_small_pool",
+    "switchml_wrong_elements",
+    "switchml_wrong_pipe",
     "trust_mismatch",
     "untrusted",
     "watchdog_tripped",
 ]
-# Names that scenarios may already use, for what cannot happen in what this release runs.
-_IMPOSSIBLE = ("switchml_cross_pipe", "switchml_reserved_port")
-CODES: tuple[str, ...] = (*get_args(Code), *_IMPOSSIBLE)
+CODES: tuple[str, ...] = get_args(Code)
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,12 @@ def listed(names: Iterable[object], most: int = 4) -> str:
 
 
 def flows_of(crossings: Iterable[Crossing]) -> str:
-    return listed(f"{crossing.src} to {crossing.dst}" for crossing in crossings)
+    return listed(f"{c.src or _switch_of(c)} to {c.dst or _switch_of(c)}" for c in crossings)
+
+
+def _switch_of(crossing: Crossing) -> str:
+    """SwitchML's packets begin or end there."""
+    return crossing.ingress.partition(":")[0]
 
 
 def counted(number: int, noun: str) -> str:

@@ -91,6 +91,8 @@ def unused_fabric(observed: Observed) -> Iterator[Finding]:
 
 def needless_retransmissions(observed: Observed) -> Iterator[Finding]:
     measurement = observed.measurement
+    if any(not job.results for job in measurement.aggregation.jobs.values()):
+        return  # Workers that get no result must send again.
     if measurement.retransmitted_packets and not any(p.drops for p in measurement.ports.values()):
         senders = (
             flow.src for flow in observed.flows if observed.outcome(flow).retransmitted_packets

@@ -1,0 +1,37 @@
+"""The ports that a pipelined switch leaves for workers, and the flaws of its plan."""
+
+from collections.abc import Iterator
+from typing import Any, get_args
+
+from testbed.checks.problem import Finding
+from testbed.fabric.graph import Fabric
+from testbed.fabric.pipe_flaws import Code, describe_usable, flaws, usable_ports
+
+# A host on a reserved port loses its RoCE too.
+NOT_OF_ROCE = frozenset(get_args(Code)) - {"switchml_reserved_port"}
+
+
+def findings(fabric: Fabric) -> Iterator[Finding]:
+    for flaw in flaws(fabric):
+        yield Finding(flaw.code, flaw.severity, flaw.where, f"{flaw.cause} {flaw.remedy}")
+    for name, pipes in fabric.pipelined.items():
+        message = (
+            f"Workers can use {len(usable_ports(pipes))} front-panel ports of {name}, or their "
+            f"lanes: {describe_usable(pipes)}. A job must keep to one pipe."
+        )
+        yield Finding("switchml_ports", "note", [name], message)
+
+
+def pipelines(fabric: Fabric) -> Iterator[dict[str, Any]]:
+    for name, pipes in fabric.pipelined.items():
+        yield {
+            "switch": name,
+            "pipes": pipes.count,
+            "usable_ports": usable_ports(pipes),
+            "port_numbers": pipes.numbers,
+            "passes": {
+                worker: {step.name: port for step, port in job.steps(worker)}
+                for job in pipes.jobs
+                for worker in job.routes
+            },
+        }

@@ -1,0 +1,50 @@
+"""The pace that links and recirculation ports allow a SwitchML job, worked out without a run."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from testbed.fabric.graph import Fabric
+from testbed.model.switchml import HEADERS, METADATA, Job, Pipes
+from testbed.model.wire import FRAME_OVERHEAD, transmission_ps
+
+
+class Timing(NamedTuple):
+    link_ps: int  # for each result, on the slowest worker's link
+    loops_ps: dict[int, int]  # the same, on each recirculation port
+    round_trip_ps: int
+
+    @property
+    def pace_ps(self) -> int:
+        return max(self.link_ps, *self.loops_ps.values(), 1)
+
+    @property
+    def slots_needed(self) -> int:
+        return -(-self.round_trip_ps // self.pace_ps)
+
+
+def timing_of(fabric: Fabric, pipes: Pipes, job: Job) -> Timing:
+    link_ps = round_trip_ps = 0
+    loops: Counter[int] = Counter()
+    for rank, worker in enumerate(job.routes):
+        link = fabric.hosts[worker].port
+        frame_ps = transmission_ps(job.payload + HEADERS + FRAME_OVERHEAD, link.rate_bps)
+        trip_ps = 2 * (frame_ps + link.delay_ps)
+        for step, port in list(job.steps(worker))[1:]:
+            busy_ps = transmission_ps(step.carries + METADATA + FRAME_OVERHEAD, pipes.rate_of(port))
+            trip_ps += busy_ps + pipes.delay_ps
+            if step.consumes or not rank:  # Only one worker's packet goes on to harvest.
+                loops[port] += busy_ps
+        link_ps, round_trip_ps = max(link_ps, frame_ps), max(round_trip_ps, trip_ps)
+    return Timing(link_ps, dict(loops), round_trip_ps)
+
+
+def automatic_timeout_ps(fabric: Fabric, host: str, beside_other_traffic: bool) -> int:
+    """Twice a round trip behind every job's window, and a full buffer if others may fill it."""
+    link = fabric.hosts[host].port
+    switch = fabric.switches[link.peer]
+    assert switch.pipes
+    timings = [(job.slots, timing_of(fabric, switch.pipes, job)) for job in switch.pipes.jobs]
+    wait_ps = sum(slots * timing.pace_ps for slots, timing in timings)
+    if beside_other_traffic:
+        wait_ps += transmission_ps(switch.buffer, link.rate_bps)
+    return 2 * (max(timing.round_trip_ps for _, timing in timings) + wait_ps)

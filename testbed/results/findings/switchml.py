@@ -1,0 +1,62 @@
+"""Why a SwitchML job hung, slowed down or got wrong sums."""
+
+from collections.abc import Iterator
+
+from testbed.fabric.pipe_flaws import Flaw, flaws
+from testbed.model.switchml import READ, JobCounts
+from testbed.model.units import about_size
+from testbed.results.findings.evidence import Evidence
+from testbed.results.findings.finding import Finding, counted, listed
+
+
+def flawed_plans(evidence: Evidence) -> Iterator[Finding]:
+    for flaw in flaws(evidence.fabric):
+        words = (flaw.cause, _what_came_of(flaw, evidence), flaw.remedy)
+        yield Finding(flaw.code, flaw.severity, flaw.where, " ".join(filter(None, words)))
+
+
+def _what_came_of(flaw: Flaw, evidence: Evidence) -> str | None:
+    if flaw.code == "switchml_reserved_port":
+        drops = sum(evidence.counts(port).drops.get("reserved_port", 0) for port in flaw.where)
+        return f"That cost {counted(drops, 'packet')}."
+    if flaw.code == "switchml_cross_pipe":
+        counts = evidence.measurement.aggregation.jobs.get(flaw.group or "", JobCounts())
+        most = listed(f"{n} in pipe {pipe}" for pipe, n in counts.most_counted.items() if n)
+        results = counted(counts.results, "result")
+        return most and f"The fullest slots had counted {most}, and it sent {results}."
+    return None
+
+
+def wrong_sums(evidence: Evidence) -> Iterator[Finding]:
+    for group, counts in evidence.measurement.aggregation.jobs.items():
+        if counts.wrong_elements:
+            flows = evidence.groups[group]
+            parts = (f"{part * READ}-{(part + 1) * READ - 1}" for part in counts.wrong_parts)
+            message = (
+                f"The workers of '{group}' got {counted(counts.wrong_elements, 'element')} that "
+                f"differed from their own sums, in bytes {listed(parts, 8)} of the payloads. "
+                "See that each pass in switch.switchml.passes is in the right pipe."
+            )
+            switch = evidence.fabric.hosts[flows[0].src].port.peer
+            yield Finding("switchml_wrong_elements", "error", [switch], message)
+
+
+def lost_inside(evidence: Evidence) -> Iterator[Finding]:
+    for name, loops in evidence.measurement.aggregation.loops.items():
+        if full := {port: loop.drops for port, loop in loops.items() if loop.drops}:
+            queue = about_size(evidence.fabric.pipelined[name].queue_bytes)
+            message = (
+                f"{name} dropped {counted(sum(full.values()), 'packet')} at recirculation port "
+                f"{listed(full)}, whose queue of {queue} was full. Raise the rate or the queue in "
+                "switch.switchml.recirculation, or give the job fewer slots."
+            )
+            yield Finding("switchml_recirculation_overflow", "warning", [name], message)
+    for name, drops in evidence.port_drops("malformed").items():
+        job = evidence.fabric.switchml_job(evidence.fabric.ports[name].peer)
+        assert job
+        message = (
+            f"{name} dropped {counted(drops, 'packet')} that did not fit '{job.group}', which has "
+            f"{job.payload} B payloads and slots 0 to {job.slots - 1}. Give the program and its "
+            "entry the same 'payload' and 'slots'."
+        )
+        yield Finding("switchml_malformed", "warning", [name], message)

@@ -1,0 +1,42 @@
+"""The flows of a SwitchML job: one for each worker, synthetic or a real program."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from testbed.fabric.graph import Fabric
+from testbed.fabric.pipe_timing import automatic_timeout_ps
+from testbed.model.flows import Flow, UserProgram
+from testbed.model.units import SECOND
+from testbed.scenario.schema import Scenario
+from testbed.scenario.traffic import AllReduce
+from testbed.traffic.patterns import Transfer
+
+
+def worker_flows(
+    scenario: Scenario,
+    fabric: Fabric,
+    group: str,
+    entry: AllReduce,
+    transfers: list[Transfer],
+    first_index: int,
+) -> Iterator[Flow]:
+    others = any(other.kind != "switchml" for other in scenario.traffic.values())
+    automatic_ps = automatic_timeout_ps(fabric, transfers[0].src, others)
+    for index, transfer in enumerate(transfers, first_index):
+        flow = Flow(
+            index,
+            group,
+            "switchml",
+            transfer.src,
+            None,
+            entry.effective_dscp,
+            entry.start,
+            size=transfer.size,
+            payload=entry.payload,
+            timeout_ps=fabric.hosts[transfer.src].nic.timeout_ps or automatic_ps,
+        )
+        if entry.command:
+            seconds = entry.timeout / SECOND
+            program = UserProgram(entry.command, None, None, None, False, False, seconds)
+            flow = replace(flow, kind="exec", program=program)
+        yield flow
