@@ -160,8 +160,8 @@ APPROXIMATED = (
     ),
     Approximated(
         "roce traffic",
-        "Linux is given up to five frames ahead of the wire, and fewer at a large time scale. An "
-        "ACK or a short flow waits behind them, where a NIC would send it next.",
+        "Linux is given up to five frames ahead of the wire. An ACK or a short flow waits behind "
+        "them, where a NIC would send it next.",
         _shares_a_host,
     ),
     Approximated(
