@@ -129,7 +129,8 @@ class Pausing(LinkControl):
         self.send(Pause(True, times) if self._per_priority else Pause.of_link(quanta))
 
     def _refresh_later(self) -> None:
-        self._refresh.set(self._clock.now + self._length_ps(self._quanta) // 2 + 1)
+        # A pause frame lasts 1.3 quanta, and repeats must leave the link some time for data.
+        self._refresh.set(self._clock.now + self._length_ps(max(self._quanta, 6)) // 2)
 
     def _length_ps(self, quanta: int) -> int:
         return transmission_ps(quanta * PAUSE_QUANTUM_BYTES, self._port.rate_bps)

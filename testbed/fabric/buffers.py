@@ -31,6 +31,10 @@ class PortBuffers:
                 raise SettingError(where, "'xon_offset' goes with 'alpha': with 'xoff', give 'xon'")
         elif pfc.alpha is None:
             raise SettingError(where, "there is no threshold: give 'xoff' or 'alpha'")
+        elif pfc.xon != "auto":
+            raise SettingError(
+                where, "'xon' goes with 'xoff': with 'alpha' alone, give 'xon_offset'"
+            )
         else:
             share = 1 if pfc.alpha == math.inf else pfc.alpha / (1 + pfc.alpha)
             xoff = pfc.reserved + int(self.settings.buffer * share)

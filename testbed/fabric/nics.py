@@ -18,6 +18,9 @@ from testbed.model.units import MICROSECOND
 from testbed.scenario import control, devices
 from testbed.scenario.document import KeyPath
 
+# This many flows' additive steps fill what eta leaves of a link. With smaller steps, one 4 KB frame
+# in a queue outweighs them, and flows never converge.
+_HPCC_FLOWS = 16
 _OWN_CLASS_CNP_INTERVAL = 4 * MICROSECOND  # mlx5's
 
 
@@ -33,7 +36,7 @@ def nic_settings(
         settings = _timely(given, rate_bps)
     elif isinstance(given, control.Hpcc):
         rtt = longest_rtt_ps() if given.base_rtt == "auto" else given.base_rtt
-        additive = given.additive_rate or rate_bps // 2500
+        additive = given.additive_rate or int(rate_bps * max(1 - given.eta, 0.01) / _HPCC_FLOWS)
         floor = given.min_rate or rate_bps // 1000 or 1
         settings = HpccSettings(given.eta, given.max_stage, additive, floor, rtt)
     elif isinstance(given, control.OwnClass):

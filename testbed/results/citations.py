@@ -55,6 +55,7 @@ def with_citations(findings: list[dict[str, Any]], observed: Observed) -> list[d
         {
             "code": remark.code,
             "severity": remark.severity,
+            "count": 1,
             "where": [],
             "message": f"{remark.where}: {remark.message}",
             "sources": [str(remark.where)],

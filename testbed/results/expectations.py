@@ -72,7 +72,9 @@ def readable(
         ports[name] = with_causes(port) | {
             "priorities": {p: with_causes(r) for p, r in priorities.items()}
         }
-    found = Counter(finding["code"] for finding in results["findings"])
+    found: Counter[str] = Counter()
+    for finding in results["findings"]:
+        found[finding["code"]] += finding["count"]
     return results | {
         "totals": with_causes(results["totals"]),
         "ports": ports,

@@ -1,6 +1,7 @@
 """The links that each connection of a flow was seen to take."""
 
 from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from testbed.model.flows import Flow
@@ -41,18 +42,18 @@ class Paths:
         if not flow.synthetic or flow.qps > 1:
             return self._of_several(flow, flow.dst, crossings)
         src, dst = flow.src, flow.dst
-        path = self._follow(src, dst, {c.ingress: c.egress for c in crossings if c.src == src})
-        back = self._follow(dst, src, {c.ingress: c.egress for c in crossings if c.src == dst})
+        path = self._follow(src, dst, [c for c in crossings if c.src == src])
+        back = self._follow(dst, src, [c for c in crossings if c.src == dst])
         return Taken(path, [path], [back or self._reversed(path)]) if path else None
 
     def _of_several(self, flow: Flow, dst: str, crossings: list[Crossing]) -> Taken | None:
-        exits: dict[tuple[str | None, int], dict[str, str | None]] = {}
+        exits: dict[tuple[str | None, int], list[Crossing]] = {}
         packets: dict[tuple[str | None, int], int] = {}
         for crossing in crossings:
             key = crossing.src, crossing.connection
             if key not in exits:
-                exits[key], packets[key] = {}, crossing.packets
-            exits[key][crossing.ingress] = crossing.egress
+                exits[key], packets[key] = [], crossing.packets
+            exits[key].append(crossing)
         onward: dict[int, Path] = {}
         back: dict[int, Path] = {}
         # A real program also has a connection to set the others up, which carries less.
@@ -74,13 +75,19 @@ class Paths:
     def _reversed(self, path: Path) -> Path:
         return [self._hop(hop.far_port) for hop in reversed(path)]
 
-    def _follow(self, src: str, dst: str, exits: dict[str, str | None]) -> Path | None:
-        hop = self._hop(src)
-        path = [hop]
-        while egress := exits.pop(hop.far_port, None):
-            hop = self._hop(egress)
-            path.append(hop)
-        return path if hop.peer == dst else None
+    def _follow(self, src: str, dst: str, crossings: list[Crossing]) -> Path | None:
+        """Where the way forked, as after a reroute, the busiest branch that got there."""
+        exits: dict[str, list[str]] = {}
+        for crossing in sorted(crossings, key=attrgetter("packets")):
+            if crossing.egress:
+                exits.setdefault(crossing.ingress, []).append(crossing.egress)
+        path = [self._hop(src)]
+        while path and path[-1].peer != dst:
+            if untried := exits.get(path[-1].far_port):
+                path.append(self._hop(untried.pop()))
+            else:
+                path.pop()
+        return path or None
 
     def _describe(self, name: str) -> Hop:
         port = self._fabric.find_port(name)

@@ -1,7 +1,7 @@
 """How a switch's memory is divided, and when it pauses: `pfc`, `pools`, `groups` and `queues`."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import PlainSerializer, PlainValidator, StrictBool, WithJsonSchema, model_validator
 
@@ -79,12 +79,6 @@ class PauseThresholds(Section):
         if isinstance(given, dict) and given.get("alpha") is not None and "xoff" not in given:
             return {"xoff": None, "xon": "auto"} | given
         return given
-
-    @model_validator(mode="after")
-    def _one_way_to_resume(self) -> Self:
-        if self.xoff is None and self.xon != "auto":
-            raise ValueError("'xon' goes with 'xoff': with 'alpha' alone, give 'xon_offset'")
-        return self
 
 
 class Pfc(PauseThresholds, NicPfc):

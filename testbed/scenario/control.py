@@ -147,7 +147,7 @@ class Hpcc(Control):
     max_stage: Annotated[int, whole(0, 1000), NotBoolean] = 5
     """Additive steps before a multiplicative one."""
     additive_rate: Rate | None = None
-    """Left out: 10 Mb/s for each 25G of the line rate."""
+    """Left out: a sixteenth of what `eta` leaves of the line rate."""
     min_rate: Rate | None = None
     """Left out: 0.1% of the line rate."""
     base_rtt: AutoPeriod = "auto"

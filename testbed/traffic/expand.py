@@ -86,7 +86,7 @@ def _flows(
             like.gap_ps,
             like.exchanges,
             like.payload,
-            timeouts.of(src, dst, way, like.payload, like.uses_rxe),
+            timeouts.of(src, dst, way, like),
             like.program,
             like.arrives_until_deadline,
         )

@@ -84,6 +84,26 @@ def test_queue_pairs_take_turns():
     )
 
 
+@pytest.mark.parametrize("cap", [30, 45])
+def test_a_paced_flow_keeps_its_rate_beside_another(cap):
+    traffic = {"paced": flow(rate=f"{cap}G"), "greedy": flow(dst="h3")}
+    groups = run(one_switch(3, traffic, duration="1ms"), backend="sim")["groups"]
+    assert groups["paced"]["goodput_gbps"] == pytest.approx(0.98 * cap, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("fault", "resends"),
+    [
+        ({"kind": "slow_receiver", "rate": "1G"}, False),
+        ({"kind": "link_down", "stop": "30ms"}, True),
+    ],
+)
+def test_the_automatic_timeout_allows_for_faults(fault, resends):
+    results = sim(9, {"src": "h1-h8", "dst": "h9", "size": "1MB"}, faults=[fault | {"at": "h9"}])
+    assert results["groups"]["a"]["completed"] == 8
+    assert bool(results["totals"]["retransmitted_packets"]) == resends
+
+
 def test_hpcc_fills_a_link_to_eta_with_almost_no_queue():
     measure = {"windows": {"late": ["1ms", "2ms"]}}
     nic = {"congestion_control": "hpcc"}
@@ -92,9 +112,8 @@ def test_hpcc_fills_a_link_to_eta_with_almost_no_queue():
     assert results["groups"]["a"]["windows"]["late"]["goodput_gbps"] == pytest.approx(
         95 * payload_share, rel=0.025
     )
-    assert (
-        results["ports"]["leaf1:h5"]["peak_queue_bytes"] < 4 * 65_000
-    )  # one window each, at first
+    assert results["groups"]["a"]["fairness"] > 0.95
+    assert results["ports"]["leaf1:h5"]["peak_queue_bytes"] < 4 * 65_000  # a window each, at first
 
 
 def test_hpcc_follows_the_papers_algorithm():
@@ -150,6 +169,18 @@ def test_a_users_class_gets_its_keys_and_sets_the_rate_on_a_timer(tmp_path):
 def test_a_users_window_allows_that_much_each_round_trip(tmp_path):
     results = own(tmp_path, "    window_bytes = 4096")
     assert results["groups"]["a"]["goodput_gbps"] == pytest.approx(4096 * 8 / 4683, rel=0.01)
+
+
+def test_a_users_class_may_state_its_rate_and_needs_a_receiver_that_sends_cnps(tmp_path):
+    assert own(tmp_path, "    rate_gbps = 10")["flows"][0]["goodput_gbps"] == pytest.approx(
+        9.8, rel=0.01
+    )
+    with pytest.raises(BadInput, match="h2 would send it no CNPs"):
+        own(
+            tmp_path,
+            "    def on_cnp(self, _): pass",
+            overrides={"h2": {"congestion_control": "none"}},
+        )
 
 
 def test_a_users_class_hears_acks_marks_cnps_and_losses(tmp_path, capsys):

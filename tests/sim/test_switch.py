@@ -121,10 +121,10 @@ def test_xoff_is_repeated_at_half_the_pause_time_and_obeyed_after_the_response_t
 
 
 def test_a_pause_that_cannot_be_repeated_in_time_expires():
-    # One quantum lasts 5.12 ns, and the next pause frame takes 6.72 ns to send.
+    # One quantum lasts 5.12 ns, which is less than the next pause frame takes to send.
     entry = queue(stalled({"pfc": {"quanta": 1}}), "leaf1:h1")
     assert entry["drops_by_cause"]["headroom"] > 0
-    assert queue(stalled({"pfc": {"quanta": 3}}), "leaf1:h1")["drops"] == 0
+    assert queue(stalled({"pfc": {"quanta": 6}}), "leaf1:h1")["drops"] == 0
 
 
 @pytest.mark.parametrize(("depth", "share"), [("40KB", 0), ("150KB", 0.3), ("300KB", 1)])
@@ -203,6 +203,7 @@ def test_traffic_leaves_a_failed_link_when_routes_converge(reroute, completed):
     }
     results = run(scenario, backend="sim")
     assert results["groups"]["a"]["completed"] == completed
+    assert not completed or results["flows"][0]["slowdown"] > 1.1
     assert results["ports"]["spine1:leaf2"]["drops_by_cause"]["link_down"] > 0
 
 

@@ -10,6 +10,7 @@ from testbed.engine.cc.timely import Timely
 from testbed.engine.cc.user import UserClasses, UserControl
 from testbed.fabric.graph import Host
 from testbed.model.control import DcqcnSettings, HpccSettings, TimelySettings, UserSettings
+from testbed.model.errors import BadInput, Location
 
 _BUILT_IN: dict[type, Callable[[int, Any], RateControl]] = {
     DcqcnSettings: Dcqcn,
@@ -22,11 +23,18 @@ class Controls:
     def __init__(self) -> None:
         self._user_classes = UserClasses()
 
-    def make(self, host: Host, start_ps: int) -> RateControl:
+    def make(self, host: Host, start_ps: int, receiver: Host | None = None) -> RateControl:
         """For one queue pair, which begins to send at `start_ps`."""
         settings, line_rate = host.nic.congestion_control, host.port.rate_bps
         if settings is None:
             return RateControl(line_rate)
         if isinstance(settings, UserSettings):
-            return UserControl(line_rate, settings, self._user_classes.find(settings), start_ps)
+            control = UserControl(line_rate, settings, self._user_classes.find(settings), start_ps)
+            if control.handles_cnps and receiver and receiver.nic.cnp_interval_ps is None:
+                raise BadInput(
+                    f"{settings.class_name} on {host.name} has on_cnp, but {receiver.name} would "
+                    "send it no CNPs: give that host the class too, or dcqcn",
+                    Location(str(settings.file)),
+                )
+            return control
         return _BUILT_IN[type(settings)](line_rate, settings)

@@ -53,8 +53,9 @@ class UserControl(RateControl):
         self.hears_acks = True
         self._settings = settings
         self._own = own = object.__new__(kind)
-        own.line_rate_gbps = own.rate_gbps = line_rate_bps / 1e9
-        self._handles_cnps = kind.on_cnp is not CongestionControl.on_cnp
+        own.line_rate_gbps = line_rate_bps / 1e9
+        own.rate_gbps = getattr(kind, "rate_gbps", own.line_rate_gbps)
+        self.handles_cnps = kind.on_cnp is not CongestionControl.on_cnp
         self._call(now, lambda: kind.__init__(own, **json.loads(settings.arguments)))
 
     def on_ack(
@@ -67,7 +68,7 @@ class UserControl(RateControl):
     def on_cnp(self, now: int) -> bool:
         self.advance(now)
         self._call(now, lambda: self._own.on_cnp(now / MICROSECOND))
-        return self._handles_cnps
+        return self.handles_cnps
 
     def on_loss(self, now: int) -> None:
         self.advance(now)

@@ -23,8 +23,12 @@ class Paced(Endpoint):
         return self._last_sent_at + spacing
 
     def count_sent(self, packet: Packet, now: int) -> None:
+        """A short wait for the port does not move the schedule, or sharing it would cost rate."""
+        due = self.allowed_at()
+        on_schedule = 0 <= now - due <= due - self._last_sent_at
         self.control.on_send(now, packet.size)
-        self._last_sent_at, self._last_bits = now, (packet.size + FRAME_OVERHEAD) * 8
+        self._last_sent_at = due if on_schedule else now
+        self._last_bits = (packet.size + FRAME_OVERHEAD) * 8
 
     def hear_cnp(self, now: int) -> None:
         if self.control.on_cnp(now):

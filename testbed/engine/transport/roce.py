@@ -35,7 +35,7 @@ class Roce(Transport):
         """The data's sender and its receiver."""
         site = self.site
         source, sink = site.nics[flow.src], site.nics[flow.hosts[1]]
-        control = site.controls.make(source.host, flow.start_ps)
+        control = site.controls.make(source.host, flow.start_ps, sink.host)
         selective = source.host.nic.selective
         if flow.verb == "read":
             reader = Reader(sink, connection, notifier, selective, site.on_end)

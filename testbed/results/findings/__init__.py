@@ -85,7 +85,10 @@ def _merged(alike: list[Finding]) -> list[Finding]:
     rest = alike[_KEPT_OF_MANY:]
     places = [place for finding in rest for place in finding.where[:1]]
     message = f"{len(rest)} more of this kind, at {listed(places)}."
-    return [*alike[:_KEPT_OF_MANY], replace(rest[0], where=places, message=message)]
+    return [
+        *alike[:_KEPT_OF_MANY],
+        replace(rest[0], where=places, message=message, count=len(rest)),
+    ]
 
 
 def _bounded(finding: Finding) -> Finding:

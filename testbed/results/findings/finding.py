@@ -58,6 +58,7 @@ class Finding:
     severity: Severity
     where: list[str]
     message: str
+    count: int = 1  # above 1 where it sums up others of its kind
 
 
 def listed(names: Iterable[object], most: int = 4) -> str:
