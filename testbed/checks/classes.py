@@ -53,10 +53,16 @@ def _misread(hop: Hop) -> Iterator[Problem]:
             f"sends DSCP {dscp} on priority {hop.sent_on}, but its peer reads it as priority "
             f"{hop.arrives_on}, so the peer's pauses stop the wrong queue."
         )
-        wanted = out.settings.changed(trust="dscp").with_items("dscp_map", [dscp], hop.arrives_on)
-        # On a switch, the port where the packet came in chose its priority.
-        mend = wanted if out.device.is_host else None
-        yield Problem("trust_mismatch", harm(hop), out, text, (f"dscp_map.{dscp}",), mend)
+        end, meant = out, hop.arrives_on
+        if not out.device.is_host and hop.sent_on == dscp // 8:  # The peer is the odd one.
+            end, meant = into, hop.sent_on
+            text = (
+                f"reads DSCP {dscp} as priority {hop.arrives_on}, but its peer sends it on {meant}."
+            )
+        wanted = end.settings.changed(trust="dscp").with_items("dscp_map", [dscp], meant)
+        if not end.device.is_host:
+            wanted = _with_pfc(wanted, meant)
+        yield Problem("trust_mismatch", harm(hop), end, text, (f"dscp_map.{dscp}",), wanted)
 
 
 def _lossy(hop: Hop, layout: Layout) -> list[Problem]:
@@ -98,6 +104,10 @@ def _made_lossless(port: PortSettings, dscp: int, tagged: bool) -> PortSettings:
         return port.with_items("dscp_map", [dscp], chosen)
     if priority not in port.pfc_obeyed and priority != dscp // 8:
         port, priority = port.with_items("dscp_map", [dscp], dscp // 8), dscp // 8
+    return _with_pfc(port, priority)
+
+
+def _with_pfc(port: PortSettings, priority: int) -> PortSettings:
     if port.group_of[priority] is not None or any(port.groups):
         port = port.with_items("group_of", [priority], priority)
     if (group := port.groups[priority]) and not group.lossless:

@@ -60,7 +60,7 @@ def cnps(layout: Layout) -> Iterator[Problem]:
         paused = any(port.class_of[other] == number for other in port.obeyed)
         if paused and (port.has_pfc or layout.marks):
             text = f"{lead}, which pauses stop, so they are late just when they are needed."
-            wanted = _own_class(port, hop.dscp, priority) if port.has_pfc else _with_pfc(port)
+            wanted = _own_class(port, hop.dscp, priority) if port.has_pfc else _pfc_for_pause(port)
             yield Problem(
                 "cnp_can_be_paused", "warning", end, text, (*blame, "pause_obeyed"), wanted
             )
@@ -92,7 +92,7 @@ def _own_class(port: PortSettings, dscp: int, priority: int) -> PortSettings:
     return port.with_items("strict", [priority], True)
 
 
-def _with_pfc(port: PortSettings) -> PortSettings:
+def _pfc_for_pause(port: PortSettings) -> PortSettings:
     roce = frozenset({3})
     return port.changed(
         trust="dscp", pause_sent=False, pause_obeyed=False, pfc_sent=roce, pfc_obeyed=roce

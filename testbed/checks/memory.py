@@ -67,7 +67,12 @@ def _described(cable: Cable) -> str:
 def pools(layout: Layout) -> Iterator[Problem]:
     for device, end in {end.device: end for end in layout.ends}.items():
         ingress = {n: pool for n, pool in device.pools.items() if pool.direction == "ingress"}
-        shares = {n: p for n, p in ingress.items() if isinstance(p.size, float) and p.size < 1}
+        stated = device.config.pools if device.config else {}
+        # Without those that were given what the others leave, and the unbounded ones.
+        shares = {
+            n: p for n, p in ingress.items() if isinstance(p.size, float) and p == stated.get(n)
+        }
+        shares = {name: pool for name, pool in shares.items() if pool.priorities or pool.size != 1}
         total = sum(pool.size or 0 for pool in shares.values())
         if total > 1.0001:
             text = f"its pools are given {total:.0%} of the memory, so one can use up another's."

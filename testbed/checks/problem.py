@@ -106,7 +106,11 @@ def port_names(names: Iterable[str]) -> str:
     for name in spans:
         device, space, port = name.rpartition(" ")
         by_device.setdefault(device + space, []).append(port)
-    parts = [device + span for device, ports in by_device.items() for span in ranges(ports)]
+    parts = [
+        span if index else device + span
+        for device, ports in by_device.items()
+        for index, span in enumerate(ranges(ports))
+    ]
     parts += (
         name.replace(OTHER_PORTS, "any other port" if spans else "all ports") for name in others
     )

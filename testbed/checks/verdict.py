@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from testbed.checks import classes, congestion, memory, of_scenario, of_texts, switchml
@@ -124,7 +125,9 @@ def check_first_recipe(whole: Reading, first: Reading, given: of_texts.Assumptio
 
 
 def _devices(readings: list[Reading], remarks: Remarks) -> Iterator[Config]:
-    found = [(r, replace(c, name=c.name or r.source)) for r in readings for c in r.configs]
+    short = {reading.source: Path(reading.source).name for reading in readings}
+    short = short if len(set(short.values())) == len(short) else {name: name for name in short}
+    found = [(r, replace(c, name=c.name or short[r.source])) for r in readings for c in r.configs]
     parts = [(reading, config) for reading, config in found if config.dialect == "sonic"]
     # SONiC renders qos.json and buffers.json apart.
     if len(parts) > 1 and sum("PORT_QOS_MAP" in reading.tables for reading, _ in parts) == 1:
@@ -133,7 +136,7 @@ def _devices(readings: list[Reading], remarks: Remarks) -> Iterator[Config]:
             tables.setdefault(table, {}).update(rows)
         source = next(reading for reading, _ in parts if "PORT_QOS_MAP" in reading.tables)
         found = [pair for pair in found if pair[1].dialect != "sonic"]
-        found.append((source, replace(sonic.read(tables, remarks), name=source.source)))
+        found.append((source, replace(sonic.read(tables, remarks), name=short[source.source])))
     hosts = [config for _, config in found if config.dialect == "host"]
     # A text that names no interface, such as one that sets the ToS, adds to the other hosts'.
     general = [config for config in hosts if list(config.ports) == [OTHER_PORTS]]

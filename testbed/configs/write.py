@@ -68,7 +68,10 @@ def change_ports(
 
 
 def change_pool(config: Config, name: str, pool: Pool) -> list[str]:
-    return _finished(config, _WRITERS[config.dialect].pool(config, name, pool))
+    old, new = (
+        list(_WRITERS[config.dialect].pool(config, name, p)) for p in (config.pools[name], pool)
+    )
+    return _finished(config, (command for command in new if command not in old))
 
 
 def change_host(config: Config, new: HostSettings) -> list[str]:

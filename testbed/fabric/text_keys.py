@@ -127,7 +127,7 @@ def sized_pools(pools: Mapping[str, Pool]) -> dict[str, Pool]:
     shares = {n: p for n, p in pools.items() if p.direction == "ingress" and p.priorities}
     homeless = ALL.difference(*(pool.priorities for pool in shares.values()))
     sized = dict(pools) | ({_REST: Pool(None, "ingress", homeless)} if shares and homeless else {})
-    left = 1 - sum(pool.size for pool in shares.values() if isinstance(pool.size, float))
+    left = 1 - sum(p.size for p in pools.values() if isinstance(p.size, float) and p.size < 1)
     unsized = [name for name, pool in sized.items() if pool.size is None]
     for name in unsized:
         sized[name] = replace(sized[name], size=round(max(left, 0.01) / len(unsized), 6))

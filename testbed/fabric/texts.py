@@ -40,6 +40,9 @@ class Texts:
         made = Remarks()
         for (_, for_host), use in self._uses.items():
             (_remark_on_host if for_host else _remark_on_switch)(use, made)
+        for text in {id(text): text for text in self.by_port.values()}.values():
+            for name in sorted(text.overruled & text.settings.origins.keys()):
+                made.note(text.settings.origins[name], "A key of the scenario wins over this line.")
         self.remarks = list(dict.fromkeys([*self.remarks, *made.made]))
 
     def of(self, end: tuple[str, str]) -> PortText | None:

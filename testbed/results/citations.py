@@ -117,8 +117,9 @@ def _approximated(text: PortText, backend: str) -> Iterator[tuple[str, str, Loca
             )
     for where in config.pool_origins.values():
         yield "switch.pools", "tc has no shared buffer, so they are left out", where
-    if len(set(filter(None, port.ecn))) > 1:
-        how = "a port has one profile, so only the classes that mark as RoCE's does are marked"
+    if profiles := set(filter(None, port.ecn)):
+        how = "Linux RED marks on enqueue, by a two-packet average of the depth"
+        how += ", and only the classes that mark as RoCE's does" * (len(profiles) > 1)
         yield from (("switch.ecn", how, at) for at in text.lines(["ecn"]))
     if port.trust == "pcp" and port.default_priority:
         how = "untagged frames get priority 0"

@@ -11,7 +11,9 @@ def test_tc_applies_what_it_can_and_the_rest_is_listed_with_its_line(testbed):
     switch = {"config": {"file": "sw.txt", "text": sample_config("onyx"), "like": "1/5"}}
     nic = {"config": {"text": sample_config("host")}}
     link = {"link": {"length": "5m"}}
-    results = testbed.run(one_switch(3, traffic, switch=switch, nic=nic, topology=link))
+    # A run with a command of its own is not repeated, so the scale must allow for a busy machine.
+    data = one_switch(3, traffic, switch=switch, nic=nic, topology=link, time_scale=40_000)
+    results = testbed.run(data)
     assert results.passed, report_text(results)
     totals, group = results["totals"], results["ports"]["leaf1:h1"]["priorities"]["3"]
     assert (totals["drops"], totals["pause_frames"] > 0, totals["ecn_marks"] > 0) == (0, True, True)

@@ -12,6 +12,7 @@ from testbed.scenario.shipped import shipped_scenarios
 ONYX, NVUE, SONIC, HOST = map(sample_config, ("onyx", "nvue", "sonic", "host"))
 PORT = "interface ethernet 1/8 "
 POOL = "traffic pool r type lossless\ntraffic pool r map switch-priority 3\n"
+HALF = "traffic pool s map switch-priority 0\ntraffic pool s memory percent 50\n"
 PAUSE = f"{PORT}flowcontrol send on force\n{PORT}flowcontrol receive on force\n"
 MARKS = f"{PORT}traffic-class 0 congestion-control ecn minimum-absolute 5 maximum-absolute 9\n"
 
@@ -104,6 +105,7 @@ MISTAKES = [
     ("no_ecn", without(ONYX, "ecn")),
     ("pool_oversubscribed", NVUE + "nv set qos traffic-pool roce-lossless memory-percent 70\n"),
     ("pool_oversubscribed", ONYX.replace("2000 shared alpha inf", "2000 shared alpha 1/64")),
+    ("pool_oversubscribed", f"{POOL}{HALF}traffic pool r memory percent 60\n"),
     ("pool_oversubscribed", ONYX.replace("4000000", "12M")),
     ("cnp_can_starve", ONYX.replace("6 dcb ets", "3 dcb ets")),
     ("cnp_can_starve", SONIC.replace('"STRICT"', '"DWRR"')),
@@ -143,6 +145,8 @@ def test_two_switches_are_checked_against_each_other(check):
     assert check(NVUE + moved)["lossless"]
     both = check(NVUE + moved, ONYX)
     assert ({f["code"] for f in grave(both)}, both["lossless"]) == ({"trust_mismatch"}, None)
+    assert {place.split()[0] for f in grave(both) for place in f["where"]} == {"f0"}
+    assert check(NVUE + moved + "\n".join(grave(both)[0]["mend"]), ONYX)["exit_status"] == 0
 
 
 def test_sonic_buffers_alone_settle_nothing_and_join_the_maps(check):
@@ -152,6 +156,10 @@ def test_sonic_buffers_alone_settle_nothing_and_join_the_maps(check):
     assert (alone["lossless"], alone["exit_status"]) == (None, 0)
     assert check(tables)["lossless"]
     assert [f["code"] for f in grave(check(tables, buffers))] == ["headroom_too_small"]
+
+
+def test_pools_may_add_up_to_the_whole(check):
+    assert check(f"{POOL}{HALF}traffic pool r memory percent 50\n{PORT}qos trust L3")["lossless"]
 
 
 def test_the_buffer_bounds_the_pools(check):

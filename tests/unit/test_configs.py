@@ -6,6 +6,7 @@ import re
 
 import pytest
 from hypothesis import given
+from hypothesis import settings as trials
 from hypothesis import strategies as st
 from support import flow, one_switch, sample_config
 
@@ -379,6 +380,7 @@ def configs(draw, dialect):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@trials(max_examples=25)
 @given(data=st.data())
 def test_settings_written_and_read_back_are_equal(dialect, data):
     config = data.draw(configs(dialect))

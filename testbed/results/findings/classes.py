@@ -14,6 +14,8 @@ def trust_mismatches(evidence: Evidence) -> Iterator[Finding]:
     misread: dict[str, list[Crossing]] = {}
     for crossing in evidence.measurement.crossings:
         qos = fabric.ports[crossing.ingress].qos
+        if crossing.ingress in fabric.texts and qos.flow_control == "pause":
+            continue  # Recipes for global pause leave the vendor's trust alone, and lose nothing.
         if qos.trust == "pcp" and not crossing.tagged and qos.dscp_priorities[crossing.dscp]:
             misread.setdefault(crossing.ingress, []).append(crossing)
     for name, crossings in sorted(misread.items(), key=lambda item: -_dropped(item[1])):
@@ -26,7 +28,8 @@ def trust_mismatches(evidence: Evidence) -> Iterator[Finding]:
             "error" if drops else "warning",
             list(dict.fromkeys([name, *places])),
             f"{name} trusts PCP, but {port.peer} sends untagged packets with DSCP {busiest.dscp}, "
-            f"so they get priority 0 and not {port.qos.dscp_priorities[busiest.dscp]}.{harm} "
+            f"so they get priority {port.qos.default_priority} and not "
+            f"{port.qos.dscp_priorities[busiest.dscp]}.{harm} "
             f"Set 'trust: dscp' on {name}, or 'trust: pcp' on {fabric.opposite(port).name} too.",
         )
 
