@@ -42,5 +42,6 @@ class Timely(RateControl):
 
     def _decrease(self, severity: float) -> None:
         floor = min(float(self._settings.min_rate_bps), self.line_rate_bps)
-        self.rate_bps = max(self.rate_bps * (1 - self._settings.beta * severity), floor)
+        # The paper lets one steep sample cut the rate to nothing. eRPC's TIMELY at most halves it.
+        self.rate_bps = max(self.rate_bps * max(1 - self._settings.beta * severity, 0.5), floor)
         self._increases = 0
