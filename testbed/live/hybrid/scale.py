@@ -16,7 +16,7 @@ from testbed.model.wire import FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
 
 # Costs, in the hops of a kernel lab: of taking a real frame in, of handing it over and answering
 # it, and of a modelled packet on one link. A congestion control asks for more ACKs.
-_TAKING_IN, _HANDING_OVER, _WITH_CONTROL = 2.0, 4.0, 1.25
+_TAKING_IN, _HANDING_OVER, _WITH_CONTROL = 2.0, 4.0, 1.5
 _COMPILED_HOP, _INTERPRETED_HOP = 0.08, 2.0
 # A queue pair that goes back refills its whole queue at once, and nothing can interrupt it.
 _RXE_BURST, _MOST_BURSTS = 95, 8
