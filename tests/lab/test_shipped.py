@@ -24,6 +24,8 @@ CAPTURES = {
 # tc lets one queue have the whole 500 KB. A modelled switch first sets 252 KB aside as headroom,
 # and the two paused senders hold about 100 KB of the rest.
 AS_LARGE_AS_TC = {("trust-mismatch", None): {"switch.buffer": "850KB"}}
+# Linux marks on enqueue, so its CNPs come a whole queue later, and the first burst loses more.
+MARKED_TOO_LATE = ("dcqcn", "no_flow_control")
 finished = {}
 
 
@@ -180,6 +182,9 @@ def test_all_three_backends_agree(testbed, shipped, name, case):
     kernel, hybrid, sim = (shipped(name, case, backend) for backend in (None, "hybrid", "sim"))
     assert verdict(kernel) == verdict(hybrid) == verdict(sim), report_text(hybrid)
     assert (hybrid["groups"], hybrid["ports"]) == (sim["groups"], sim["ports"])
+    if (name, case) == MARKED_TOO_LATE:
+        assert kernel["totals"]["drops"] > sim["totals"]["drops"]
+        return
     draws = [sim]
     if sim["totals"]["drops"] or sim["totals"]["ecn_marks"]:
         changes = {"case": case, **AS_LARGE_AS_TC.get((name, case), {})}
