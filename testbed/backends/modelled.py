@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from testbed.backends.job import Job
 from testbed.engine.capture import tap_port
 from testbed.engine.faults import schedule_faults
+from testbed.engine.infiniband.capture import tap_credit_port
 from testbed.engine.network import Network
 from testbed.engine.packet import Conversation
 from testbed.engine.readout import read_network, sample_ports
@@ -31,14 +32,18 @@ class Modelled:
         self.chips = list(_chips(job, network, self.workload))
         for name, path in job.captures.items():
             file = files.enter_context(create_file(path, job.caller))
-            tap_port(network.ports[name], PcapWriter(file))
+            if job.fabric.is_infiniband:
+                tap_credit_port(network, name, file)
+            else:
+                tap_port(network.ports[name], PcapWriter(file))
         schedule_faults(network)
         self._recorder = PortRecorder(
             job.sampling, [*network.ports], partial(sample_ports, network)
         )
         network.clock.call_at(self._recorder.next_at, self._sample)
+        self._sent_by: dict[int, dict[str, int]] = {}
         for edge in job.sampling.edges_ps:
-            network.clock.call_at(edge, partial(self.workload.sample, edge))
+            network.clock.call_at(edge, partial(self._sample_edge, edge))
 
     def read(self, measurement: Measurement, others: Iterable[Conversation] = ()) -> None:
         """`others` are the conversations of real programs."""
@@ -54,6 +59,11 @@ class Modelled:
         workload.sample(now)
         measurement.series = series = self._recorder.finish(now)
         series.groups, series.flows = workload.group_curves, workload.flow_curves
+        series.sent_by = self._sent_by
+
+    def _sample_edge(self, now: int) -> None:
+        self.workload.sample(now)
+        self._sent_by[now] = {name: port.tx_bytes for name, port in self.network.ports.items()}
 
     def _sample(self) -> None:
         self.workload.sample(self._recorder.next_at)

@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from testbed.checks.problem import Finding
 from testbed.fabric.graph import Fabric
+from testbed.model.flows import Flow
 
 
 def deadlocks(fabric: Fabric, used: Collection[tuple[str, str]]) -> Iterator[Finding]:
@@ -32,6 +33,21 @@ def deadlocks(fabric: Fabric, used: Collection[tuple[str, str]]) -> Iterator[Fin
     yield Finding(
         "pfc_deadlock", "error" if severity == "error" else "warning", cycle, message, [], mend
     )
+
+
+def credit_loops(fabric: Fabric, flows: Iterable[Flow]) -> Iterator[Finding]:
+    """Only a warning, since it counts every shortest path and a switch takes one of them."""
+    by_lane: dict[int, list[tuple[str, str]]] = {}
+    for flow in flows:
+        lane = fabric.hosts[flow.src].port.qos.dscp_priorities[flow.dscp]
+        by_lane.setdefault(lane, []).append((flow.src, flow.hosts[1]))
+    for lane, pairs in by_lane.items():
+        if cycle := _cycle(fabric, pairs):
+            message = (
+                f"On lane {lane}, {' -> '.join([*cycle, cycle[0]])} can each wait for the next "
+                f"one's credits, for good. Route around {cycle[-1]}, or move a flow to another lane."
+            )
+            yield Finding("credit_loop", "warning", cycle, message, [], [])
 
 
 def _cycle(fabric: Fabric, pairs: Iterable[tuple[str, str]]) -> list[str]:

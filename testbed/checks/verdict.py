@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from testbed.checks import classes, congestion, memory, of_scenario, of_texts, switchml
-from testbed.checks.deadlock import deadlocks
+from testbed.checks.deadlock import credit_loops, deadlocks
 from testbed.checks.layout import End, Hop, Layout
 from testbed.checks.problem import Finding, Problem, by_severity, gather, of_remark
 from testbed.configs.read import Reading
@@ -64,7 +64,8 @@ class Checked:
             return None
         if errors or (self.lossy_by_design and "roce_on_lossy_queue" in doubts):
             return False
-        return None if doubts or not self.ports else True
+        settled = self.ports or any("infiniband" in file["dialects"] for file in self.files)
+        return True if settled and not doubts else None
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -78,6 +79,9 @@ class Checked:
 
 
 def check_scenario(name: str, scenario: Scenario, fabric: Fabric, flows: list[Flow]) -> Checked:
+    if fabric.is_infiniband:  # Credits leave no setting that could lose a packet.
+        files = [{"file": name, "dialects": ["scenario", "infiniband"]}]
+        return Checked(list(credit_loops(fabric, flows)), [], files)
     layout = of_scenario.lay_out(fabric, flows)
     findings = [*map(of_remark, fabric.remarks), *_findings(layout), *_short_of_headroom(fabric)]
     findings += switchml.findings(fabric)

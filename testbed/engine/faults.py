@@ -5,11 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from testbed.engine.infiniband.credits import Credits
 from testbed.engine.intake import Intake
 from testbed.engine.network import Network
 from testbed.engine.pausing import pausing_of
 from testbed.engine.port import Port
-from testbed.model.faults import LinkDown, Loss, PauseDelay, PauseStorm, SlowReceiver
+from testbed.model.faults import CreditLoss, LinkDown, Loss, PauseDelay, PauseStorm, SlowReceiver
 from testbed.model.pause import LONGEST_QUANTA
 
 
@@ -17,6 +18,7 @@ def schedule_faults(network: Network) -> None:
     toggles = _Toggles(network)
     handlers: dict[str, Callable[[Any, Port, bool], None]] = {
         Loss.kind: toggles.loss,
+        CreditLoss.kind: toggles.credit_loss,
         LinkDown.kind: toggles.link_down,
         SlowReceiver.kind: toggles.slow_receiver,
         PauseStorm.kind: toggles.pause_storm,
@@ -41,16 +43,17 @@ class _Toggles:
         self._avoided: list[str] = []
 
     def loss(self, fault: Loss, port: Port, active: bool) -> None:
-        draw = random.Random(f"{self._network.seed} {fault.port} {fault.start_ps}").random
-        port.loses = (lambda: draw() < fault.probability) if active else None
+        port.loses = self._chance(fault) if active else None
+
+    def credit_loss(self, fault: CreditLoss, port: Port, active: bool) -> None:
+        assert isinstance(port.control, Credits)
+        port.control.loses = self._chance(fault, " credits") if active else None
 
     def link_down(self, fault: LinkDown, port: Port, active: bool) -> None:
         for end in (port, port.peer):
             end.down = active
-            for hold in pausing_of(end).holds.values():
-                hold.release()
-            if not active:
-                pausing_of(end).repeat()
+            if end.control is not None:
+                end.control.link_changed()
         if fault.reroute_ps is not None:
             names = (port.plan.name, port.peer.plan.name)
             port.clock.call_at(
@@ -71,6 +74,10 @@ class _Toggles:
 
     def pause_delay(self, fault: PauseDelay, port: Port, active: bool) -> None:
         pausing_of(port).extra_response_ps = fault.delay_ps if active else 0
+
+    def _chance(self, fault: Loss, stream: str = "") -> Callable[[], bool]:
+        draw = random.Random(f"{self._network.seed} {fault.port} {fault.start_ps}{stream}").random
+        return lambda: draw() < fault.probability
 
     def _reroute(self, ports: tuple[str, str], avoid: bool) -> None:
         for name in ports:

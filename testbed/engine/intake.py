@@ -7,7 +7,7 @@ from testbed.engine.packet import Packet, Receiver
 from testbed.engine.pausing import pausing_of
 from testbed.engine.timer import Alarm
 from testbed.model.qos import Thresholds
-from testbed.model.wire import FRAME_OVERHEAD, transmission_ps
+from testbed.model.wire import transmission_ps
 
 
 class Intake(Receiver):
@@ -46,7 +46,8 @@ class Intake(Receiver):
         while self.packets and now >= self._free_at:
             packet = self.packets.popleft()
             if self._rate_bps:
-                self._free_at = now + transmission_ps(packet.size + FRAME_OVERHEAD, self._rate_bps)
+                size = packet.size + self._port.frame_overhead
+                self._free_at = now + transmission_ps(size, self._rate_bps)
             group = self._group(packet)
             self._bytes[group] -= packet.size
             if group in self._pausing and self._bytes[group] <= self._limits.xon:

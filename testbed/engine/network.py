@@ -12,7 +12,7 @@ from testbed.engine.nic import Nic
 from testbed.engine.pausing import pausing_of
 from testbed.engine.port import Port
 from testbed.engine.switch.buffer import Buffer
-from testbed.engine.switch.kinds import PORT_CLASSES, SELECTORS
+from testbed.engine.switch.kinds import HOST_PORT_CLASSES, PORT_CLASSES, SELECTORS
 from testbed.engine.switch.paths import Attachment, Paths
 from testbed.engine.switch.queue import Queue
 from testbed.engine.switch.watchdog import WatchedHold
@@ -29,7 +29,7 @@ class Network:
         self.fabric, self.seed = fabric, seed
         self.clock = Clock(min(statistics.median_high(hops), 1 << 50))
         self.events: list[Event] = []
-        self.hosts = {name: HostPort(nics[name], self.clock) for name in fabric.hosts}
+        self.hosts = {name: self._host_port(nics[name]) for name in fabric.hosts}
         self.ports: dict[str, Port] = {port.plan.name: port for port in self.hosts.values()}
         self.buffers = {name: Buffer(switch) for name, switch in fabric.switches.items()}
         self._draw = random.Random(f"{seed} marks").random
@@ -50,9 +50,13 @@ class Network:
         for paths in self._paths.values():
             paths.forget()
 
+    def _host_port(self, nic: Nic) -> HostPort:
+        return HOST_PORT_CLASSES.get(nic.host.port.qos.flow_control, HostPort)(nic, self.clock)
+
     def _add_switch(self, switch: Switch, attached: list[Attachment]) -> Paths:
         salt = zlib.crc32(f"{self.seed} {switch.name}".encode())
         paths = SELECTORS[switch.load_balancing](attached, partial(self._look_up, switch), salt)
+        paths.adopt(switch)
         make_port = PORT_CLASSES[switch.kind]
         for plan in switch.ports:
             port = make_port(plan, self.clock, self.buffers[switch.name], paths, self._draw)

@@ -23,7 +23,7 @@ cdef class Passage:
 
 @cython.final
 cdef class Conversation:
-    cdef public int64_t src, dst, source_port, dscp, dest_qp, flow, target, entropy, ecn
+    cdef public int64_t src, dst, source_port, dscp, dest_qp, flow, target, entropy, headers, ecn
     cdef public bint roce
     cdef public Receiver receiver
     cdef public Passage origin
@@ -42,7 +42,7 @@ cdef class Packet(Event):
     cdef public Passage passage
     cdef public object group, frame
     cdef public Telemetry telemetry
-    cdef public int64_t queued_at, paused_before, message_length
+    cdef public int64_t queued_at, paused_before, message_length, reported_bps
     cdef public uint64_t virtual_address
     cdef public int size, charge, payload, opcode, psn, syndrome, msn, ecn, pcp, hops
     cdef public bint ack_request, becn, wants_telemetry

@@ -41,6 +41,7 @@ class Conversation:
         self.source_port, self.dscp = source_port, dscp
         self.dest_qp = dest_qp  # or the destination port, if it is not RoCE
         self.roce, self.ecn = True, ECT
+        self.headers = ROCE_HEADERS
         self.flow = -1
         self.target = -1  # the index of the host that `dst` is, if it is one
         self.entropy = 0
@@ -71,6 +72,7 @@ class Packet(Event):
         self.receiver = _NOBODY
         self.group: Any = None  # the priority group that holds it in a switch
         self.charge = self.queued_at = self.paused_before = 0
+        self.reported_bps = 0  # in a report of RR CC
         self.reset(conversation, opcode, psn)
 
     def reset(self, conversation: Conversation, opcode: int, psn: int) -> None:
@@ -83,7 +85,7 @@ class Packet(Event):
         self.virtual_address = self.message_length = 0  # RETH
         self.syndrome = self.msn = 0  # AETH
         self.payload = 0  # its length
-        self.size: int = ROCE_HEADERS + EXTENSION_BYTES[opcode]  # of the frame, without its FCS
+        self.size: int = conversation.headers + EXTENSION_BYTES[opcode]  # without any FCS
 
     def load(self, payload: int) -> None:
         self.payload = payload

@@ -80,6 +80,12 @@ class Pausing(LinkControl):
             self._signal(frozenset[int]().union(*self._wishes.values()), self._quanta)
             self._refresh_later()
 
+    def link_changed(self) -> None:
+        for hold in self.holds.values():
+            hold.release()
+        if not self._port.down:
+            self.repeat()
+
     def send(self, pause: Pause) -> None:
         self._waiting.append(pause)
         self._port.control_waiting = True

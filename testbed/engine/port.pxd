@@ -33,7 +33,7 @@ cdef class LinkControl:
 cdef class Port(Receiver):
     cdef readonly object plan
     cdef readonly Clock clock
-    cdef readonly int64_t index, rate_bps, delay_ps, largest_frame
+    cdef readonly int64_t index, rate_bps, delay_ps, largest_frame, frame_overhead
     cdef public Port peer
     cdef readonly list lanes
     cdef public LinkControl control

@@ -6,6 +6,7 @@ from testbed.engine.clock import Clock
 from testbed.engine.packet import Packet, Receiver
 from testbed.engine.timer import Timer
 from testbed.fabric import graph
+from testbed.model.measurement import PortCounts
 from testbed.model.units import NEVER, SECOND
 from testbed.model.wire import FRAME_OVERHEAD, UNTAGGED, VLAN_TAG
 
@@ -52,12 +53,18 @@ class LinkControl:
     def send_next(self) -> None:
         raise NotImplementedError
 
+    def link_changed(self) -> None:
+        """It has gone down, or come up."""
+
+    def add_counts(self, counts: PortCounts) -> None:
+        """Whatever it has counted that a port's own counters do not say."""
+
 
 class Port(Receiver):
     def __init__(self, plan: graph.Port, clock: Clock) -> None:
         self.plan, self.clock = plan, clock
         self.index, self.rate_bps, self.delay_ps = plan.index, plan.rate_bps, plan.delay_ps
-        self.largest_frame = plan.largest_frame
+        self.largest_frame, self.frame_overhead = plan.largest_frame, plan.frame_overhead
         self.peer = self
         self.lanes: list[Lane] = []  # those in use
         self._first: Lane | None = None  # the same, chained: it spares two cache misses
@@ -142,7 +149,7 @@ class Port(Receiver):
 
     def occupy(self, size: int, tag: int) -> int:
         """Takes the link for a frame, and gives the time when its last bit reaches the peer."""
-        on_the_wire = size + tag + FRAME_OVERHEAD
+        on_the_wire = size + tag + self.frame_overhead
         self.tx_bytes += size
         self.wire_bytes += on_the_wire
         self._free_at = self.clock.now + (on_the_wire * 8 * SECOND - 1) // self.rate_bps + 1

@@ -65,6 +65,8 @@ def _port_counts(port: Port, now: int) -> PortCounts:
             if isinstance(hold, WatchedHold):
                 queues[priority].watchdog_trips = hold.trips
                 queues[priority].watchdog_restores = hold.restores
+    if port.control is not None:
+        port.control.add_counts(counts)
     for queue in queues.values():
         counts.ecn_marks += queue.ecn_marks
         counts.watchdog_trips += queue.watchdog_trips

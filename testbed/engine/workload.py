@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from testbed.engine.infiniband.transport import Infiniband
 from testbed.engine.nic import Nic
 from testbed.engine.packet import PacketPool
 from testbed.engine.switchml.transport import Switchml
@@ -16,6 +17,7 @@ from testbed.model.series import MOST_FLOWS, Curve
 _TRANSPORTS: dict[Kind, Callable[[Site], Transport]] = {
     "roce": Roce,
     "switchml": Switchml,
+    "ib": Infiniband,
 }
 
 

@@ -9,6 +9,8 @@ from testbed.fabric.cabling import Cabling, cable, is_host
 from testbed.fabric.faults import place_faults
 from testbed.fabric.graph import Fabric, Host, Port, Switch
 from testbed.fabric.headroom import required_headroom, standard_response_ps
+from testbed.fabric.infiniband import credit_qos, credit_switch, set_strides
+from testbed.fabric.link_layers import check_credit_ports, check_link_layer
 from testbed.fabric.nics import nic_settings
 from testbed.fabric.overrides import Overrides, merged
 from testbed.fabric.pipes import plan_pipes
@@ -32,6 +34,7 @@ _Resolved = tuple[int, int, int, PortQos]  # a port's rate, delay, MTU and QoS
 
 def build_fabric(scenario: Scenario, folder: Path, shared_buffer: bool = True) -> Fabric:
     """`folder` has the scenario's files. Without `shared_buffer`, a text's pools are left out."""
+    check_link_layer(scenario)
     cabling = cable(scenario.topology)
     builder = _Builder(scenario, cabling, shared_buffer)
     ends = [(node, peer) for node, peers in cabling.neighbours.items() for peer in peers]
@@ -47,6 +50,9 @@ def build_fabric(scenario: Scenario, folder: Path, shared_buffer: bool = True) -
         fabric.switches[name].routes.update(routes)
     add_static_routes(fabric, scenario.topology.routes)
     fabric.switches.update({s.name: s for s in plan_pipes(scenario, fabric, builder.switchml)})
+    if fabric.is_infiniband:
+        check_credit_ports(scenario, fabric)
+        set_strides(fabric)
     fabric.faults.extend(place_faults(scenario, fabric))
     return fabric
 
@@ -74,6 +80,8 @@ class _Builder:
         return Port(index, end[0], end[1], *self._resolved[likeness])
 
     def switch(self, ports: tuple[Port, ...]) -> Switch:
+        if ports[0].qos.credit:
+            return credit_switch(ports)
         end = (ports[0].node, ports[0].peer)
         settings = self._settings(end)
         memory = divide_memory(settings, ports, self._origin(end, "buffer"))
@@ -110,6 +118,9 @@ class _Builder:
             )
             rate = min(filter(None, stated), default=rate)
         own = self._settings(end)
+        if own.flow_control == "credit":
+            qos = credit_qos(self._scenario, own, rate, is_host(end[1]))
+            return rate, delay, self._mtu(end), qos
         if both := set(own.scheduler.strict) & set(own.scheduler.weights):
             section = "nic" if is_host(end[0]) and self._scenario.nic.scheduler else "switch"
             where = self._origin(end, "scheduler", section)

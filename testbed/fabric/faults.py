@@ -6,7 +6,7 @@ from testbed.model import faults
 from testbed.model.errors import SettingError, suggest
 from testbed.model.pause import LONGEST_QUANTA
 from testbed.model.qos import Thresholds
-from testbed.model.units import format_time
+from testbed.model.units import NEVER, format_time
 from testbed.scenario import faults as entries
 from testbed.scenario.document import KeyPath
 from testbed.scenario.schema import Scenario
@@ -29,7 +29,7 @@ def place_faults(scenario: Scenario, fabric: Fabric) -> list[faults.Fault]:
 
 def _port(entry: entries.Fault, fabric: Fabric, where: KeyPath) -> Port:
     port = fabric.find_port(entry.at)
-    if isinstance(entry, entries.Loss | entries.LinkDown):
+    if isinstance(entry, entries.Loss | entries.CreditLoss | entries.LinkDown):
         if port is None:
             hint = suggest(entry.at, fabric.ports)
             raise SettingError(where, f"there is no port '{entry.at}': {hint}")
@@ -43,10 +43,15 @@ def _fault(entry: entries.Fault, port: Port, fabric: Fabric, where: KeyPath) -> 
     common = (port.name, entry.start, entry.stop)
     if isinstance(entry, entries.Loss):
         return faults.Loss(*common, entry.rate)
+    if isinstance(entry, entries.CreditLoss):
+        return faults.CreditLoss(*common, entry.rate)
     if isinstance(entry, entries.LinkDown):
         return faults.LinkDown(*common, None if entry.reroute == "never" else entry.reroute)
     if isinstance(entry, entries.PauseDelay):
         return faults.PauseDelay(*common, entry.delay)
+    if isinstance(entry, entries.SlowReceiver) and port.qos.credit:
+        # Its credits bound what it holds, so it neither pauses nor drops.
+        return faults.SlowReceiver(*common, entry.rate, Thresholds(NEVER, NEVER, 0, 0, 0))
     if isinstance(entry, entries.SlowReceiver):
         peer = fabric.opposite(port)
         frame = max(port.largest_frame, peer.largest_frame)

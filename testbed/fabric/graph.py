@@ -7,9 +7,10 @@ from testbed.configs.remarks import Remark
 from testbed.configs.settings import Config, PortSettings
 from testbed.model.errors import Location
 from testbed.model.faults import Fault
+from testbed.model.infiniband import largest_packet
 from testbed.model.qos import NicSettings, PortQos
 from testbed.model.switchml import Job, Pipes
-from testbed.model.wire import ETHERNET_HEADER
+from testbed.model.wire import ETHERNET_HEADER, FRAME_OVERHEAD
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,12 @@ class Port:
 
     @property
     def largest_frame(self) -> int:
-        return self.mtu + ETHERNET_HEADER
+        return largest_packet(self.mtu) if self.qos.credit else self.mtu + ETHERNET_HEADER
+
+    @property
+    def frame_overhead(self) -> int:
+        """What a frame takes on the wire beyond its size."""
+        return 0 if self.qos.credit else FRAME_OVERHEAD
 
     @property
     def mac(self) -> bytes:
@@ -71,6 +77,7 @@ class Switch:
     kind: str = "ethernet"
     load_balancing: str = "ecmp"
     pipes: Pipes | None = None
+    stride: int = 0  # of routing by destination: so many hosts in a row go one way
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,10 @@ class Fabric:
     def switchml_job(self, host: str) -> Job | None:
         pipes = self.switches[self.hosts[host].port.peer].pipes
         return pipes.job_of(host) if pipes else None
+
+    @property
+    def is_infiniband(self) -> bool:
+        return next(iter(self.ports.values())).qos.credit is not None
 
     def find_port(self, name: str) -> Port | None:
         """A host's name stands for its one port."""

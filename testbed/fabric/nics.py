@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from testbed.fabric.infiniband import ibcc_settings, rrcc_settings
 from testbed.model.control import (
     ControlSettings,
     DcqcnSettings,
@@ -39,6 +40,10 @@ def nic_settings(
         additive = given.additive_rate or int(rate_bps * max(1 - given.eta, 0.01) / _HPCC_FLOWS)
         floor = given.min_rate or rate_bps // 1000 or 1
         settings = HpccSettings(given.eta, given.max_stage, additive, floor, rtt)
+    elif isinstance(given, control.Ibcc):
+        settings, cnp_interval = ibcc_settings(given), 0
+    elif isinstance(given, control.Rrcc):
+        settings = rrcc_settings(given, rate_bps)
     elif isinstance(given, control.OwnClass):
         settings, cnp_interval = _own_class(given, folder, where), _OWN_CLASS_CNP_INTERVAL
     if nic.sends_cnps and cnp_interval is None:

@@ -40,10 +40,30 @@ class HpccSettings:
 
 
 @dataclass(frozen=True)
+class IbccSettings:
+    delays: tuple[float, ...]  # after a packet, in packet times
+    increase: int
+    min: int
+    limit: int
+    timer_ps: int
+
+
+@dataclass(frozen=True)
+class RrccSettings:
+    period_ps: int
+    marked_fraction: float
+    backoff: float
+    reports_to_increase: int
+    additive_bps: int
+
+
+@dataclass(frozen=True)
 class UserSettings:
     file: Path
     class_name: str
     arguments: str  # JSON, so that the settings can be hashed and each flow gets its own copy
 
 
-ControlSettings = DcqcnSettings | TimelySettings | HpccSettings | UserSettings
+ControlSettings = (
+    DcqcnSettings | TimelySettings | HpccSettings | IbccSettings | RrccSettings | UserSettings
+)

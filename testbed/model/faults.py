@@ -23,6 +23,13 @@ class Loss(Fault):
 
 
 @dataclass(frozen=True)
+class CreditLoss(Loss):
+    """Of the port's credit updates alone."""
+
+    kind = "credit_loss"
+
+
+@dataclass(frozen=True)
 class LinkDown(Fault):
     """Both ends drop all that they are given to send, and forget any pause."""
 

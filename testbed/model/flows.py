@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["roce", "rxe", "iperf3", "ping", "exec", "switchml"]
+Kind = Literal["roce", "ib", "rxe", "iperf3", "ping", "exec", "switchml"]
 _PROGRAMS = frozenset({"rxe", "iperf3", "ping", "exec"})
 Verb = Literal["write", "read", "send"]
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from testbed.model.infiniband import CreditCounts
 from testbed.model.series import Series
 from testbed.model.switchml import Aggregation
 
@@ -75,6 +76,7 @@ class QueueCounts:
 class PortCounts(QueueCounts):
     priorities: dict[int, QueueCounts] = field(default_factory=dict)
     firsts_ps: dict[str, int] = field(default_factory=dict)  # when each kind of event began
+    credit: CreditCounts | None = None
 
 
 @dataclass(slots=True)
@@ -119,6 +121,7 @@ class FlowOutcome:
     latencies_us: dict[str, float] = field(default_factory=dict)
     client: ProgramExit | None = None
     server: ProgramExit | None = None
+    messages_ps: Sequence[int] = ()  # the latency of each, where they are timed
 
 
 @dataclass

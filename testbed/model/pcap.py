@@ -1,4 +1,4 @@
-"""Writes Ethernet frames to a pcap file."""
+"""Writes frames to a pcap file."""
 
 import struct
 from typing import BinaryIO
@@ -6,13 +6,14 @@ from typing import BinaryIO
 from testbed.model.units import NANOSECOND
 from testbed.model.wire import VLAN_TAG
 
-_NANOSECOND_PCAP = struct.pack("=IHHiIII", 0xA1B23C4D, 2, 4, 0, 0, 65535, 1)
+_NANOSECOND_PCAP = struct.pack("=IHHiII", 0xA1B23C4D, 2, 4, 0, 0, 65535)
+_ETHERNET = 1
 
 
 class PcapWriter:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, link_type: int = _ETHERNET) -> None:
         self._file = file
-        file.write(_NANOSECOND_PCAP)
+        file.write(_NANOSECOND_PCAP + struct.pack("=I", link_type))
 
     def write(self, time_ps: int, frame: bytes, pcp: int | None, length: int = 0) -> None:
         """`pcp` adds a VLAN tag. `length` is that of the whole frame, if it was cut."""

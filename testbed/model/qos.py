@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Literal
 
 from testbed.model.control import ControlSettings
+from testbed.model.infiniband import DATA_LANES, CreditLink
 from testbed.model.pause import PRIORITIES
 
-FlowControl = Literal["none", "pause", "pfc"]
+FlowControl = Literal["none", "pause", "pfc", "credit"]
 Trust = Literal["dscp", "pcp"]
 
 
@@ -79,6 +80,7 @@ class PortQos:
     other_markings: tuple[Marking, ...] = ()  # they win over `marking`
     sends_pause: bool | tuple[int, ...] = True
     obeys_pause: bool | tuple[int, ...] = True
+    credit: CreditLink | None = None  # of an InfiniBand port
 
     @cached_property
     def lossless(self) -> frozenset[int]:
@@ -136,4 +138,6 @@ def flow_controlled(
         return frozenset()
     if flow_control == "pause":
         return frozenset(PRIORITIES)
+    if flow_control == "credit":
+        return frozenset(range(DATA_LANES))
     return frozenset(with_pfc) if only is True else frozenset(with_pfc).intersection(only)

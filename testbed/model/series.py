@@ -37,6 +37,7 @@ class Series:
     ports: dict[str, PortSeries] = field(default_factory=dict)
     groups: dict[str, Curve] = field(default_factory=dict)  # absent where not measured
     flows: dict[int, Curve] = field(default_factory=dict)  # of the first MOST_FLOWS
+    sent_by: dict[int, dict[str, int]] = field(default_factory=dict)  # by window edge and port
 
 
 # Of every port in turn: bytes sent, time paused, and the deepest queue since the last reading.

@@ -20,6 +20,11 @@ _SIZES = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "KB": 10**3}
 _SIZES |= {"TiB": 2**40, "GiB": 2**30, "MiB": 2**20, "KiB": 2**10, "B": 1}
 _MILLIMETRES = {"km": 10**6, "m": 10**3, "cm": 10, "mm": 1}
 
+# What a link of four lanes carries, after its line code.
+INFINIBAND_RATES = {"SDR": 8, "DDR": 16, "QDR": 32, "FDR10": 40, "EDR": 100, "HDR": 200, "NDR": 400}
+INFINIBAND_RATES = {name: gbps * 10**9 for name, gbps in INFINIBAND_RATES.items()}
+INFINIBAND_RATES["FDR"] = 56_250_000_000 * 64 // 66
+
 _TIME_SPELLINGS = {
     **_TIMES,
     **{f"{unit}ec": factor for unit, factor in _TIMES.items()},
@@ -41,6 +46,8 @@ def parse_time(value: object) -> int:
 
 
 def parse_rate(value: object) -> int:
+    if named := INFINIBAND_RATES.get(str(value).upper()):
+        return named
     number, unit = _split(value, "rate", "100Gbit")
     if re.fullmatch(r"[kKMGT]?B(ps|/s)?", unit):
         raise ValueError(f"'{value}' looks like bytes a second: give rates in bits, as in 100Gbit")

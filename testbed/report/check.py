@@ -21,6 +21,7 @@ _SWITCHML = {
     False: Text("SwitchML's ports and passes are in order.", "bold green"),
     True: Text("SwitchML will not work with these ports and passes.", "bold red"),
 }
+_CREDITS = Text("This is InfiniBand, which its credits make lossless.", "bold green")
 
 
 def render_check(checked: Mapping[str, Any]) -> Iterator[RenderableType]:
@@ -40,7 +41,8 @@ def render_check(checked: Mapping[str, Any]) -> Iterator[RenderableType]:
     if checked["switchml"]:
         errors = (f["code"] for f in checked["findings"] if f["severity"] == "error")
         yield from ("", _SWITCHML[any(code.startswith("switchml_") for code in errors)])
-    yield from ("", _VERDICTS[checked["lossless"]])
+    on_credits = all("infiniband" in file["dialects"] for file in checked["files"])
+    yield from ("", _CREDITS if on_credits else _VERDICTS[checked["lossless"]])
     dialects = {dialect for file in checked["files"] for dialect in file["dialects"]}
     if (
         checked["lossless"]

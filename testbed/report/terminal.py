@@ -17,6 +17,7 @@ Results = Mapping[str, Any]
 _MOST_PORTS = 12
 _MOST_FINDINGS = 12
 _MOST_ROWS = 24
+_MOST_TREES = 5
 SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
 _STATUSES = {0: ("PASSED", "green"), 1: ("FAILED", "red"), 4: ("UNTRUSTED", "yellow")}
 
@@ -26,7 +27,8 @@ def render(results: Results) -> RenderableType:
     parts = [_verdict(results), _findings(results)]
     if results["run"]["trusted"]:
         figures = (_expectations, _traffic, _collectives, _jobs, _loops, _sizes, _windows)
-        parts += [part(results) for part in (*figures, _ports, _totals)]
+        of_ports = (_messages, _trees, _credit_ports) if _has_credits(results) else (_ports,)
+        parts += [part(results) for part in (*figures, *of_ports, _totals)]
     spaced = (piece for part in (*parts, _footer(results)) if part for piece in (part, ""))
     return Group(*list(spaced)[:-1])
 
@@ -83,7 +85,7 @@ def _traffic(results: Results) -> RenderableType | None:
             "FCT max us": _number(group["fct_us_max"]),
             "Fairness": _number(group["fairness"] if group["flows"] > 1 else None),
             "RTT p50 us": _number(group.get("rtt_us_p50")),
-            "Latency p50 us": _number(group.get("latency_us_p50")),
+            "Latency p50 us": _number(None if "messages" in group else group.get("latency_us_p50")),
         }
         for name, group in results["groups"].items()
     ]
@@ -207,6 +209,64 @@ def _ports(results: Results) -> RenderableType | None:
     return _table(rows)
 
 
+def _has_credits(results: Results) -> bool:
+    return "congestion_trees" in results
+
+
+def _messages(results: Results) -> RenderableType | None:
+    rows = [
+        {
+            "Traffic": name,
+            "Messages": _number(group["messages"]),
+            **{
+                f"Latency {figure} us": _number(group[f"latency_us_{figure}"])
+                for figure in ("mean", "p50", "p99", "max")
+            },
+        }
+        for name, group in results["groups"].items()
+        if group["messages"]
+    ]
+    return _table(rows)
+
+
+def _trees(results: Results) -> RenderableType | None:
+    def flows(indexes: Sequence[int]) -> str:
+        ends = (results["flows"][index] for index in indexes)
+        return listed(f"{flow['src']}>{flow['dst']}" for flow in ends) or "none"
+
+    rows = [
+        {
+            "Congestion root": tree["root"],
+            "Branches": listed(tree["branches"]),
+            "Stalled us": _number(tree["stalled_us"]),
+            "Contributors": flows(tree["contributors"]),
+            "Victims": flows(tree["victims"]),
+        }
+        for tree in results["congestion_trees"]
+    ]
+    return _table(rows, _MOST_TREES)
+
+
+def _credit_ports(results: Results) -> RenderableType | None:
+    def trouble(item: tuple[str, Any]) -> tuple[int, ...]:
+        port = item[1]
+        return port["drops"], port["ecn_marks"], port["PortXmitWait"], port["PortXmitData"]
+
+    rows = [
+        {
+            "Port": name,
+            "PortXmitData": _number(port["PortXmitData"]),
+            "PortXmitWait": _number(port["PortXmitWait"]),
+            "Utilisation": f"{port['utilisation']:.0%}",
+            "Drops": _number(port["drops"]),
+            "FECN marks": _number(port["ecn_marks"]),
+            "Peak queue": _size(port["peak_queue_bytes"]),
+        }
+        for name, port in heapq.nlargest(_MOST_PORTS, results["ports"].items(), key=trouble)
+    ]
+    return _table(rows)
+
+
 def _switch_queues(results: Results) -> Iterator[tuple[str, str, Any]]:
     for name, port in results["ports"].items():
         if name.partition(":")[0] in results["switches"]:
@@ -233,9 +293,19 @@ def _totals(results: Results) -> RenderableType:
         f"{totals['drops']:,} dropped{f' ({causes})' if causes else ''}, "
         f"{totals['packets_in_flight']:,} in flight, "
         f"{totals['retransmitted_packets']:,} retransmitted.\n"
-        f"Signals: {totals['pause_frames']:,} pause frames, {totals['ecn_marks']:,} ECN marks, "
-        f"{totals['cnps']:,} CNPs.{_watchdogs(results)}"
+        f"Signals: {_signals(results)}.{_watchdogs(results)}"
     )
+
+
+def _signals(results: Results) -> str:
+    totals = results["totals"]
+    if _has_credits(results):
+        return (
+            f"{totals['ecn_marks']:,} FECN marks, {totals['cnps']:,} notifications, "
+            f"{totals['credit_updates_lost']:,} credit updates lost"
+        )
+    pauses = f"{totals['pause_frames']:,} pause frames"
+    return f"{pauses}, {totals['ecn_marks']:,} ECN marks, {totals['cnps']:,} CNPs"
 
 
 def _watchdogs(results: Results) -> str:

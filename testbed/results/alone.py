@@ -5,6 +5,7 @@ from itertools import accumulate, groupby, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
+from testbed.model import infiniband
 from testbed.model.flows import Flow, Kind, Verb
 from testbed.model.units import SECOND
 from testbed.model.wire import AETH, FRAME_OVERHEAD, RETH, ROCE_HEADERS, TELEMETRY
@@ -56,6 +57,8 @@ def _framing(kind: Kind, verb: Verb, payload: int, with_telemetry: bool) -> _Fra
         headers = FRAME_OVERHEAD + _TCP_HEADERS
         return _Framing(payload, headers, 0, 0, headers)
     headers = FRAME_OVERHEAD + ROCE_HEADERS + with_telemetry * TELEMETRY
+    if kind == "ib":
+        headers = infiniband.HEADERS
     if verb == "read":
         return _Framing(payload, headers, AETH, AETH, headers + RETH)
     return _Framing(payload, headers, RETH * (verb == "write"), 0, headers + AETH)

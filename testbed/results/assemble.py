@@ -17,6 +17,7 @@ from testbed.results.expectations import Expectation
 from testbed.results.findings import diagnose
 from testbed.results.findings.finding import CODES
 from testbed.results.findings.losses import WOULD_DROP
+from testbed.results.infiniband_figures import add_infiniband_figures
 from testbed.results.observed import Observed
 from testbed.scenario.load import RESULTS_FORMAT
 from testbed.scenario.schema import Scenario
@@ -62,6 +63,8 @@ def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
         "findings": with_citations([asdict(finding) for finding in diagnose(observed)], observed),
         "events": _events(observed),
     }
+    if observed.fabric.is_infiniband:
+        add_infiniband_figures(results, scenario, observed)
     errors = {finding["code"] for finding in results["findings"] if finding["severity"] == "error"}
     lossless = not results["totals"]["drops"] and errors.isdisjoint(WOULD_DROP)
     results["totals"]["lossless"] = lossless if results["run"]["trusted"] else None

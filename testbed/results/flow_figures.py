@@ -106,12 +106,17 @@ def _known(records: Sequence[Record], key: str) -> list[Any]:
 def _completions(records: Sequence[Record]) -> Record:
     figures: Record = {"flows": len(records), "completed": sum(_known(records, "completed"))}
     for key in ("fct_us", "slowdown"):
-        values = sorted(_known(records, key))
-        # By nearest rank, so each is a value that occurred.
-        for name, percent in (("p50", 50), ("p99", 99), ("max", 100)):
-            rank = math.ceil(len(values) * percent / 100)
-            figures[f"{key}_{name}"] = values[rank - 1] if values else None
-        figures[f"{key}_mean"] = round(statistics.fmean(values), 4) if values else None
+        figures |= spread(key, _known(records, key))
+    return figures
+
+
+def spread(key: str, samples: list[float]) -> Record:
+    """By nearest rank, so each percentile is a value that occurred."""
+    values, figures = sorted(samples), Record()
+    for name, percent in (("p50", 50), ("p99", 99), ("max", 100)):
+        rank = math.ceil(len(values) * percent / 100)
+        figures[f"{key}_{name}"] = values[rank - 1] if values else None
+    figures[f"{key}_mean"] = round(statistics.fmean(values), 4) if values else None
     return figures
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 from testbed.fabric.graph import Port
 from testbed.model.measurement import NIC_COUNTERS, RXE_COUNTERS, PortCounts, QueueCounts
-from testbed.model.pause import PRIORITIES
 from testbed.results.flow_figures import microseconds
 from testbed.results.observed import Observed
 from testbed.results.switchml_figures import switch_figures
@@ -54,7 +53,7 @@ def unused_priorities(observed: Observed, port: Port) -> dict[str, Record]:
     """What an expectation reads for a priority that carried nothing."""
     idle = QueueCounts(peak_queue_bytes=0, peak_ingress_bytes=0)
     drops = _unknown_drops(observed.counts(port.name))
-    return {str(p): _priority_record(port, p, idle) | drops for p in PRIORITIES}
+    return {str(p): _priority_record(port, p, idle) | drops for p in range(len(port.qos.classes))}
 
 
 def headroom_peak(port: Port, counts: QueueCounts) -> int:

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from testbed.model.errors import suggest
-from testbed.model.units import MICROSECOND
+from testbed.model.units import MICROSECOND, NANOSECOND
 from testbed.scenario.fields import (
     AutoPeriod,
     Bytes,
@@ -27,6 +27,7 @@ from testbed.scenario.fields import (
     Time,
     whole,
 )
+from testbed.scenario.infiniband import AS_TEXT, Byte, Pairs, Word, pairs
 
 # The paper is Zhu et al., SIGCOMM 2015. It states no hyper or minimum rate, so those are the ns-3
 # models'. mlx5's are the firmware defaults that mlxconfig prints.
@@ -154,6 +155,54 @@ class Hpcc(Control):
     """`auto` is the longest round trip of the idle fabric."""
 
 
+# RR CC's authors space packets of 512 ns by 512 + 0.479 i^2 ns. This is the nearest table.
+_QUADRATIC_CCT = tuple((3, round(8 * 0.479 * index**2 / 512)) for index in range(128))
+_read_cct = pairs(("shift", "multiplier"), (3, 2**14 - 1), 2**14)
+
+
+class Ibcc(Control):
+    """InfiniBand's own. The names are those of OpenSM's cc_ca_cong_setting_ options and cc_cct."""
+
+    name: Literal["ibcc"]
+    ccti_timer: Annotated[Word, whole(1, 65535)] = 29
+    """The index falls by one this often, in units of 1.024 us."""
+    ccti_increase: Byte = 1
+    """It rises by this much for each BECN."""
+    ccti_min: Byte = 0
+    ccti_limit: Word | None = None
+    """Left out: the table's last index."""
+    cct: Annotated[Pairs, BeforeValidator(_read_cct), *AS_TEXT] = _QUADRATIC_CCT
+    """SHIFT:MULTIPLIER pairs. A packet is followed by a wait of multiplier / 2^shift its time."""
+
+    @model_validator(mode="after")
+    def _indexes_fit(self) -> Self:
+        last = len(self.cct) - 1
+        limit = last if self.ccti_limit is None else self.ccti_limit
+        if last < 0:
+            raise ValueError("'cct' is empty: give at least one entry, or leave it out")
+        if limit > last:
+            raise ValueError(f"'ccti_limit' is past the end of 'cct': give at most {last}")
+        if self.ccti_min > limit:
+            raise ValueError(f"'ccti_min' is above the limit: give at most {limit}")
+        return self
+
+
+class Rrcc(Control):
+    """Zhang, Qian and Ren, ICPP 2021. The defaults are those of the first author's simulator."""
+
+    name: Literal["rrcc"]
+    period: Period = 8192 * NANOSECOND
+    """The least time between a receiver's reports for one queue pair."""
+    marked_fraction: Annotated[Fraction, whole(0, 0.999)] = 0.9
+    """A flow is a contributor if more than this share of its packets is marked."""
+    backoff: Annotated[float, whole(1, 10), NotBoolean] = 1.07
+    """A contributor's rate becomes the rate that was received, divided by this."""
+    reports_to_increase: Annotated[int, whole(1, 1000), NotBoolean] = 3
+    """From this many clear reports in a row, each raises the target rate."""
+    additive_rate: Rate | None = None
+    """By this. Left out: 0.39 Gb/s for each 32 Gb/s of the line rate."""
+
+
 def _file_and_class(name: str) -> str:
     if not re.fullmatch(r"[^\0]+\.py:[A-Za-z_]\w*", name):
         raise ValueError(f"'{name}' does not name a class: write it as in cc.py:Mine")
@@ -174,6 +223,8 @@ CONTROLS: dict[str, type[Control]] = {
     "dcqcn": Dcqcn,
     "timely": Timely,
     "hpcc": Hpcc,
+    "ibcc": Ibcc,
+    "rrcc": Rrcc,
     "FILE.py:CLASS": OwnClass,
 }
 
@@ -196,6 +247,8 @@ _AnyControl = Annotated[
     | Annotated[Dcqcn, Tag("dcqcn")]
     | Annotated[Timely, Tag("timely")]
     | Annotated[Hpcc, Tag("hpcc")]
+    | Annotated[Ibcc, Tag("ibcc")]
+    | Annotated[Rrcc, Tag("rrcc")]
     | Annotated[OwnClass, Tag("FILE.py:CLASS")],
     Discriminator(_algorithm),
 ]

@@ -22,6 +22,7 @@ from testbed.scenario.fields import (
     Size,
     whole,
 )
+from testbed.scenario.infiniband import Credit, Fecn, VirtualLanes
 from testbed.scenario.pipes import Switchml
 from testbed.scenario.topology import LinkChange
 from testbed.scenario.vendor import Config
@@ -79,7 +80,11 @@ class Switch(_Port):
     cell: Annotated[Size, whole(1, 4096)] | None = None
     """Frames take whole cells of this size in the buffer. Left out: their own bytes."""
     flow_control: FlowControl = "pfc"
-    """`pause` is IEEE 802.3x, and `pfc` is 802.1Qbb."""
+    """`pause` is IEEE 802.3x, `pfc` is 802.1Qbb, and `credit` makes the fabric InfiniBand."""
+    credit: Credit = Credit()
+    virtual_lanes: VirtualLanes = VirtualLanes()
+    fecn: Fecn | None = None
+    """Left out: its defaults if a NIC has a congestion control, and otherwise no marking."""
     pfc: Pfc = Pfc()
     pools: dict[Name, Pool] = {}  # noqa: RUF012
     groups: dict[Priority, Group] = {}  # noqa: RUF012

@@ -38,6 +38,13 @@ class Loss(_Fault):
     rate: Fraction
 
 
+class CreditLoss(_Fault):
+    """An InfiniBand port loses a share of the credit updates that it sends, and nothing else."""
+
+    kind: Literal["credit_loss"]
+    rate: Fraction
+
+
 class LinkDown(_Fault):
     """Both directions of the port's link drop everything."""
 
@@ -78,6 +85,7 @@ def _kind(fault: Any) -> str | None:
 
 Fault = Annotated[
     Annotated[Loss, Tag("loss")]
+    | Annotated[CreditLoss, Tag("credit_loss")]
     | Annotated[LinkDown, Tag("link_down")]
     | Annotated[SlowReceiver, Tag("slow_receiver")]
     | Annotated[PauseStorm, Tag("pause_storm")]

@@ -73,7 +73,8 @@ class _Quantity:
         bare = (
             {"type": "integer", "minimum": 0} if self._parse is units.parse_size else {"const": 0}
         )
-        pattern = f"^({_NUMBER}\\S*{f'|{self._word}' if self._word else ''})$"
+        words = units.INFINIBAND_RATES if self._parse is units.parse_rate else [self._word]
+        pattern = "^(" + "|".join(filter(None, (f"{_NUMBER}\\S*", *words))) + ")$"
         forms = {
             "anyOf": [{"type": "string", "pattern": pattern}, bare],
             "examples": [self._example],

@@ -236,6 +236,13 @@ APPROXIMATED = (
         ("sim", "hybrid"),
     ),
     Approximated(
+        "switch.flow_control: credit",
+        "Switches store and forward, where InfiniBand's cut through, so each adds a packet's time. "
+        "They never discard a packet for its age. A credit update that has no news is not sent.",
+        _has("ib"),
+        ("sim",),
+    ),
+    Approximated(
         "time_scale",
         "It has no effect in virtual time.",
         lambda u: u.scenario.time_scale != "auto",
@@ -247,6 +254,12 @@ _NO_SHARED_BUFFER = "tc has no shared buffer: use sim or hybrid"
 _NO_PIPES = "Linux has no pipes or registers to aggregate in: use sim or hybrid"
 
 BEYOND = (
+    Beyond(
+        "switch.flow_control: credit",
+        "Linux and the lab's programs speak only Ethernet: use sim",
+        lambda u: ("switch", "flow_control") if _has("ib")(u) else None,
+        _LIVE,
+    ),
     *(
         Beyond(f"switch.{key}", _NO_SHARED_BUFFER, _given(*key.split(".")))
         for key in ("cell", "pools", "groups", "queues", "pfc.alpha", "pfc.reserved", "pfc.pool")
@@ -307,16 +320,15 @@ BEYOND = (
 )
 
 _COLLECTIVES = ("ring_allreduce", "tree_allreduce", "all_gather", "reduce_scatter")
-_CONTROLS = ("nscc", "rccc", "ibcc", "rrcc")
+_CONTROLS = ("nscc", "rccc")
 
 REFUSED = (
-    Refused("switch.flow_control", "use pfc, pause or none", ("credit",)),
     Refused("switch.load_balancing", "use ecmp", ("flowlet", "spray", "adaptive")),
     Refused("switch.fabric", "use ethernet", ("scheduled",)),
-    *(Refused(f"switch.{key}", "remove it") for key in ("trimming", "credit")),
+    Refused("switch.trimming", "remove it"),
     Refused("nic.recovery", "use go_back_n or selective", ("out_of_order",)),
     Refused("nic.congestion_control", "use dcqcn, timely, hpcc or a class of your own", _CONTROLS),
-    Refused("traffic.*.kind", "use roce", ("uet", "ib")),
+    Refused("traffic.*.kind", "use roce", ("uet",)),
     Refused("traffic.*.pattern", "use all_to_all, or from and to", _COLLECTIVES),
     Refused("traffic.*.order", "remove it"),
 )

@@ -175,6 +175,23 @@ class Roce(Stream):
         return self
 
 
+class Ib(Roce):
+    """Synthetic InfiniBand reliable connections."""
+
+    usual_dscp: ClassVar[int] = 0
+
+    kind: Literal["ib"]  # type: ignore[assignment]
+    dscp: Annotated[int, whole(0, 15), NotBoolean] | None = Field(0, alias="sl")
+    """The service level."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leaves_priorities_to_the_file(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "dscp" in given:
+            raise ValueError("InfiniBand has no 'dscp': give the service level, as in 'sl: 1'")
+        return {"sl": None} | given if isinstance(given, dict) and given.get("file") else given
+
+
 class Rxe(Stream):
     """perftest over soft-RoCE. The data goes from `from` to `to`, so `to` issues READs."""
 
@@ -324,6 +341,7 @@ def _kind(entry: Any) -> str:
 
 Entry = Annotated[
     Annotated[Roce, Tag("roce")]
+    | Annotated[Ib, Tag("ib")]
     | Annotated[Rxe, Tag("rxe")]
     | Annotated[Iperf3, Tag("iperf3")]
     | Annotated[Ping, Tag("ping")]

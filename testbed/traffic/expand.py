@@ -8,6 +8,7 @@ from testbed.fabric.graph import Fabric, Host
 from testbed.model.control import DcqcnSettings, HpccSettings
 from testbed.model.errors import SettingError
 from testbed.model.flows import Flow, UserProgram
+from testbed.model.infiniband import payload_for
 from testbed.model.units import SECOND
 from testbed.model.wire import (
     ETHERNET_HEADER,
@@ -18,7 +19,8 @@ from testbed.model.wire import (
     roce_payload,
 )
 from testbed.scenario.schema import Scenario
-from testbed.scenario.traffic import AllReduce, Entry, Exec, Iperf3, Ping, Roce, Rxe
+from testbed.scenario.traffic import AllReduce, Entry, Exec, Ib, Iperf3, Ping, Roce, Rxe
+from testbed.traffic.infiniband import check_adapters
 from testbed.traffic.patterns import Pattern, Transfer
 from testbed.traffic.switchml import worker_flows
 from testbed.traffic.timeouts import Timeouts
@@ -105,6 +107,9 @@ def _model(scenario: Scenario, fabric: Fabric, flow: Flow) -> Flow:
         flow = replace(flow, dscp=usual)
     if flow.dst and is_roce:
         _check_congestion_control(flow, *hosts)
+    if isinstance(entry, Ib):
+        check_adapters(flow, fabric, *hosts)
+        flow = replace(flow, payload=payload_for(mtu))
     if isinstance(entry, Roce):
         if isinstance(hosts[0].nic.congestion_control, HpccSettings):
             flow = replace(flow, payload=_payload_with_telemetry(flow, mtu))

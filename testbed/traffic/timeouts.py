@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
 from testbed.fabric.graph import Fabric
-from testbed.model.control import UserSettings
 from testbed.model.faults import LinkDown, PauseStorm, SlowReceiver
 from testbed.model.flows import Flow
 from testbed.model.units import NEVER, SECOND
@@ -16,7 +15,7 @@ from testbed.traffic.patterns import Transfer
 from testbed.traffic.ways import Way, Ways
 
 _RXE_PACKETS_PER_ACK = 64
-_OWN_LOWEST_BPS = 10**6  # what a user's class is taken to keep above, as mlx5's DCQCN does
+_OWN_LOWEST_BPS = 10**6  # taken as the floor of a control that states none, as mlx5's DCQCN has
 # Turns for this many make a timeout of about hardware's 67 ms at 100 Gb/s.
 _MOST_DISTANT_RIVALS = 4096
 _HARDWARES_PS = 4_096_000 << 14
@@ -67,7 +66,7 @@ class Timeouts:
         waiting = transmission_ps(way.buffer + rivals * (burst + way.overrun), rate)
         if (rxe or reads) and (control := nic.congestion_control):
             # These timers also run while the congestion control holds packets back.
-            lowest = _OWN_LOWEST_BPS if isinstance(control, UserSettings) else control.min_rate_bps
+            lowest = getattr(control, "min_rate_bps", _OWN_LOWEST_BPS)
             waiting += transmission_ps(payload * nic.ack_every, lowest)
         outlasting = min(2 * self._outage_ps // (timing.retries + 1), _HARDWARES_PS)
         return min(max(2 * (2 * way.crossing_ps + waiting), outlasting), _LONGEST_PS)

@@ -5,7 +5,7 @@ from functools import cache, reduce
 from typing import NamedTuple
 
 from testbed.fabric.graph import Fabric, Port
-from testbed.model.wire import transmission_ps
+from testbed.model.wire import bytes_in, transmission_ps
 
 Switches = frozenset[str]
 
@@ -81,13 +81,16 @@ class Ways:
 
     def _port(self, node: str, peer: str) -> Way:
         port, switch = self._fabric.ports[f"{node}:{peer}"], self._fabric.switches.get(node)
-        limits = port.qos.thresholds
+        limits, link = port.qos.thresholds, port.qos.credit
+        overrun = limits.headroom_required + limits.xoff - limits.xon if limits else 0
+        if link:  # Each rival may fill a buffer, and then wait for its credits.
+            overrun = link.buffer_bytes + bytes_in(link.interval_ps, port.rate_bps)
         return Way(
             port.delay_ps + transmission_ps(port.largest_frame, port.rate_bps),
             port.rate_bps,
             bool(port.qos.lossless),
             switch.buffer if switch else 0,
-            limits.headroom_required + limits.xoff - limits.xon if limits else 0,
+            overrun,
         )
 
     def _join(self, one: Way, other: Way) -> Way:

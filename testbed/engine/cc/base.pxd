@@ -13,5 +13,6 @@ cdef class RateControl:
         self, int64_t now, int64_t acked_bytes, int64_t rtt_ps, bint ecn, Telemetry telemetry
     )
     cpdef bint on_cnp(self, int64_t now)
+    cpdef void on_report(self, int64_t now, int64_t received_bps)
     cpdef void on_loss(self, int64_t now)
     cpdef void advance(self, int64_t now)

@@ -25,6 +25,9 @@ class RateControl:
         """Whether the notification was acted on."""
         return False
 
+    def on_report(self, now: int, received_bps: int) -> None:
+        """The receiver found the flow congested while it got this rate, or clear if 0."""
+
     def on_loss(self, now: int) -> None:
         """A NAK has shown a new gap, or the timeout has passed."""
 

@@ -6,16 +6,27 @@ from typing import Any
 from testbed.engine.cc.base import RateControl
 from testbed.engine.cc.dcqcn import Dcqcn
 from testbed.engine.cc.hpcc import Hpcc
+from testbed.engine.cc.ibcc import Ibcc
+from testbed.engine.cc.rrcc import Rrcc
 from testbed.engine.cc.timely import Timely
 from testbed.engine.cc.user import UserClasses, UserControl
 from testbed.fabric.graph import Host
-from testbed.model.control import DcqcnSettings, HpccSettings, TimelySettings, UserSettings
+from testbed.model.control import (
+    DcqcnSettings,
+    HpccSettings,
+    IbccSettings,
+    RrccSettings,
+    TimelySettings,
+    UserSettings,
+)
 from testbed.model.errors import BadInput, Location
 
 _BUILT_IN: dict[type, Callable[[int, Any], RateControl]] = {
     DcqcnSettings: Dcqcn,
     TimelySettings: Timely,
     HpccSettings: Hpcc,
+    IbccSettings: Ibcc,
+    RrccSettings: Rrcc,
 }
 
 

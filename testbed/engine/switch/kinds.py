@@ -3,6 +3,10 @@
 from collections.abc import Callable
 
 from testbed.engine.clock import Clock
+from testbed.engine.host_port import HostPort
+from testbed.engine.infiniband.adapter import AdapterPort
+from testbed.engine.infiniband.routing import ByDestination
+from testbed.engine.infiniband.switch import CreditSwitchPort
 from testbed.engine.port import Port
 from testbed.engine.switch.buffer import Buffer
 from testbed.engine.switch.forwarding import SwitchPort
@@ -15,8 +19,13 @@ PortClass = Callable[[graph.Port, Clock, Buffer, Paths, Callable[[], float]], Sw
 
 SELECTORS: dict[str, Selector] = {  # by `Switch.load_balancing`
     "ecmp": Paths,
+    "destination": ByDestination,
 }
 PORT_CLASSES: dict[str, PortClass] = {  # by `Switch.kind`
     "ethernet": SwitchPort,
     "pipelined": PipePort,
+    "infiniband": CreditSwitchPort,
+}
+HOST_PORT_CLASSES: dict[str, type[HostPort]] = {  # by flow control, where it is not `HostPort`
+    "credit": AdapterPort,
 }

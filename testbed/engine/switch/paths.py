@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from testbed.engine.packet import Packet
 from testbed.engine.port import Port
+from testbed.fabric.graph import Switch
 
 
 class Attachment:
@@ -23,6 +24,9 @@ class Paths:
         self.static: dict[int, Port] = {}  # by host
         self._attached, self._look_up, self._salt = attached, look_up, salt
         self._entries: list[list[Port] | None] = []  # by edge switch
+
+    def adopt(self, switch: Switch) -> None:
+        """Takes what it needs of its switch's settings."""
 
     def forget(self) -> None:
         self._entries = []

@@ -6,14 +6,14 @@ from testbed.engine.endpoint cimport Endpoint
 from testbed.engine.nic cimport Nic
 from testbed.engine.packet cimport Packet
 
-cdef int64_t SECOND, FRAME_OVERHEAD
+cdef int64_t SECOND
 
 
 cdef class Paced(Endpoint):
     cdef readonly Nic nic
     cdef readonly RateControl control
     cdef double _cap_bps
-    cdef int64_t _last_sent_at, _last_bits
+    cdef int64_t _last_sent_at, _last_bits, _overhead
 
     @cython.locals(spacing=int64_t)
     cpdef int64_t allowed_at(self)

@@ -5,14 +5,13 @@ from testbed.engine.endpoint import Endpoint
 from testbed.engine.nic import Nic
 from testbed.engine.packet import Packet
 from testbed.model.units import SECOND
-from testbed.model.wire import FRAME_OVERHEAD
 
 
 class Paced(Endpoint):
     def __init__(self, nic: Nic, dscp: int, control: RateControl, cap_bps: float) -> None:
         super().__init__(nic.queue_for(dscp))
         self.nic, self.control = nic, control
-        self._cap_bps = cap_bps
+        self._cap_bps, self._overhead = cap_bps, nic.host.port.frame_overhead
         self._last_sent_at = self._last_bits = 0
 
     def allowed_at(self) -> int:
@@ -28,7 +27,7 @@ class Paced(Endpoint):
         on_schedule = 0 <= now - due <= due - self._last_sent_at
         self.control.on_send(now, packet.size)
         self._last_sent_at = due if on_schedule else now
-        self._last_bits = (packet.size + FRAME_OVERHEAD) * 8
+        self._last_bits = (packet.size + self._overhead) * 8
 
     def hear_cnp(self, now: int) -> None:
         if self.control.on_cnp(now):

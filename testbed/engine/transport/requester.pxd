@@ -4,7 +4,7 @@ from testbed.engine.packet cimport Packet
 from testbed.engine.transport.connection cimport Connection
 from testbed.engine.transport.paced cimport Paced
 
-cdef int64_t CNP, MAX_OUTSTANDING, SEQUENCE_NAK, NEVER, SECOND, FRAME_OVERHEAD, TELEMETRY
+cdef int64_t CNP, MAX_OUTSTANDING, SEQUENCE_NAK, NEVER, SECOND, TELEMETRY
 
 
 cdef class Requester(Paced):

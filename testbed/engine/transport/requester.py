@@ -10,7 +10,7 @@ from testbed.engine.transport.connection import Connection
 from testbed.engine.transport.paced import Paced
 from testbed.model.opcodes import CNP, MAX_OUTSTANDING, SEQUENCE_NAK
 from testbed.model.units import NEVER, SECOND
-from testbed.model.wire import FRAME_OVERHEAD, TELEMETRY
+from testbed.model.wire import TELEMETRY
 
 
 class Requester(Paced):
@@ -109,7 +109,7 @@ class Requester(Paced):
             self._ask_for_ack(packet, number, now)
         self.count_sent(packet, now)
         if last and connection.gap_ps:
-            sending = int((packet.size + FRAME_OVERHEAD) * 8 / self.control.line_rate_bps * SECOND)
+            sending = int((packet.size + self._overhead) * 8 / self.control.line_rate_bps * SECOND)
             self._idle_until = now + sending + connection.gap_ps
         return packet
 

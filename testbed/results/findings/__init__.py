@@ -7,6 +7,8 @@ from typing import get_args
 from testbed.results.findings import (
     buffers,
     classes,
+    congestion_trees,
+    credit_loops,
     deadlock,
     ecmp,
     headroom,
@@ -59,6 +61,16 @@ _DIAGNOSES = (
     thresholds.never_paused,
     thresholds.never_marked,
 )
+_OF_INFINIBAND = (
+    credit_loops.credit_loops,
+    congestion_trees.slow_hosts,
+    losses.undeliverable,
+    losses.faulty_links,
+    congestion_trees.short_windows,
+    congestion_trees.spreading,
+    traffic.incomplete_flows,
+    traffic.needless_retransmissions,
+)
 
 
 def diagnose(observed: Observed) -> list[Finding]:
@@ -72,7 +84,7 @@ def diagnose(observed: Observed) -> list[Finding]:
         return [Finding("untrusted", "error", [], message)]
     evidence = Evidence.of(observed)
     kinds: dict[tuple[str, str], list[Finding]] = {}
-    for diagnosis in _DIAGNOSES:
+    for diagnosis in _OF_INFINIBAND if observed.fabric.is_infiniband else _DIAGNOSES:
         for finding in diagnosis(evidence):
             kinds.setdefault((finding.code, finding.severity), []).append(finding)
     findings = [_bounded(finding) for alike in kinds.values() for finding in _merged(alike)]
@@ -92,6 +104,6 @@ def _merged(alike: list[Finding]) -> list[Finding]:
 
 
 def _bounded(finding: Finding) -> Finding:
-    if finding.code == "pfc_deadlock":  # Half a cycle would be no use.
+    if finding.code in ("pfc_deadlock", "credit_loop"):  # Half a cycle would be no use.
         return finding
     return replace(finding, where=list(dict.fromkeys(finding.where))[:_MOST_PLACES])

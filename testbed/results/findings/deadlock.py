@@ -42,7 +42,7 @@ def _at_the_end(evidence: Evidence) -> Finding | None:
             in_switch[evidence.fabric.ports[queue[0]].node] -= own[queue]
     if not stuck:
         return None
-    cycle = _cycle(min(stuck), waits_for)
+    cycle = cycle_from(min(stuck), waits_for)
     began = [pauses.spans[-1][0] for queue in cycle if (pauses := evidence.pauses.get(queue))]
     since = f"From {about_time(max(began))} to the end" if began else "At the end"
     watched = any(evidence.fabric.ports[name].qos.watchdog for name, _ in cycle)
@@ -114,10 +114,10 @@ def _cycle_at(evidence: Evidence, tripped: Queue, time_ps: int) -> list[Queue]:
     while ends := [queue for queue, ahead in waits.items() if waits.keys().isdisjoint(ahead)]:
         for queue in ends:
             del waits[queue]
-    return _cycle(min(waits), lambda q: [n for n in waits[q] if n in waits]) if waits else []
+    return cycle_from(min(waits), lambda q: [n for n in waits[q] if n in waits]) if waits else []
 
 
-def _cycle(start: Queue, waits_for: Callable[[Queue], list[Queue]]) -> list[Queue]:
+def cycle_from(start: Queue, waits_for: Callable[[Queue], list[Queue]]) -> list[Queue]:
     walk = [start]
     while (following := waits_for(walk[-1])[0]) not in walk:
         walk.append(following)

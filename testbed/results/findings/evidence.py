@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from testbed.fabric.graph import Port
+from testbed.model import infiniband
 from testbed.model.flows import Flow
 from testbed.model.measurement import Crossing, QueueCounts
 from testbed.model.wire import FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
@@ -90,6 +91,9 @@ class Evidence(Observed):
     def behind(self, queue: Queue) -> list[Crossing]:
         """What the ingress group that pauses this queue has taken in."""
         entry = self.far_end(queue[0])
+        if entry.qos.credit:  # A switch may change a packet's lane.
+            lanes = self.fabric.ports[queue[0]].qos.dscp_priorities
+            return [c for c in self.entering(entry.name) if lanes[c.dscp] == queue[1]]
         if group := entry.qos.group_of(queue[1]):
             crossings = self.entering(entry.name)
             return [crossing for crossing in crossings if crossing.priority in group.priorities]
@@ -121,7 +125,8 @@ class Evidence(Observed):
         path = [self.fabric.hosts[flow.src].port]
         path += {c.ingress: ports[c.egress] for c in self.onward(flow) if c.egress}.values()
         rate = min(port.rate_bps for port in path)
-        headers = size * (ROCE_HEADERS + FRAME_OVERHEAD) // flow.payload if flow.payload else 0
+        each = infiniband.HEADERS if path[0].qos.credit else ROCE_HEADERS + FRAME_OVERHEAD
+        headers = size * each // flow.payload if flow.payload else 0
         sending = transmission_ps(size + headers, min(rate, flow.rate_bps or rate))
         gaps = size // flow.message // flow.qps * flow.gap_ps if flow.message else 0
         return sending + gaps + 2 * sum(port.delay_ps for port in path) // flow.qps

@@ -13,6 +13,8 @@ Code = Literal[
     "buffer_overcommitted",
     "capture_incomplete",
     "config_note",
+    "credit_loop",
+    "credits_too_few",
     "ecmp_collision",
     "fabric_unused",
     "flow_control_mismatch",

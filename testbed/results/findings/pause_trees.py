@@ -15,7 +15,7 @@ _GUILTY = 0.1  # a flow whose own ports caused this share of a queue's pauses is
 _MOST_ROOTS = 16
 
 
-class _Victim(NamedTuple):
+class Victim(NamedTuple):
     flow: Flow
     queue: Queue  # where it was held longest
     held_ps: int
@@ -25,15 +25,21 @@ class _Victim(NamedTuple):
 def victims(evidence: Evidence) -> Iterator[Finding]:
     if not evidence.pauses:
         return
-    trees, by_root = _Trees(evidence), dict[str, list[_Victim]]()
+    by_root = victims_by_root(evidence, Trees(evidence))
+    for root in sorted(by_root, key=lambda root: -sum(v.lost_ps for v in by_root[root])):
+        yield _finding(evidence, root, by_root[root])
+
+
+def victims_by_root(evidence: Evidence, trees: "Trees") -> dict[str, list[Victim]]:
+    """The worst hit first."""
+    by_root: dict[str, list[Victim]] = {}
     for flow in evidence.flows:
         if found := _as_victim(evidence, trees, flow):
             by_root.setdefault(found[0], []).append(found[1])
-    for root in sorted(by_root, key=lambda root: -sum(v.lost_ps for v in by_root[root])):
-        yield _finding(evidence, root, sorted(by_root[root], key=lambda v: -v.lost_ps))
+    return {root: sorted(hurt, key=lambda v: -v.lost_ps) for root, hurt in by_root.items()}
 
 
-class _Trees:
+class Trees:
     """A pause is blamed on the egress ports that the pausing group's bytes were waiting for."""
 
     def __init__(self, evidence: Evidence) -> None:
@@ -76,7 +82,7 @@ class _Trees:
         return self._relays[queue]
 
 
-def _as_victim(evidence: Evidence, trees: _Trees, flow: Flow) -> tuple[str, _Victim] | None:
+def _as_victim(evidence: Evidence, trees: Trees, flow: Flow) -> tuple[str, Victim] | None:
     crossings = list(evidence.onward(flow))
     start, stop = evidence.life(flow)
     least = _LEAST_HARM * (stop - start)
@@ -103,7 +109,7 @@ def _as_victim(evidence: Evidence, trees: _Trees, flow: Flow) -> tuple[str, _Vic
     if worst is None:
         return None
     lost = min(worst[0], stop - start - evidence.unhindered_ps(flow))
-    return (worst[2], _Victim(flow, worst[1], worst[0], lost)) if lost > least else None
+    return (worst[2], Victim(flow, worst[1], worst[0], lost)) if lost > least else None
 
 
 def _last_port(evidence: Evidence, flow: Flow) -> str | None:
@@ -111,7 +117,7 @@ def _last_port(evidence: Evidence, flow: Flow) -> str | None:
     return flow.dst and evidence.fabric.opposite(evidence.fabric.hosts[flow.dst].port).name
 
 
-def _finding(evidence: Evidence, root: str, hurt: list[_Victim]) -> Finding:
+def _finding(evidence: Evidence, root: str, hurt: list[Victim]) -> Finding:
     port, worst = evidence.fabric.ports[root], hurt[0]
     culprits = sorted(evidence.leaving(root), key=lambda crossing: -crossing.bytes)
     culprits = [crossing for crossing in culprits if evidence.is_data(crossing)] or culprits

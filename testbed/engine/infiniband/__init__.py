@@ -1,0 +1,1 @@
+"""InfiniBand: credits, virtual lanes, input-buffered switches and the adapters."""

@@ -1,0 +1,18 @@
+from libc.stdint cimport int64_t
+
+from testbed.engine.host_port cimport HostLane, HostPort
+from testbed.engine.infiniband.credits cimport Credits
+from testbed.engine.packet cimport Packet
+from testbed.engine.port cimport Lane
+
+
+cdef class AdapterLane(HostLane):
+    cdef Credits _credits
+    cdef Packet _made
+
+
+cdef class AdapterPort(HostPort):
+    cdef readonly Credits credits
+
+    cpdef void deliver(self, Packet packet, int64_t now)
+    cdef Lane _choose(self, int64_t now)

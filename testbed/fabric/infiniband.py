@@ -1,0 +1,90 @@
+"""Resolves the settings of an InfiniBand fabric's ports, switches and congestion control."""
+
+from dataclasses import replace
+
+from testbed.fabric.graph import Fabric, Memory, Port, Switch
+from testbed.model.control import IbccSettings, RrccSettings
+from testbed.model.infiniband import BLOCK, DATA_LANES, SERVICE_LEVELS, CreditLink, Fecn
+from testbed.model.qos import PortQos
+from testbed.model.units import NANOSECOND, NEVER
+from testbed.model.wire import transmission_ps
+from testbed.scenario import control, devices, infiniband
+from testbed.scenario.schema import Scenario
+
+_BYTES_BETWEEN_UPDATES = 16 * 1024
+_HIGH_LIMIT_UNIT, _NO_HIGH_LIMIT = 4096, 255
+_TIMER_UNIT = 1024 * NANOSECOND
+
+
+def credit_qos(scenario: Scenario, own: devices.Switch, rate: int, faces_host: bool) -> PortQos:
+    """A service level takes the place of the DSCP, and a virtual lane that of the priority."""
+    lanes, blocks = own.virtual_lanes, own.credit.buffer // BLOCK
+    interval = own.credit.interval
+    nics = (scenario.nic, *scenario.overrides.values())
+    controlled = any(nic.congestion_control.name != "none" for nic in nics)
+    fecn = own.fecn or (infiniband.Fecn() if controlled else None)
+    link = CreditLink(
+        blocks,
+        max(transmission_ps(_BYTES_BETWEEN_UPDATES, rate), 1) if interval == "auto" else interval,
+        lanes.vlarb_high,
+        lanes.vlarb_low,
+        NEVER if lanes.high_limit == _NO_HIGH_LIMIT else lanes.high_limit * _HIGH_LIMIT_UNIT,
+        _fecn(fecn, blocks * BLOCK, faces_host) if fecn and fecn.threshold else None,
+    )
+    return PortQos(
+        trust="dscp",
+        dscp_priorities=lanes.sl2vl + (0,) * (SERVICE_LEVELS - len(lanes.sl2vl)),
+        flow_control="credit",
+        pfc_priorities=frozenset(),
+        pause_response_ps=0,
+        strict=frozenset(),
+        weights=(1,) * DATA_LANES,
+        classes=tuple(range(DATA_LANES)),
+        credit=link,
+    )
+
+
+def _fecn(given: infiniband.Fecn, buffer: int, faces_host: bool) -> Fecn:
+    return Fecn(
+        buffer * (16 - given.threshold) // 16,
+        given.victim_mask == "all" or (given.victim_mask == "hosts" and faces_host),
+        given.packet_size * BLOCK,
+        given.marking_rate,
+    )
+
+
+def credit_switch(ports: tuple[Port, ...]) -> Switch:
+    """Its memory is its input buffers, and none of it is shared."""
+    buffer = sum(DATA_LANES * port.qos.credit.buffer_bytes for port in ports if port.qos.credit)
+    memory = Memory(BLOCK, 0, 0, 0, 0, {}, {})
+    return Switch(
+        ports[0].node, ports, buffer, memory, kind="infiniband", load_balancing="destination"
+    )
+
+
+def set_strides(fabric: Fabric) -> None:
+    """A tier gets only every n-th destination from a tier below with n ways up."""
+    strides = dict.fromkeys((host.port.peer for host in fabric.hosts.values()), 1)
+    while strides:
+        above: dict[str, int] = {}
+        for name, stride in strides.items():
+            fabric.switches[name] = replace(fabric.switches[name], stride=stride)
+        for name, stride in strides.items():
+            peers = (fabric.switches.get(port.peer) for port in fabric.switches[name].ports)
+            ups = [peer.name for peer in peers if peer and not peer.stride]
+            above |= dict.fromkeys(ups, min(stride * len(ups), len(fabric.hosts)))
+        strides = above
+
+
+def ibcc_settings(given: control.Ibcc) -> IbccSettings:
+    delays = tuple(multiplier / 2**shift for shift, multiplier in given.cct)
+    limit = len(delays) - 1 if given.ccti_limit is None else given.ccti_limit
+    timer = given.ccti_timer * _TIMER_UNIT
+    return IbccSettings(delays, given.ccti_increase, given.ccti_min, limit, timer)
+
+
+def rrcc_settings(given: control.Rrcc, rate_bps: int) -> RrccSettings:
+    additive = given.additive_rate or rate_bps * 39 // 3200 or 1
+    return RrccSettings(
+        given.period, given.marked_fraction, given.backoff, given.reports_to_increase, additive
+    )

@@ -1,0 +1,132 @@
+"""Where InfiniBand's ports lacked credits: each tree, from its root to its victims."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from testbed.model.infiniband import MOST_CREDITS
+from testbed.model.units import about_size
+from testbed.model.wire import bytes_in
+from testbed.results.findings.evidence import Evidence, Queue
+from testbed.results.findings.finding import Finding, about_time, counted, listed
+from testbed.results.findings.pause_trees import Trees, Victim, victims_by_root
+
+_NOTICEABLE = 0.1  # of the time that a port sent
+
+
+@dataclass(frozen=True)
+class Tree:
+    root: str
+    stalled_ps: int  # summed over the branches
+    branches: list[str]  # the ports that lacked credits because of it, the longest first
+    contributors: list[int]  # flows, the largest first
+    victims: list[Victim]
+
+
+class _CreditTrees(Trees):
+    def roots(self, queue: Queue, depth: int = 0) -> dict[str, float]:
+        if _is_short_of_window(self._evidence, queue):
+            return {queue[0]: 1.0}
+        return super().roots(queue, depth)
+
+
+def _is_short_of_window(evidence: Evidence, queue: Queue) -> bool:
+    """Its credits were on the wire or awaited an update, since its peer never held many."""
+    entry = evidence.far_end(queue[0])
+    assert entry.qos.credit
+    held = evidence.queue((entry.name, queue[1])).peak_ingress_bytes or 0
+    in_flight = _needed_window(evidence, queue[0])
+    return in_flight > entry.qos.credit.window_bytes and 2 * held < entry.qos.credit.buffer_bytes
+
+
+def _needed_window(evidence: Evidence, name: str) -> int:
+    port, link = evidence.fabric.ports[name], evidence.far_end(name).qos.credit
+    assert link
+    return bytes_in(2 * port.delay_ps + link.interval_ps, port.rate_bps) + 2 * port.largest_frame
+
+
+def grow_trees(evidence: Evidence) -> list[Tree]:
+    """The largest first."""
+    trees, stalls = _CreditTrees(evidence), dict[str, Counter[str]]()
+    for queue, pauses in evidence.pauses.items():
+        for root, share in trees.roots(queue).items():
+            if stalled_ps := int(share * sum(pauses.lengths)):
+                stalls.setdefault(root, Counter())[queue[0]] += stalled_ps
+    victims = victims_by_root(evidence, trees) if stalls else {}
+    grown = [
+        Tree(
+            root,
+            ports.total(),
+            [name for name, _ in ports.most_common()],
+            _flows_through(evidence, root),
+            victims.get(root, []),
+        )
+        for root, ports in stalls.items()
+    ]
+    return sorted(grown, key=lambda tree: -tree.stalled_ps)
+
+
+def _flows_through(evidence: Evidence, name: str) -> list[int]:
+    crossings = evidence.leaving(name) or evidence.entering(evidence.far_end(name).name)
+    data = sorted(filter(evidence.is_data, crossings), key=lambda crossing: -crossing.bytes)
+    return list(dict.fromkeys(c.flow for c in data if c.flow is not None))
+
+
+def spreading(evidence: Evidence) -> Iterator[Finding]:
+    for tree in grow_trees(evidence):
+        if not tree.victims:
+            continue
+        worst, flow = tree.victims[0], tree.victims[0].flow
+        start, stop = evidence.life(flow)
+        culprits = listed(
+            f"{evidence.flows[n].src} to {evidence.flows[n].dst}" for n in tree.contributors
+        )
+        hurt = listed(f"{victim.flow.src} to {victim.flow.dst}" for victim in tree.victims)
+        remedy = "Slow those senders with ibcc or rrcc, or give the victims"
+        if evidence.fabric.hosts[flow.src].nic.congestion_control:
+            remedy = "Make the congestion control act sooner, or give the victims"
+        message = (
+            f"{tree.root} was the root of a congestion tree, fed by {culprits}. "
+            f"{counted(len(tree.branches), 'port')} ran out of credits, which held up "
+            f"{counted(len(tree.victims), 'flow')} not bound for it ({hurt}): {flow.src} to "
+            f"{flow.dst} of '{flow.group}' waited at {worst.queue[0]} for "
+            f"{about_time(worst.held_ps)} of its {about_time(stop - start)}. {remedy} a service "
+            "level on another virtual lane."
+        )
+        where = [tree.root, *(victim.queue[0] for victim in tree.victims)]
+        yield Finding("head_of_line_blocking", "warning", where, message)
+
+
+def short_windows(evidence: Evidence) -> Iterator[Finding]:
+    waits = {queue: sum(pauses.lengths) for queue, pauses in evidence.pauses.items()}
+    for queue in sorted(waits, key=lambda queue: -waits[queue]):
+        port, link = evidence.fabric.ports[queue[0]], evidence.far_end(queue[0]).qos.credit
+        assert link
+        lost = bytes_in(waits[queue], port.rate_bps)
+        if lost > _NOTICEABLE * evidence.queue(queue).tx_bytes and _is_short_of_window(
+            evidence, queue
+        ):
+            remedy = "Raise switch.credit.buffer, or shorten the link or switch.credit.interval"
+            if link.buffer_blocks >= MOST_CREDITS:
+                remedy = "A lane can have no more: use several, or shorten the link or the interval"
+            message = (
+                f"{port.name} lacked credits on lane {queue[1]} for {about_time(waits[queue])}, "
+                f"though {port.peer} kept up. A round trip and an update interval take "
+                f"{about_size(_needed_window(evidence, port.name))}, and its credits cover "
+                f"{about_size(link.window_bytes)}. {remedy}."
+            )
+            yield Finding("credits_too_few", "warning", [port.name], message)
+
+
+def slow_hosts(evidence: Evidence) -> Iterator[Finding]:
+    for queue, pauses in evidence.pauses.items():
+        host = evidence.far_end(queue[0])
+        held = evidence.queue((host.name, queue[1])).peak_ingress_bytes or 0
+        if evidence.faces_host(queue[0]) and held and not _is_short_of_window(evidence, queue):
+            message = (
+                f"{host.node} took data in more slowly than it came: its adapter filled to "
+                f"{about_size(held)}, and {queue[0]} lacked credits on lane {queue[1]} for "
+                f"{about_time(sum(pauses.lengths))}. Mend the host, or have congestion control "
+                "slow its senders."
+            )
+            yield Finding("slow_receiver", "warning", [host.node, queue[0]], message)
