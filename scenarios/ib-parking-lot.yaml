@@ -30,3 +30,22 @@ measure:
 
 expect:
   - totals.drops == 0
+  - groups.victim.windows.one.goodput_gbps > 15.5
+  - groups.victim.windows.four.goodput_gbps < 2.7
+  - groups.remote1.windows.four.goodput_gbps < 2.7
+  - groups.local1.windows.four.goodput_gbps > 5.2
+
+cases:
+  none: {}
+  ibcc:                               # the victim recovers, and all four get the same
+    nic.congestion_control: ibcc
+    expect:
+      - totals.drops == 0
+      - groups.victim.windows.four.goodput_gbps > 15
+      - groups.remote1.windows.four.goodput_gbps > 3.4
+      - groups.local1.windows.four.goodput_gbps < 4.4
+  rrcc:                               # the victim recovers, but the four do not get the same
+    nic.congestion_control: rrcc
+    expect:
+      - totals.drops == 0
+      - groups.victim.windows.four.goodput_gbps > 15

@@ -28,3 +28,23 @@ measure:
 
 expect:
   - totals.drops == 0
+  - groups.victim.windows.before.goodput_gbps > 15
+  - groups.victim.windows.burst.goodput_gbps < 4.2        # as slow as h2, which gets an eighth
+  - ports["s1:s2"].PortXmitWait > 0
+  - findings.head_of_line_blocking == 1
+
+cases:
+  none: {}
+  ibcc:                               # it marks the victim too, and is slow to let h2 back
+    nic.congestion_control: ibcc
+    expect:
+      - totals.drops == 0
+      - groups.victim.windows.burst.goodput_gbps < 12
+      - groups.contributor.windows.after.goodput_gbps < 12
+  rrcc:
+    nic.congestion_control: rrcc
+    expect:
+      - totals.drops == 0
+      - groups.victim.windows.burst.goodput_gbps > 24
+      - groups.contributor.windows.after.goodput_gbps > 14
+      - findings.head_of_line_blocking == 0

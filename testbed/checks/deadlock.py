@@ -45,7 +45,7 @@ def credit_loops(fabric: Fabric, flows: Iterable[Flow]) -> Iterator[Finding]:
         if cycle := _cycle(fabric, pairs):
             message = (
                 f"On lane {lane}, {' -> '.join([*cycle, cycle[0]])} can each wait for the next "
-                f"one's credits, for good. Route around {cycle[-1]}, or move a flow to another lane."
+                f"one's credits, for good. Route around {cycle[-1]}, or change a flow's lane."
             )
             yield Finding("credit_loop", "warning", cycle, message, [], [])
 

@@ -16,7 +16,7 @@ from testbed.scenario.topology import Link
 _ONLY_INFINIBAND = frozenset({"credit", "virtual_lanes", "fecn"})
 _EITHER = frozenset({"flow_control", "congestion_control", "timeout", "retries", "ack_every"})
 _CONTROLS = (control.Ibcc, control.Rrcc)
-_CONTROLS_OF_EITHER = (control.NoControl, control.OwnClass)
+_ON_INFINIBAND = (*_CONTROLS, control.NoControl, control.OwnClass)
 _FAULTS = (faults.Loss, faults.CreditLoss, faults.LinkDown, faults.SlowReceiver)
 _INSTEAD = {
     "buffer": "give switch.credit.buffer",
@@ -74,10 +74,8 @@ def _on_ethernet(key: str, value: object) -> str | None:
 
 
 def _on_infiniband(key: str, value: object) -> str | None:
-    if isinstance(value, control.Control) and not isinstance(
-        value, _CONTROLS + _CONTROLS_OF_EITHER
-    ):
-        return f"'{value.name}' {_NOT_WITH_CREDIT}: use ibcc, rrcc or a class of your own"
+    if isinstance(value, control.Control) and not isinstance(value, _ON_INFINIBAND):
+        return f"'{dict(value)['name']}' {_NOT_WITH_CREDIT}: use ibcc, rrcc or a class of your own"
     if key == "flow_control" and value != "credit":
         return "every InfiniBand link has credits: remove it"
     if key in _ONLY_INFINIBAND | _EITHER:

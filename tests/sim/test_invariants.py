@@ -25,7 +25,10 @@ def repeatable(results):
 @settings(max_examples=150)
 @given(scenarios())
 def test_packets_links_and_buffers_stay_within_their_bounds(scenario):
-    results = run(scenario)
+    assert_within_bounds(scenario, run(scenario))
+
+
+def assert_within_bounds(scenario, results):
     totals = results["totals"]
     accounted = totals["packets_delivered"] + totals["drops"] + totals["packets_in_flight"]
     assert totals["packets_sent"] == accounted
@@ -88,10 +91,13 @@ json.dump([testbed.run(scenario) for scenario in json.load(sys.stdin)], sys.stdo
 
 
 def test_the_compiled_and_the_interpreted_engine_agree(tmp_path):
+    assert_engines_agree(examples(scenarios(), 40), tmp_path)
+
+
+def assert_engines_agree(drawn, tmp_path):
     if not compiled.is_compiled():
         pytest.skip("the engine is not compiled: run scripts/setup --dev")
     shutil.copytree(ROOT / "testbed", tmp_path / "testbed", ignore=shutil.ignore_patterns("*.so"))
-    drawn = examples(scenarios(), 40)
     done = subprocess.run(
         [sys.executable, "-c", INTERPRETED],
         input=json.dumps(drawn),

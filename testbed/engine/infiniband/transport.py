@@ -58,7 +58,7 @@ class Infiniband(Transport):
         source, sink = site.nics[flow.src], site.nics[flow.hosts[1]]
         control = site.controls.make(source.host, flow.start_ps)
         if flow.verb == "read":
-            reader = Reader(sink, connection, notifier, site.on_end)
+            reader = Reader(sink, connection, notifier, False, site.on_end)
             reader.wake()
             return ReadResponder(source, connection, control, False), reader
         sender = TimedRequester(source, connection, control, site.on_end)

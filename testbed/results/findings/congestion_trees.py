@@ -1,16 +1,19 @@
 """Where InfiniBand's ports lacked credits: each tree, from its root to its victims."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from testbed.model.infiniband import MOST_CREDITS
 from testbed.model.units import about_size
-from testbed.model.wire import bytes_in
+from testbed.model.wire import TTL, bytes_in
 from testbed.results.findings.evidence import Evidence, Queue
 from testbed.results.findings.finding import Finding, about_time, counted, listed
 from testbed.results.findings.pause_trees import Trees, Victim, victims_by_root
 
+_ERAS = 64
+_RELAYED = 0.2  # of a port's stalls: an output ahead that stalled for longer is no root
+_LEAST_SHARE = 0.02  # of a port's stalls, for a root to count
 _NOTICEABLE = 0.1  # of the time that a port sent
 
 
@@ -24,10 +27,57 @@ class Tree:
 
 
 class _CreditTrees(Trees):
-    def roots(self, queue: Queue, depth: int = 0) -> dict[str, float]:
-        if _is_short_of_window(self._evidence, queue):
+    """Roots move in the course of a run, so each era of it is traced apart."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        super().__init__(evidence)
+        self._era_ps = evidence.measurement.end_ps // _ERAS + 1
+        self._traced: dict[tuple[Queue, int], dict[str, float]] = {}
+        self._occupancies: dict[Queue, dict[int, dict[Queue, float]]] = {}
+
+    def roots_during(self, queue: Queue, start_ps: int, stop_ps: int) -> dict[str, float]:
+        pauses, shares = self._evidence.pauses[queue], defaultdict[str, float](float)
+        total = pauses.within(start_ps, stop_ps)
+        for era, start, stop in self._eras(start_ps, stop_ps):
+            if stalled := pauses.within(start, stop):
+                for root, share in self._roots_in(queue, era, 0).items():
+                    shares[root] += share * stalled / total
+        return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+    def _eras(self, start_ps: int, stop_ps: int) -> Iterator[tuple[int, int, int]]:
+        for era in range(start_ps // self._era_ps, stop_ps // self._era_ps + 1):
+            yield era, max(era * self._era_ps, start_ps), min((era + 1) * self._era_ps, stop_ps)
+
+    def _stalled_ps(self, queue: Queue, era: int) -> int:
+        pauses = self._evidence.pauses.get(queue)
+        return pauses.within(era * self._era_ps, (era + 1) * self._era_ps) if pauses else 0
+
+    def _roots_in(self, queue: Queue, era: int, depth: int) -> dict[str, float]:
+        if self._evidence.faces_host(queue[0]) or _is_short_of_window(self._evidence, queue):
             return {queue[0]: 1.0}
-        return super().roots(queue, depth)
+        if (queue, era) not in self._traced and depth < TTL:
+            self._traced[queue, era] = {}  # which is what a cycle finds
+            held, shares = self._occupancy(queue).get(era, {}), defaultdict[str, float](float)
+            total, least = sum(held.values()), _RELAYED * self._stalled_ps(queue, era)
+            for ahead, amount in held.items():
+                relays = self._stalled_ps(ahead, era) > least
+                roots = self._roots_in(ahead, era, depth + 1) if relays else {ahead[0]: 1.0}
+                for root, share in roots.items():
+                    shares[root] += share * amount / total
+            self._traced[queue, era] = {r: s for r, s in shares.items() if s > _LEAST_SHARE}
+        return self._traced.get((queue, era), {})
+
+    def _occupancy(self, queue: Queue) -> dict[int, dict[Queue, float]]:
+        """By era, what its peer held for each output. A flow's is spread over its life."""
+        if queue not in self._occupancies:
+            eras = self._occupancies[queue] = defaultdict(lambda: defaultdict(float))
+            for c in self._evidence.behind(queue):
+                if c.waited_ps and c.egress and c.flow is not None:
+                    born, died = self._evidence.life(self._evidence.flows[c.flow])
+                    mean = c.waited_ps * c.bytes / c.packets / (died + 1 - born)
+                    for era, start, stop in self._eras(born, died):
+                        eras[era][c.egress, c.priority] += mean * (stop + 1 - start)
+        return self._occupancies[queue]
 
 
 def _is_short_of_window(evidence: Evidence, queue: Queue) -> bool:
@@ -49,7 +99,7 @@ def grow_trees(evidence: Evidence) -> list[Tree]:
     """The largest first."""
     trees, stalls = _CreditTrees(evidence), dict[str, Counter[str]]()
     for queue, pauses in evidence.pauses.items():
-        for root, share in trees.roots(queue).items():
+        for root, share in trees.roots_during(queue, 0, evidence.measurement.end_ps).items():
             if stalled_ps := int(share * sum(pauses.lengths)):
                 stalls.setdefault(root, Counter())[queue[0]] += stalled_ps
     victims = victims_by_root(evidence, trees) if stalls else {}

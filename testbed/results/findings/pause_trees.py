@@ -57,6 +57,9 @@ class Trees:
                 self._roots[queue] = self._trace(queue, depth)
         return self._roots[queue]
 
+    def roots_during(self, queue: Queue, start_ps: int, stop_ps: int) -> dict[str, float]:
+        return self.roots(queue)
+
     def _trace(self, queue: Queue, depth: int) -> dict[str, float]:
         occupancy: Counter[Queue] = Counter()
         for c in self._evidence.behind(queue):
@@ -101,7 +104,7 @@ def _as_victim(evidence: Evidence, trees: Trees, flow: Flow) -> tuple[str, Victi
         held = min(wait, evidence.pauses[queue].within(start, stop))
         if held > (worst[0] if worst else least):
             crossed = {c.egress for c in crossings} | {_last_port(evidence, flow)}
-            roots = trees.roots(queue)
+            roots = trees.roots_during(queue, start, stop)
             others = [root for root in roots if root not in crossed]
             innocence = sum(roots[root] for root in others)
             if innocence > 0.5 and sum(roots.values()) - innocence < _GUILTY:
