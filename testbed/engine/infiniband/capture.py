@@ -14,6 +14,7 @@ from testbed.model.wire import CONGESTION_EXPERIENCED
 _LINKTYPE_ERF = 197
 _PACKET, _LINK_PACKET = 21, 25  # ERF's record types
 _VARYING_LENGTH = 4
+_PADDED_UPDATE = 72  # Wireshark looks for a data packet's headers in it, and fails on 6 bytes.
 _NEXT_IS_BTH = 2
 _LIDS = 0xBFFF  # for unicast
 _NOTIFICATION = 0x80  # RoCE has another opcode
@@ -42,7 +43,7 @@ def tap_credit_port(network: Network, name: str, file: BinaryIO) -> None:
 
     def on_update(update: Update, outgoing: bool) -> None:
         body = struct.pack("!HHH", update.fctbs, update.lane << 12 | update.fccl, 0)
-        write(_LINK_PACKET, body, outgoing)
+        write(_LINK_PACKET, body.ljust(_PADDED_UPDATE, b"\0"), outgoing)
 
     port.tap, credits.tap = on_packet, on_update
 
