@@ -12,6 +12,9 @@ switch:
   buffer: 500KB
   pfc: {xoff: 50KB}
 
+nic:
+  recovery: selective           # each drop then costs one packet, whatever the queue's depth
+
 overrides:
   "leaf1:h1": {trust: pcp}
 

@@ -20,6 +20,7 @@ SLOWEST_WALL_BPS = 8000  # tc keeps whole bytes a second, which is then good to 
 _TURNS_PER_HOP = 90
 _TURNS = 20_000
 _CPU_SHARE = 0.6
+_WITH_THE_AGENT = 1.3  # It also times each packet's stay, and notes it for the series.
 WORST_WAKE_UP_PS = 8 * 10**9  # what a busy machine may add to a real-time process
 _MOST_IDLE_SHARE = 0.02
 _MOST_FORWARDING_SHARE = 0.1
@@ -41,7 +42,8 @@ def largest_scale(fabric: Fabric) -> int:
 
 def automatic_scale(fabric: Fabric, flows: Sequence[Flow]) -> int:
     by_jitter = WORST_WAKE_UP_PS / tolerance_ps(fabric.ports.values())
-    return scale_for(fabric, flows, _peak_hops_per_second(fabric, flows), by_jitter)
+    hops = _peak_hops_per_second(fabric, flows) * _WITH_THE_AGENT
+    return scale_for(fabric, flows, hops, by_jitter)
 
 
 def scale_for(fabric: Fabric, flows: Sequence[Flow], hops_per_second: float, least: float) -> int:

@@ -1,4 +1,4 @@
-"""Every case of every shipped scenario, and what its own expectations cannot say."""
+"""Every case of every shipped live scenario, and what its own expectations cannot say."""
 
 import itertools
 import json
@@ -7,23 +7,18 @@ import random
 import pytest
 from scapy.contrib.roce import BTH
 from scapy.utils import rdpcap
-from support import findings, report_text, tshark
+from support import findings, report_text, shipped_cases, tshark
 
 from testbed.engine import codec
 from testbed.scenario.load import load
-from testbed.scenario.shipped import shipped_scenarios
 
-CASES = [(n, case) for n in shipped_scenarios() for case in (None, *load(n).scenario.cases)]
-ON_KERNEL = [(name, case) for name, case in CASES if load(name).scenario.backend == "kernel"]
+CASES, ON_KERNEL = shipped_cases("kernel", "hybrid"), shipped_cases("kernel")
 CAPTURES = {
     ("dcqcn", None): ["leaf1:h5"],
     ("global-pause", None): ["h1"],
     ("rxe-incast", None): ["leaf1:h1"],
     ("trust-mismatch", "tagged"): ["h1"],
 }
-# tc lets one queue have the whole 500 KB. A modelled switch first sets 252 KB aside as headroom,
-# and the two paused senders hold about 100 KB of the rest.
-AS_LARGE_AS_TC = {("trust-mismatch", None): {"switch.buffer": "850KB"}}
 # Linux marks on enqueue, so its CNPs come a whole queue later, and the first burst loses more.
 MARKED_TOO_LATE = ("dcqcn", "no_flow_control")
 finished = {}
@@ -187,7 +182,7 @@ def test_all_three_backends_agree(testbed, shipped, name, case):
         return
     draws = [sim]
     if sim["totals"]["drops"] or sim["totals"]["ecn_marks"]:
-        changes = {"case": case, **AS_LARGE_AS_TC.get((name, case), {})}
+        changes = {"case": case}
         draws = [testbed.run(name, changes | another_draw(seed), "sim") for seed in range(1, 9)]
     for group, measured in goodputs(kernel).items():
         modelled = [goodputs(results)[group] for results in draws]
