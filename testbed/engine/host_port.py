@@ -16,7 +16,11 @@ class HostLane(Lane):
         return self._queue.ready_at()
 
     def take(self, now: int) -> Packet | None:
-        return self._queue.next_packet(now)
+        packet = self._queue.next_packet(now)
+        if packet is not None:
+            packet.conversation.sent += 1
+            packet.order = packet.conversation.sent
+        return packet
 
 
 class HostPort(Port):
@@ -50,6 +54,12 @@ class HostPort(Port):
 
     def deliver(self, packet: Packet, now: int) -> None:
         self.delivered += 1
-        packet.conversation.receiver.receive(packet, now)
+        conversation = packet.conversation
+        if packet.order >= conversation.latest:
+            conversation.latest = packet.order
+        else:
+            conversation.overtaken += 1
+            conversation.farthest = max(conversation.farthest, conversation.latest - packet.order)
+        conversation.receiver.receive(packet, now)
         self._packets.recycle(packet)
         self.serve()

@@ -4,7 +4,7 @@ import random
 import statistics
 import zlib
 from collections.abc import Collection, Mapping
-from functools import partial
+from functools import cached_property, partial
 
 from testbed.engine.clock import Clock
 from testbed.engine.host_port import HostPort
@@ -17,7 +17,7 @@ from testbed.engine.switch.paths import Attachment, Paths
 from testbed.engine.switch.queue import Queue
 from testbed.engine.switch.watchdog import WatchedHold
 from testbed.fabric.graph import Fabric, Routes, Switch
-from testbed.fabric.routing import shortest_routes
+from testbed.fabric.routing import longest_round_trip_ps, shortest_routes, trim_threshold
 from testbed.model.measurement import Event
 from testbed.model.wire import transmission_ps
 
@@ -36,22 +36,26 @@ class Network:
         self._edges = [host.port.peer for host in fabric.hosts.values()]
         self._detours: dict[str, Routes] = {}
         attached: list[Attachment] = []
-        self._paths = {name: self._add_switch(s, attached) for name, s in fabric.switches.items()}
+        self.paths = {name: self._add_switch(s, attached) for name, s in fabric.switches.items()}
         for end in self.ports.values():
             end.peer = self.ports[f"{end.plan.peer}:{end.plan.node}"]
         numbers = {name: number for number, name in enumerate(dict.fromkeys(self._edges))}
         for port, edge in zip(self.hosts.values(), self._edges, strict=True):
-            attached.append(Attachment(numbers[edge], self._paths[edge], port.peer))
+            attached.append(Attachment(numbers[edge], self.paths[edge], port.peer))
             port.attend()
 
     def route_around(self, down: Collection[str]) -> None:
         """A switch that has no way left to a host keeps its usual one."""
         self._detours = shortest_routes(self.fabric, down) if down else {}
-        for paths in self._paths.values():
+        for paths in self.paths.values():
             paths.forget()
 
     def _host_port(self, nic: Nic) -> HostPort:
         return HOST_PORT_CLASSES.get(nic.host.port.qos.flow_control, HostPort)(nic, self.clock)
+
+    @cached_property
+    def _round_trip_ps(self) -> int:
+        return longest_round_trip_ps(self.fabric)
 
     def _add_switch(self, switch: Switch, attached: list[Attachment]) -> Paths:
         salt = zlib.crc32(f"{self.seed} {switch.name}".encode())
@@ -61,6 +65,8 @@ class Network:
         for plan in switch.ports:
             port = make_port(plan, self.clock, self.buffers[switch.name], paths, self._draw)
             self.ports[plan.name] = port
+            if plan.qos.trims:
+                port.trim_above = trim_threshold(plan, self._round_trip_ps)
             if plan.qos.watchdog:
                 for priority in sorted(plan.qos.obeyed):
                     queue = port.lane(priority)

@@ -19,12 +19,22 @@ cdef class Passage:
     cdef public double waited_ps, held_ps
     cdef public bint tagged
     cdef public Passage onward, alternative
+    cdef public dict ways
+    cdef public int64_t turn, last_at
+
+    @cython.locals(passage=Passage, passages=list)
+    cpdef list all_onward(self)
+    @cython.locals(best=Passage, other=Passage)
+    cpdef list busiest_way(self)
 
 
 @cython.final
 cdef class Conversation:
     cdef public int64_t src, dst, source_port, dscp, dest_qp, flow, target, entropy, headers, ecn
-    cdef public bint roce
+    cdef public bint roce, scattered
+    cdef public int64_t sent, latest, overtaken, farthest
+    cdef public Conversation trimmed
+    cdef public object encode
     cdef public Receiver receiver
     cdef public Passage origin
 
@@ -45,6 +55,10 @@ cdef class Packet(Event):
     cdef public int64_t queued_at, paused_before, message_length, reported_bps
     cdef public uint64_t virtual_address
     cdef public int size, charge, payload, opcode, psn, syndrome, msn, ecn, pcp, hops
+    cdef public int64_t order, cc_state
+    cdef public uint64_t sack_bitmap
+    cdef public int entropy, sack_first
+    cdef public bint again, opens
     cdef public bint ack_request, becn, wants_telemetry
 
     cpdef void reset(self, Conversation conversation, int opcode, int psn)

@@ -31,6 +31,27 @@ class Passage:
         self.waited_ps = self.held_ps = 0.0  # sums that could pass 64 bits
         self.onward: Passage | None = None  # at the next switch
         self.alternative: Passage | None = None  # another way through this one
+        self.ways: dict[int, Passage] | None = None  # all that are onward by egress, if several
+        self.turn = self.last_at = 0  # for the next switch's path selector
+
+    def all_onward(self) -> list["Passage"]:
+        passages = [] if self.onward is None else [self.onward]
+        for passage in passages:
+            if passage.alternative is not None:
+                passages.append(passage.alternative)
+            if passage.onward is not None:
+                passages.append(passage.onward)
+        return passages
+
+    def busiest_way(self) -> list["Passage"]:
+        best = other = self.onward
+        if best is None:
+            return []
+        while other is not None:
+            if other.packets > best.packets:
+                best = other
+            other = other.alternative
+        return [best, *best.busiest_way()]
 
 
 class Conversation:
@@ -47,6 +68,11 @@ class Conversation:
         self.entropy = 0
         self.receiver = _NOBODY
         self.origin = Passage(-1, -1, 0, False)
+        self.scattered = False  # over several paths, by design
+        self.sent = self.latest = 0  # the last `order` to leave, and the highest to arrive
+        self.overtaken = self.farthest = 0  # packets, and by how many places at most
+        self.trimmed: Conversation | None = None  # what its packets become, if they can be trimmed
+        self.encode: Any = None  # in place of RoCE's `codec.encode`
 
     def route(self, sender: int, target: int, port: int) -> None:
         """ECMP hashes the hosts' indexes and not their addresses, which differ from lab to lab."""
@@ -73,6 +99,8 @@ class Packet(Event):
         self.group: Any = None  # the priority group that holds it in a switch
         self.charge = self.queued_at = self.paused_before = 0
         self.reported_bps = 0  # in a report of RR CC
+        self.cc_state = self.sack_first = self.sack_bitmap = 0  # UET's, as are the next two
+        self.again = self.opens = False
         self.reset(conversation, opcode, psn)
 
     def reset(self, conversation: Conversation, opcode: int, psn: int) -> None:
@@ -84,6 +112,7 @@ class Packet(Event):
         self.frame: Any = None  # a real program's own bytes
         self.virtual_address = self.message_length = 0  # RETH
         self.syndrome = self.msn = 0  # AETH
+        self.order = self.entropy = 0  # its place in the conversation, and its change to the hash
         self.payload = 0  # its length
         self.size: int = conversation.headers + EXTENSION_BYTES[opcode]  # without any FCS
 

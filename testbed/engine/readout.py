@@ -1,7 +1,7 @@
 """Reads the modelled fabric's counters into a measurement."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from testbed.engine.host_port import HostPort
 from testbed.engine.intake import Intake
@@ -9,15 +9,20 @@ from testbed.engine.network import Network
 from testbed.engine.packet import Conversation, Packet, Passage
 from testbed.engine.pausing import Pausing
 from testbed.engine.port import Lane, Port
+from testbed.engine.scheduled.cells import CellSwitch
+from testbed.engine.scheduled.ports import Voq
 from testbed.engine.switch.forwarding import SwitchPort
 from testbed.engine.switch.groups import LosslessGroup
 from testbed.engine.switch.queue import Queue
 from testbed.engine.switch.watchdog import WatchedHold
-from testbed.model.measurement import Crossing, Measurement, PortCounts, QueueCounts
+from testbed.model.measurement import Crossing, Measurement, PortCounts, QueueCounts, Reordering
+
+# Beyond this many sprayed conversations, each keeps only its busiest way and those with trouble.
+_MOST_SCATTERED = 512
 
 
 def read_network(
-    network: Network, conversations: Iterable[Conversation], measurement: Measurement
+    network: Network, conversations: Sequence[Conversation], measurement: Measurement
 ) -> None:
     now, hosts = network.clock.now, network.hosts.values()
     measurement.end_ps = now
@@ -27,12 +32,22 @@ def read_network(
     measurement.packets_sent = sum(host.tx_packets for host in hosts)
     measurement.packets_delivered = sum(host.delivered for host in hosts)
     queues = [q for port in network.ports.values() for q in port.lanes if isinstance(q, Queue)]
+    cell_switches = {n: p for n, p in network.paths.items() if isinstance(p, CellSwitch)}
+    measurement.voqs = {name: switch.counts() for name, switch in cell_switches.items()}
+    voqs = [q for s in cell_switches.values() for q in s.queues.values() if isinstance(q, Voq)]
     measurement.packets_in_flight = (
         sum(isinstance(event, Packet) for event in network.clock.pending())
         + sum(len(queue.packets) for queue in queues)
+        + sum(voq.packets_held() for voq in voqs)
         + sum(len(host.intake.packets) for host in hosts if isinstance(host.intake, Intake))
     )
     measurement.crossings = list(_crossings(network, conversations, queues))
+    names = {port.nic.address: name for name, port in network.hosts.items()}
+    measurement.reorderings = [
+        Reordering(names.get(c.src), names.get(c.dst), c.flow, c.overtaken, c.farthest)
+        for c in conversations
+        if c.overtaken
+    ]
 
 
 def sample_ports(network: Network) -> tuple[list[int], list[int], list[int]]:
@@ -69,6 +84,7 @@ def _port_counts(port: Port, now: int) -> PortCounts:
         port.control.add_counts(counts)
     for queue in queues.values():
         counts.ecn_marks += queue.ecn_marks
+        counts.trimmed += queue.trimmed
         counts.watchdog_trips += queue.watchdog_trips
         counts.watchdog_restores += queue.watchdog_restores
         for cause, number in queue.drops.items():
@@ -79,7 +95,7 @@ def _port_counts(port: Port, now: int) -> PortCounts:
 def _lane_counts(lane: Lane, now: int) -> QueueCounts:
     counts = QueueCounts(lane.tx_bytes, lane.rx_bytes, lane.drops, paused_ps=lane.paused_ps(now))
     if isinstance(lane, Queue):
-        group = lane.group
+        group, counts.trimmed = lane.group, lane.trimmed
         counts.ecn_marks, counts.refusals = lane.ecn_marks, lane.refusals
         counts.peak_queue_bytes, counts.peak_ingress_bytes = lane.peak, group.peak
         if isinstance(group, LosslessGroup):
@@ -92,7 +108,7 @@ def _lane_counts(lane: Lane, now: int) -> QueueCounts:
 
 
 def _crossings(
-    network: Network, conversations: Iterable[Conversation], queues: list[Queue]
+    network: Network, conversations: Sequence[Conversation], queues: list[Queue]
 ) -> Iterator[Crossing]:
     now, names = network.clock.now, list(network.fabric.ports)
     hosts = {port.nic.address: name for name, port in network.hosts.items()}
@@ -104,12 +120,13 @@ def _crossings(
             stuck[packet.passage] += packet.charge if queue.paused else 0
             waiting[packet.passage] += now - packet.queued_at
             held[packet.passage] += queue.paused_ps(now) - packet.paused_before
+    thin = sum(conversation.scattered for conversation in conversations) > _MOST_SCATTERED
     for conversation in conversations:
-        ahead = [conversation.origin.onward]
-        for passage in ahead:
-            if passage is None:
-                continue
-            ahead += (passage.alternative, passage.onward)
+        passages = conversation.origin.all_onward()
+        if thin and conversation.scattered:
+            busiest = conversation.origin.busiest_way()
+            passages = [p for p in passages if p.dropped or p.held_ps or p in held or p in busiest]
+        for passage in passages:
             yield Crossing(
                 hosts.get(conversation.src),
                 hosts.get(conversation.dst),
@@ -127,4 +144,5 @@ def _crossings(
                 int(passage.waited_ps) + waiting.get(passage, 0),
                 int(passage.held_ps) + held.get(passage, 0),
                 stuck.get(passage, 0),
+                conversation.scattered,
             )

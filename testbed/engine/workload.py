@@ -8,6 +8,8 @@ from testbed.engine.packet import PacketPool
 from testbed.engine.switchml.transport import Switchml
 from testbed.engine.transport.base import Site, Transport
 from testbed.engine.transport.roce import Roce
+from testbed.engine.transport.steps import chain
+from testbed.engine.uet.transport import Uet
 from testbed.fabric.graph import Fabric
 from testbed.model.flows import Flow, Kind
 from testbed.model.measurement import NIC_COUNTERS, FlowOutcome
@@ -18,6 +20,7 @@ _TRANSPORTS: dict[Kind, Callable[[Site], Transport]] = {
     "roce": Roce,
     "switchml": Switchml,
     "ib": Infiniband,
+    "uet": Uet,
 }
 
 
@@ -52,6 +55,7 @@ class Workload:
             ]
             for flow in flows
         }
+        chain(flows, self.connections)
         self._running = sum(flow.qps for flow in flows)
         self.group_curves: dict[str, Curve] = {group: [] for group in self._tallies}
         self.flow_curves: dict[int, Curve] = {f.index: [] for f in flows if f.index < MOST_FLOWS}

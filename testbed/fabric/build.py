@@ -4,6 +4,7 @@ import functools
 from dataclasses import replace
 from pathlib import Path
 
+from testbed.fabric import scheduled
 from testbed.fabric.buffers import PortBuffers, divide_memory
 from testbed.fabric.cabling import Cabling, cable, is_host
 from testbed.fabric.faults import place_faults
@@ -20,6 +21,7 @@ from testbed.fabric.texts import Texts
 from testbed.model.errors import SettingError
 from testbed.model.pause import PRIORITIES
 from testbed.model.qos import Marking, NicSettings, PortQos, Watchdog
+from testbed.model.scheduled import Scheduling
 from testbed.model.units import format_size
 from testbed.model.wire import CABLE_METRES_PER_SECOND, ETHERNET_HEADER, SMALLEST_MTU
 from testbed.scenario import buffers, devices
@@ -49,6 +51,7 @@ def build_fabric(scenario: Scenario, folder: Path, shared_buffer: bool = True) -
     for name, routes in shortest_routes(fabric).items():
         fabric.switches[name].routes.update(routes)
     add_static_routes(fabric, scenario.topology.routes)
+    scheduled.check_fabric(fabric)
     fabric.switches.update({s.name: s for s in plan_pipes(scenario, fabric, builder.switchml)})
     if fabric.is_infiniband:
         check_credit_ports(scenario, fabric)
@@ -85,7 +88,13 @@ class _Builder:
         end = (ports[0].node, ports[0].peer)
         settings = self._settings(end)
         memory = divide_memory(settings, ports, self._origin(end, "buffer"))
-        return Switch(end[0], ports, settings.buffer, memory)
+        switch = Switch(end[0], ports, settings.buffer, memory, kind=settings.fabric)
+        if settings.fabric == "scheduled":
+            cells = Scheduling(**dict(settings.scheduled))
+            return replace(switch, load_balancing="cells", scheduling=cells)
+        return replace(
+            switch, load_balancing=settings.load_balancing, flowlet_gap_ps=settings.flowlet_gap
+        )
 
     def switchml(self, switch: Switch) -> tuple[Switchml | None, KeyPath]:
         end = (switch.name, switch.ports[0].peer)
@@ -128,6 +137,7 @@ class _Builder:
         qos = _common_qos(own, rate)
         if is_host(end[0]):
             return rate, delay, self._mtu(end), qos
+        scheduled.check_port(own, functools.partial(self._origin, end))
         frame = max(self._mtu(end), self._mtu(_far(end))) + ETHERNET_HEADER
         response = _response_ps(self._settings(_far(end)), rate)
         required = required_headroom(rate, delay, response, frame, own.cell or 1)
@@ -146,6 +156,8 @@ class _Builder:
             groups=tuple(memory.groups(qos.lossless)),
             queues=tuple(memory.queues()) if own.queues else (),
             watchdog=Watchdog(own.watchdog.detect, own.watchdog.restore) if own.watchdog else None,
+            trims=own.trimming,
+            trim_threshold=None if own.trim_threshold == "auto" else max(own.trim_threshold, 1),
         )
         return rate, delay, self._mtu(end), qos
 

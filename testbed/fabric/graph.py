@@ -9,6 +9,7 @@ from testbed.model.errors import Location
 from testbed.model.faults import Fault
 from testbed.model.infiniband import largest_packet
 from testbed.model.qos import NicSettings, PortQos
+from testbed.model.scheduled import Scheduling
 from testbed.model.switchml import Job, Pipes
 from testbed.model.wire import ETHERNET_HEADER, FRAME_OVERHEAD
 
@@ -78,6 +79,8 @@ class Switch:
     load_balancing: str = "ecmp"
     pipes: Pipes | None = None
     stride: int = 0  # of routing by destination: so many hosts in a row go one way
+    flowlet_gap_ps: int = 0
+    scheduling: Scheduling | None = None
 
 
 @dataclass(frozen=True)

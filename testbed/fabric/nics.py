@@ -15,6 +15,7 @@ from testbed.model.control import (
 )
 from testbed.model.errors import SettingError
 from testbed.model.qos import NicSettings
+from testbed.model.uet import UetControl
 from testbed.model.units import MICROSECOND
 from testbed.scenario import control, devices
 from testbed.scenario.document import KeyPath
@@ -60,7 +61,17 @@ def nic_settings(
         ect=nic.ect,
         cnps_withheld=nic.sends_cnps is False,
         tcp_ecn=nic.tcp_ecn,
+        reorder_window=nic.reorder_window if nic.recovery == "out_of_order" else 0,
+        reorder_timeout_ps=nic.reorder_timeout,
+        uet_control=_uet(given) if isinstance(given, control.Nscc | control.Rccc) else None,
     )
+
+
+def _uet(given: control.Nscc | control.Rccc) -> UetControl:
+    rtt = None if given.base_rtt == "auto" else given.base_rtt
+    if isinstance(given, control.Rccc):
+        return UetControl(True, rtt)
+    return UetControl(False, rtt, None if given.target_delay == "auto" else given.target_delay)
 
 
 def _dcqcn(given: dict[str, Any]) -> DcqcnSettings:

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from testbed.fabric.graph import Fabric, Port, Routes
 from testbed.model.errors import SettingError, suggest
-from testbed.model.wire import AETH, FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
+from testbed.model.wire import AETH, FRAME_OVERHEAD, ROCE_HEADERS, bytes_in, transmission_ps
 
 
 def shortest_routes(fabric: Fabric, down: Collection[str] = ()) -> dict[str, Routes]:
@@ -99,3 +99,8 @@ def longest_round_trip_ps(fabric: Fabric) -> int:
 
     first = next(port for port in fabric.ports.values() if port.node not in fabric.switches)
     return farthest(farthest(first)[1])[0]
+
+
+def trim_threshold(port: Port, round_trip_ps: int) -> int:
+    """Unless it is given, what the port sends in the fabric's longest round trip."""
+    return port.qos.trim_threshold or bytes_in(round_trip_ps, port.rate_bps)

@@ -1,9 +1,11 @@
 """What one host sends to another."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-Kind = Literal["roce", "ib", "rxe", "iperf3", "ping", "exec", "switchml"]
+from testbed.model.uet import UetDelivery
+
+Kind = Literal["roce", "ib", "uet", "rxe", "iperf3", "ping", "exec", "switchml"]
 _PROGRAMS = frozenset({"rxe", "iperf3", "ping", "exec"})
 Verb = Literal["write", "read", "send"]
 
@@ -17,6 +19,13 @@ class UserProgram:
     rdma: bool
     raw_sockets: bool
     timeout_s: float
+
+
+class Step(NamedTuple):
+    """In a collective, a flow sends no more than it has received from each that it needs."""
+
+    needs: tuple[int, ...]  # how far their indexes are from its own
+    lead: int  # except for this many bytes, which are its own
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +49,8 @@ class Flow:
     timeout_ps: int = 0
     program: UserProgram | None = None
     arrives_until_deadline: bool = False  # its entry does, so the last flows cannot finish
+    delivery: UetDelivery | None = None
+    step: Step | None = None
 
     @property
     def hosts(self) -> tuple[str, ...]:

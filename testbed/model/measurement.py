@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from testbed.model.infiniband import CreditCounts
+from testbed.model.scheduled import VoqCounts
 from testbed.model.series import Series
 from testbed.model.switchml import Aggregation
 
@@ -70,6 +71,7 @@ class QueueCounts:
     threshold_at_peak_bytes: int | None = None  # what XOFF stood at, when ingress was fullest
     watchdog_trips: int = 0
     watchdog_restores: int = 0
+    trimmed: int = 0
 
 
 @dataclass
@@ -99,6 +101,18 @@ class Crossing:
     waited_ps: int = 0  # in the egress queue, summed over the packets
     held_ps: int = 0  # the part of that during which the queue was paused
     paused_bytes: int = 0  # waiting in a paused queue when the run ended
+    scattered: bool = False  # The conversation is spread over several paths.
+
+
+@dataclass(slots=True)
+class Reordering:
+    """The packets of one conversation that arrived after one that was sent later."""
+
+    src: str | None
+    dst: str | None
+    flow: int  # -1 for a real program's
+    packets: int
+    distance: int  # the most places by which one was late
 
 
 @dataclass
@@ -142,6 +156,8 @@ class Measurement:
     ports: dict[str, PortCounts] = field(default_factory=dict)
     peak_buffer_bytes: dict[str, int] = field(default_factory=dict)
     crossings: list[Crossing] = field(default_factory=list)
+    reorderings: list[Reordering] = field(default_factory=list)
+    voqs: dict[str, VoqCounts] = field(default_factory=dict)  # by switch
     flows: dict[int, FlowOutcome] = field(default_factory=dict)
     hosts: dict[str, dict[str, int]] = field(default_factory=dict)
     capture_gaps: dict[str, int] = field(default_factory=dict)

@@ -8,6 +8,7 @@ from typing import Literal
 from testbed.model.control import ControlSettings
 from testbed.model.infiniband import DATA_LANES, CreditLink
 from testbed.model.pause import PRIORITIES
+from testbed.model.uet import UetControl
 
 FlowControl = Literal["none", "pause", "pfc", "credit"]
 Trust = Literal["dscp", "pcp"]
@@ -81,6 +82,8 @@ class PortQos:
     sends_pause: bool | tuple[int, ...] = True
     obeys_pause: bool | tuple[int, ...] = True
     credit: CreditLink | None = None  # of an InfiniBand port
+    trims: bool = False
+    trim_threshold: int | None = None  # None: worked out from the fabric
 
     @cached_property
     def lossless(self) -> frozenset[int]:
@@ -128,6 +131,9 @@ class NicSettings:
     ect: bool = True
     cnps_withheld: bool = False
     tcp_ecn: bool | None = None  # None: as Linux has it
+    reorder_window: int = 0  # packets; 0 where it does not tolerate reordering
+    reorder_timeout_ps: int = 0
+    uet_control: UetControl | None = None
 
 
 def flow_controlled(

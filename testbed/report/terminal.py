@@ -42,6 +42,8 @@ def _verdict(results: Results) -> RenderableType:
         worst = max(results["ports"], key=lambda name: results["ports"][name]["drops"])
         share = "all" if results["ports"][worst]["drops"] == totals["drops"] else "most"
         summary = f"NOT LOSSLESS: {totals['drops']:,} packets dropped, {share} at {worst}"
+    elif trimmed := totals.get("trimmed_packets"):
+        summary = f"NOT LOSSLESS: 0 drops, but {trimmed:,} packets trimmed"
     elif not totals["lossless"]:
         summary = "NOT LOSSLESS: tc dropped nothing, but hardware would have"
     else:
@@ -84,6 +86,7 @@ def _traffic(results: Results) -> RenderableType | None:
             "FCT p50 us": _number(group["fct_us_p50"]),
             "FCT max us": _number(group["fct_us_max"]),
             "Fairness": _number(group["fairness"] if group["flows"] > 1 else None),
+            "Reorder distance": _number(group.get("reorder_distance_max") or None),
             "RTT p50 us": _number(group.get("rtt_us_p50")),
             "Latency p50 us": _number(None if "messages" in group else group.get("latency_us_p50")),
         }
@@ -293,7 +296,21 @@ def _totals(results: Results) -> RenderableType:
         f"{totals['drops']:,} dropped{f' ({causes})' if causes else ''}, "
         f"{totals['packets_in_flight']:,} in flight, "
         f"{totals['retransmitted_packets']:,} retransmitted.\n"
-        f"Signals: {_signals(results)}.{_watchdogs(results)}"
+        f"Signals: {_signals(results)}.{_watchdogs(results)}{_voqs(results)}"
+    )
+
+
+def _voqs(results: Results) -> str:
+    ingresses = [switch for switch in results["switches"].values() if "voqs_needed" in switch]
+    if not ingresses:
+        return ""
+    needed, used, deepest = (
+        max(switch[key] for switch in ingresses)
+        for key in ("voqs_needed", "voqs_used", "peak_voq_bytes")
+    )
+    return (
+        f"\nVirtual output queues: each ingress needs {needed:,}, and used up to {used:,}. "
+        f"The deepest held {_size(deepest)}."
     )
 
 

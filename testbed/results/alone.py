@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from testbed.model import infiniband
 from testbed.model.flows import Flow, Kind, Verb
+from testbed.model.uet import ACK_FRAME, REQUEST_HEADERS
 from testbed.model.units import SECOND
 from testbed.model.wire import AETH, FRAME_OVERHEAD, RETH, ROCE_HEADERS, TELEMETRY
 from testbed.results.paths import Hop, Path, Taken
@@ -56,6 +57,8 @@ def _framing(kind: Kind, verb: Verb, payload: int, with_telemetry: bool) -> _Fra
     if kind == "iperf3":
         headers = FRAME_OVERHEAD + _TCP_HEADERS
         return _Framing(payload, headers, 0, 0, headers)
+    if kind == "uet":
+        return _Framing(payload, FRAME_OVERHEAD + REQUEST_HEADERS, 0, 0, FRAME_OVERHEAD + ACK_FRAME)
     headers = FRAME_OVERHEAD + ROCE_HEADERS + with_telemetry * TELEMETRY
     if kind == "ib":
         headers = infiniband.HEADERS

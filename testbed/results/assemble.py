@@ -14,6 +14,7 @@ from testbed.model.measurement import DROP_CAUSES, Measurement
 from testbed.results import expectations, flow_figures, port_figures
 from testbed.results.citations import text_approximations, with_citations
 from testbed.results.expectations import Expectation
+from testbed.results.fabric_figures import reordering
 from testbed.results.findings import diagnose
 from testbed.results.findings.finding import CODES
 from testbed.results.findings.losses import WOULD_DROP
@@ -45,11 +46,12 @@ def check_judgeable(scenario: Scenario, fabric: Fabric, flows: list[Flow]) -> No
 def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict[str, Any]:
     flows = flow_figures.flow_records(observed)
     ports = observed.fabric.ports
+    reordered = [seen for own in observed.reorderings_by_host.values() for seen in own]
     results: dict[str, Any] = {
         "format_version": RESULTS_FORMAT,
         "scenario": scenario.resolved(),
         "run": _run(observed, how),
-        "totals": _totals(observed.measurement),
+        "totals": _totals(observed.measurement) | reordering(observed, reordered),
         "groups": {
             name: flow_figures.group_record(
                 scenario, observed, members, [flows[f.index] for f in members]
@@ -66,7 +68,8 @@ def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
     if observed.fabric.is_infiniband:
         add_infiniband_figures(results, scenario, observed)
     errors = {finding["code"] for finding in results["findings"] if finding["severity"] == "error"}
-    lossless = not results["totals"]["drops"] and errors.isdisjoint(WOULD_DROP)
+    lost = results["totals"]["drops"] + results["totals"]["trimmed_packets"]
+    lossless = not lost and errors.isdisjoint(WOULD_DROP)
     results["totals"]["lossless"] = lossless if results["run"]["trusted"] else None
     readable = expectations.readable(results, observed, scenario.expect)
     results["expectations"] = _judge(scenario, readable)
@@ -108,6 +111,7 @@ def _totals(measurement: Measurement) -> dict[str, Any]:
         "drops_by_cause": {cause: drops[cause] for cause in DROP_CAUSES if drops[cause]},
         "pause_frames": sum(port.pause_tx for port in ports),
         "ecn_marks": sum(port.ecn_marks for port in ports),
+        "trimmed_packets": sum(port.trimmed for port in ports),
         "cnps": sum(host.get("np_cnp_sent", 0) for host in measurement.hosts.values()),
         "retransmitted_packets": measurement.retransmitted_packets,
     }

@@ -12,6 +12,7 @@ from testbed.model.flows import Flow
 from testbed.model.measurement import FlowOutcome, ProgramExit
 from testbed.model.units import MICROSECOND
 from testbed.results.alone import alone_ps
+from testbed.results.fabric_figures import BUS_ROUNDS, bandwidths, reordering
 from testbed.results.observed import Observed
 from testbed.results.paths import Paths
 from testbed.results.series import gbps, value_at
@@ -81,10 +82,11 @@ def group_record(
         "fairness": _jain([record["goodput_gbps"] or 0 for record in records]),
         **_latencies(flows[0], outcomes),
     }
-    if scenario.traffic[name].pattern == "all_to_all":
-        group |= _all_to_all(flows, span if group["completed"] == len(flows) else None)
     if scenario.traffic[name].kind == "switchml":
         group |= job_figures(observed, flows, span if group["completed"] == len(flows) else None)
+    group |= reordering(observed, [seen for f in flows for seen in observed.reorderings_of(f)])
+    if (pattern := scenario.traffic[name].pattern or "") in BUS_ROUNDS:
+        group |= bandwidths(pattern, flows, span if group["completed"] == len(flows) else None)
     if measure.size_bins:
         group["by_size"] = _by_size(records, measure.size_bins)
     if measure.windows:
@@ -129,15 +131,6 @@ def _by_size(records: Sequence[Record], bounds: Sequence[int]) -> list[Record]:
         {"min_bytes": above + 1, "max_bytes": up_to, **_completions(members)}
         for above, up_to, members in zip((0, *bounds), (*bounds, None), bins, strict=True)
     ]
-
-
-def _all_to_all(flows: list[Flow], span_ps: int | None) -> Record:
-    """As in nccl-tests: a rank's buffer includes the share that it keeps, which busbw omits."""
-    ranks, share = len({flow.src for flow in flows}), flows[0].size
-    return {
-        "algbw_gbps": gbps(share and share * ranks, span_ps),
-        "busbw_gbps": gbps(share and share * (ranks - 1), span_ps),
-    }
 
 
 def _span_ps(start: int | None, end: int) -> int | None:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from testbed.fabric.graph import Fabric
 from testbed.model.flows import Flow
-from testbed.model.measurement import Crossing, FlowOutcome, Measurement, PortCounts
+from testbed.model.measurement import Crossing, FlowOutcome, Measurement, PortCounts, Reordering
 
 
 @dataclass(frozen=True)
@@ -32,4 +32,24 @@ class Observed:
         grouped: dict[int | None, list[Crossing]] = {}
         for crossing in self.measurement.crossings:
             grouped.setdefault(crossing.flow, []).append(crossing)
+        return grouped
+
+    def reorderings_of(self, flow: Flow) -> list[Reordering]:
+        """Of its data. A real program has those of all real traffic between its hosts."""
+        return self._reorderings.get((flow.index if flow.synthetic else -1, flow.src, flow.dst), [])
+
+    @cached_property
+    def reorderings_by_host(self) -> dict[str | None, list[Reordering]]:
+        """By receiver, without the ACKs of synthetic traffic."""
+        grouped: dict[str | None, list[Reordering]] = {}
+        for seen in self.measurement.reorderings:
+            if seen.flow < 0 or seen.src == self.flows[seen.flow].src:
+                grouped.setdefault(seen.dst, []).append(seen)
+        return grouped
+
+    @cached_property
+    def _reorderings(self) -> dict[tuple[int, str | None, str | None], list[Reordering]]:
+        grouped: dict[tuple[int, str | None, str | None], list[Reordering]] = {}
+        for seen in self.measurement.reorderings:
+            grouped.setdefault((seen.flow, seen.src, seen.dst), []).append(seen)
         return grouped

@@ -39,9 +39,31 @@ class Paths:
         if flow.dst is None or flow.index not in self._crossings:
             return None
         crossings = self._crossings[flow.index]
+        if not any(crossing.scattered for crossing in crossings):
+            return self._taken(flow, flow.dst, crossings)
+        taken = self._taken(flow, flow.dst, sorted(crossings, key=attrgetter("packets")))
+        return taken and Taken(
+            self._pooled(taken.busiest), [self._pooled(p) for p in taken.onward], taken.back
+        )
+
+    def _pooled(self, path: Path) -> Path:
+        """A sprayed flow has all the links of a step at once, up to its hosts' rate."""
+        at_hosts = max(path[0].ps_per_byte, path[-1].ps_per_byte)
+        if all(hop.ps_per_byte <= at_hosts for hop in path):
+            return path
+        steps = self._fabric.hops(self._fabric.ports[path[0].port].node, path[-1].peer)
+        if len(steps) != len(path):  # It went round a failed link.
+            return path
+        pooled = (max(8 * SECOND / sum(p.rate_bps for p in ports), at_hosts) for ports in steps)
+        return [
+            hop._replace(ps_per_byte=min(hop.ps_per_byte, per_byte))
+            for hop, per_byte in zip(path, pooled, strict=True)
+        ]
+
+    def _taken(self, flow: Flow, dst: str, crossings: list[Crossing]) -> Taken | None:
         if not flow.synthetic or flow.qps > 1:
-            return self._of_several(flow, flow.dst, crossings)
-        src, dst = flow.src, flow.dst
+            return self._of_several(flow, dst, crossings)
+        src = flow.src
         path = self._follow(src, dst, [c for c in crossings if c.src == src])
         back = self._follow(dst, src, [c for c in crossings if c.src == dst])
         return Taken(path, [path], [back or self._reversed(path)]) if path else None

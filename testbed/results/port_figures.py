@@ -4,6 +4,7 @@ from typing import Any
 
 from testbed.fabric.graph import Port
 from testbed.model.measurement import NIC_COUNTERS, RXE_COUNTERS, PortCounts, QueueCounts
+from testbed.results.fabric_figures import reordering, voq_record
 from testbed.results.flow_figures import microseconds
 from testbed.results.observed import Observed
 from testbed.results.switchml_figures import switch_figures
@@ -82,6 +83,7 @@ def switch_records(observed: Observed) -> dict[str, Record]:
             "shared_bytes": switch.memory.shared if modelled else None,
             "headroom_bytes": switch.memory.headroom if modelled else None,
             **switch_figures(observed, name),
+            **voq_record(observed, switch),
         }
         for name, switch in observed.fabric.switches.items()
     }
@@ -94,6 +96,7 @@ def host_records(observed: Observed) -> dict[str, Record]:
         host: dict.fromkeys(NIC_COUNTERS, None if host in with_rxe else 0)
         | dict.fromkeys(RXE_COUNTERS if host in with_rxe else ())
         | observed.measurement.hosts.get(host, {})
+        | reordering(observed, observed.reorderings_by_host.get(host, ()))
         for host in observed.fabric.hosts
     }
 
@@ -105,6 +108,7 @@ def _counters(counts: QueueCounts) -> Record:
         "drops": sum(counts.drops.values()),
         "drops_by_cause": dict(counts.drops),
         "ecn_marks": counts.ecn_marks,
+        "trimmed_packets": counts.trimmed,
         "pause_tx": counts.pause_tx,
         "pause_rx": counts.pause_rx,
         "paused_us": microseconds(counts.paused_ps),

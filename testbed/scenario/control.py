@@ -203,6 +203,24 @@ class Rrcc(Control):
     """By this. Left out: 0.39 Gb/s for each 32 Gb/s of the line rate."""
 
 
+class Nscc(Control):
+    """Ultra Ethernet's window at the sender, as in the UEC's htsim."""
+
+    name: Literal["nscc"]
+    base_rtt: AutoPeriod = "auto"
+    """`auto` is the longest round trip of the idle fabric."""
+    target_delay: AutoPeriod = "auto"
+    """In queues. `auto` is 0.75 of `base_rtt` where the switches trim, and otherwise all of it."""
+
+
+class Rccc(Control):
+    """Ultra Ethernet's credit from the receiver, as in the UEC's htsim."""
+
+    name: Literal["rccc"]
+    base_rtt: AutoPeriod = "auto"
+    """`auto` is the longest round trip of the idle fabric."""
+
+
 def _file_and_class(name: str) -> str:
     if not re.fullmatch(r"[^\0]+\.py:[A-Za-z_]\w*", name):
         raise ValueError(f"'{name}' does not name a class: write it as in cc.py:Mine")
@@ -225,6 +243,8 @@ CONTROLS: dict[str, type[Control]] = {
     "hpcc": Hpcc,
     "ibcc": Ibcc,
     "rrcc": Rrcc,
+    "nscc": Nscc,
+    "rccc": Rccc,
     "FILE.py:CLASS": OwnClass,
 }
 
@@ -249,6 +269,8 @@ _AnyControl = Annotated[
     | Annotated[Hpcc, Tag("hpcc")]
     | Annotated[Ibcc, Tag("ibcc")]
     | Annotated[Rrcc, Tag("rrcc")]
+    | Annotated[Nscc, Tag("nscc")]
+    | Annotated[Rccc, Tag("rccc")]
     | Annotated[OwnClass, Tag("FILE.py:CLASS")],
     Discriminator(_algorithm),
 ]

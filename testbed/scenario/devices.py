@@ -6,10 +6,12 @@ from pydantic import PlainValidator, StrictBool, WithJsonSchema
 
 from testbed.model.pause import PRIORITIES
 from testbed.model.qos import FlowControl
-from testbed.model.units import MILLISECOND
+from testbed.model.units import MICROSECOND, MILLISECOND
+from testbed.scenario.balancing import LoadBalancing, Scheduled
 from testbed.scenario.buffers import WITHIN_TC, Group, Marking, NicPfc, Pfc, Pool, Queue
 from testbed.scenario.control import CongestionControl, NoControl
 from testbed.scenario.fields import (
+    AutoBytes,
     AutoPeriod,
     AutoTime,
     Count,
@@ -104,17 +106,30 @@ class Switch(_Port):
     scheduler: Scheduler = Scheduler()
     pause_response: AutoTime = "auto"
     """From a pause frame's arrival to its effect. `auto` is IEEE's bound for the rate."""
-    load_balancing: Literal["ecmp"] = "ecmp"
-    fabric: Literal["ethernet"] = "ethernet"
     switchml: Switchml | None = None
     """The pipes and ports of a switch that aggregates."""
+    load_balancing: LoadBalancing = "ecmp"
+    """By hash; by hash after each gap; each packet in turn; or each to the shortest queue."""
+    flowlet_gap: Period = 20 * MICROSECOND
+    """Under `flowlet`, the silence after which a connection may move."""
+    trimming: StrictBool = False
+    """A full lossy queue cuts UET packets down to their headers, and sends those on."""
+    trim_threshold: AutoBytes = "auto"
+    """The depth that counts as full. `auto` is what the port sends in the longest round trip."""
+    fabric: Literal["ethernet", "scheduled"] = "ethernet"
+    """`scheduled` has virtual output queues, credits and cells."""
+    scheduled: Scheduled = Scheduled()
 
 
 class _Transport(Section):
     congestion_control: CongestionControl = NoControl()
     """A name, or a mapping with `name` and the algorithm's parameters."""
-    recovery: Literal["go_back_n", "selective"] = "go_back_n"
-    """`selective` sends only the lost packets again."""
+    recovery: Literal["go_back_n", "selective", "out_of_order"] = "go_back_n"
+    """`selective` sends only the lost packets again. `out_of_order` also tolerates reordering."""
+    reorder_window: Annotated[int, whole(2, 65536), NotBoolean] = 512
+    """Under `out_of_order`, the packets that may be outstanding."""
+    reorder_timeout: Period = 100 * MICROSECOND
+    """Under `out_of_order`, how long a real program's packet is held for an earlier one."""
     timeout: AutoPeriod = "auto"
     """The retransmission timeout. `auto` allows twice the worst wait in a queue."""
     retries: Annotated[int, whole(0, 7), NotBoolean] = 7
@@ -153,5 +168,6 @@ class Override(Switch, _Transport, LinkChange):
     _dump = Section.dump_only_what_was_given()
 
 
+_OF_THE_FABRIC = {"load_balancing", "flowlet_gap", "fabric", "scheduled"}
 NIC_WIDE_KEYS = frozenset(_Transport.model_fields)
-SWITCH_WIDE_KEYS = frozenset({"buffer", "cell", "pools", "switchml", "config"})
+SWITCH_WIDE_KEYS = frozenset({"buffer", "cell", "pools", "switchml", "config"}) | _OF_THE_FABRIC

@@ -17,7 +17,6 @@ from testbed.scenario.document import Document
 from testbed.scenario.explain import explain
 from testbed.scenario.schema import Scenario
 from testbed.scenario.shipped import shipped_scenarios
-from testbed.scenario.support import refuse_unsupported
 from testbed.scenario.vendor import read_files
 from testbed.scenario.yaml_reader import read_yaml
 
@@ -50,7 +49,6 @@ def load(source: Source, changes: Mapping[str, Any] | None = None) -> Loaded:
         document, folder = _unwrap(_read(path), path.resolve().parent)
         document.data.setdefault("name", path.stem)
     apply_changes(document, _plain(changes or {}))
-    refuse_unsupported(document)
     read_files(document, folder)
     try:
         return Loaded(Scenario.model_validate(document.data), document, folder)

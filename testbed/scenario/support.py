@@ -5,9 +5,8 @@ A run's approximations, its refusals and the tables in docs/support.md all come 
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 
 from testbed.model.control import DcqcnSettings, HpccSettings, TimelySettings, UserSettings
@@ -15,11 +14,12 @@ from testbed.model.errors import SettingError
 from testbed.model.flows import Flow
 from testbed.model.measurement import Backend
 from testbed.model.qos import NicSettings
-from testbed.scenario.document import Document, KeyPath
+from testbed.scenario.document import KeyPath
 from testbed.scenario.schema import Scenario
 
 _KERNEL: tuple[Backend, ...] = ("kernel",)
 _LIVE: tuple[Backend, ...] = ("kernel", "hybrid")
+_MODELLED: tuple[Backend, ...] = ("sim", "hybrid")
 _CONTROL_NAMES = {
     "DCQCN": DcqcnSettings,
     "TIMELY": TimelySettings,
@@ -59,13 +59,6 @@ class Beyond:
     backends: tuple[Backend, ...] = _KERNEL
 
 
-@dataclass(frozen=True)
-class Refused:
-    setting: str
-    instead: str
-    values: tuple[str, ...] = ()  # none: whatever the value
-
-
 def _anywhere(usage: Usage, key: str) -> list[Any]:
     changes = (o for o in usage.scenario.overrides.values() if key in o.model_fields_set)
     return [getattr(section, key) for section in (usage.scenario.switch, *changes)]
@@ -92,6 +85,22 @@ def _given(*keys: str) -> Callable[[Usage], KeyPath | None]:
         return None
 
     return find
+
+
+def _other_than(key: str, usual: str) -> Callable[[Usage], KeyPath | None]:
+    def find(usage: Usage) -> KeyPath | None:
+        places: dict[KeyPath, Any] = {("switch",): usage.scenario.switch}
+        places |= {("overrides", name): own for name, own in usage.scenario.overrides.items()}
+        return next(((*at, key) for at, own in places.items() if getattr(own, key) != usual), None)
+
+    return find
+
+
+def _resequenced(usage: Usage) -> KeyPath | None:
+    for flow in usage.flows:
+        if flow.uses_rxe and any(usage.nics[host].reorder_window for host in flow.hosts):
+            return ("traffic", flow.group, "kind")
+    return None
 
 
 def _sent(test: Callable[[Flow, NicSettings], object]) -> Callable[[Usage], KeyPath | None]:
@@ -233,7 +242,30 @@ APPROXIMATED = (
         "rate. Recirculation queues lie outside switch.buffer. A synthetic worker is one thread "
         "that takes no time, and of the NIC's transport settings uses only nic.timeout.",
         _has("switchml"),
-        ("sim", "hybrid"),
+        _MODELLED,
+    ),
+    Approximated(
+        "uet traffic",
+        "NSCC, RCCC, the choice of entropy and the trimming follow the UEC's htsim, and not the "
+        "specification. It runs nscc unless its NIC says rccc, and nic.recovery does not apply. "
+        "ACKs, credits and trimmed packets take the receiver's nic.cnp_dscp.",
+        _has("uet"),
+        _MODELLED,
+    ),
+    Approximated(
+        "switch.fabric",
+        "Credit requests and grants take a cell's time to cross, but no bandwidth, and are never "
+        "lost. Credits, not memory, bound the queues of cells and at egress. A lost cell costs its "
+        "frame, with no reassembly timeout. A flow's path is one of those that its cells took.",
+        lambda u: "scheduled" in _anywhere(u, "fabric"),
+        _MODELLED,
+    ),
+    Approximated(
+        "nic.recovery",
+        "For rxe, the NIC model holds packets until they are in the order in which they were sent, "
+        "where hardware would place them at once.",
+        lambda u: _resequenced(u) is not None,
+        ("hybrid",),
     ),
     Approximated(
         "switch.flow_control: credit",
@@ -271,6 +303,27 @@ BEYOND = (
             _given(key),
         )
         for key in ("classes", "pcp_map", "default_priority")
+    ),
+    Beyond(
+        "switch.load_balancing other than ecmp",
+        "Linux hashes each connection to one path: use sim or hybrid",
+        _other_than("load_balancing", "ecmp"),
+    ),
+    Beyond(
+        "switch.fabric: scheduled",
+        "tc has no cells or credits: use sim or hybrid",
+        _other_than("fabric", "ethernet"),
+    ),
+    Beyond("switch.trimming", "tc cannot trim: use sim or hybrid", _given("trimming")),
+    Beyond(
+        "uet traffic",
+        "its NICs send and read only RoCE: use sim or hybrid",
+        _sent(lambda flow, _: flow.kind == "uet"),
+    ),
+    Beyond(
+        "nic.recovery: out_of_order for rxe",
+        "nothing stands between the wire and rxe: use hybrid, whose NIC model restores the order",
+        _resequenced,
     ),
     Beyond(
         "switch.watchdog", "the pause agent has no watchdog: use sim or hybrid", _given("watchdog")
@@ -319,20 +372,6 @@ BEYOND = (
     ),
 )
 
-_COLLECTIVES = ("ring_allreduce", "tree_allreduce", "all_gather", "reduce_scatter")
-_CONTROLS = ("nscc", "rccc")
-
-REFUSED = (
-    Refused("switch.load_balancing", "use ecmp", ("flowlet", "spray", "adaptive")),
-    Refused("switch.fabric", "use ethernet", ("scheduled",)),
-    Refused("switch.trimming", "remove it"),
-    Refused("nic.recovery", "use go_back_n or selective", ("out_of_order",)),
-    Refused("nic.congestion_control", "use dcqcn, timely, hpcc or a class of your own", _CONTROLS),
-    Refused("traffic.*.kind", "use roce", ("uet",)),
-    Refused("traffic.*.pattern", "use all_to_all, or from and to", _COLLECTIVES),
-    Refused("traffic.*.order", "remove it"),
-)
-
 
 def approximations(backend: Backend, usage: Usage) -> list[str]:
     rows = (row for row in APPROXIMATED if backend in row.backends)
@@ -345,40 +384,9 @@ def refuse_on(backend: Backend, usage: Usage) -> None:
             raise SettingError(path, f"the {backend} backend refuses this, since {row.why}")
 
 
-def refuse_unsupported(document: Document) -> None:
-    for path, value in _settings(document.data, ()):
-        if path[0] == "overrides":
-            names = [".".join((section, *map(str, path[2:]))) for section in ("switch", "nic")]
-        else:
-            names = [".".join(map(str, path))]
-        for row in REFUSED:
-            if not any(_is_setting(name, row.setting) for name in names):
-                continue
-            if not row.values:
-                raise document.error(path, f"not supported in this release: {row.instead}")
-            if isinstance(value, str) and any(fnmatchcase(value, v) for v in row.values):
-                message = f"'{value}' is not supported in this release: {row.instead}"
-                raise document.error(path, message)
-
-
-def _is_setting(name: str, setting: str) -> bool:
-    name = name.replace("congestion_control.name", "congestion_control")
-    return name.count(".") == setting.count(".") and fnmatchcase(name, setting)
-
-
-def _settings(data: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
-    for key, value in data.items() if isinstance(data, dict) else ():
-        yield (*path, key), value
-        yield from _settings(value, (*path, key))
-
-
 def as_markdown() -> str:
     lines = ["| Approximated | On | How |", "|---|---|---|"]
     lines += (f"| `{r.setting}` | {', '.join(r.backends)} | {r.how} |" for r in APPROXIMATED)
     lines += ["", "| Refused | On | Since |", "|---|---|---|"]
     lines += (f"| `{r.setting}` | {', '.join(r.backends)} | {r.why} |" for r in BEYOND)
-    lines += ["", "| Refused everywhere | Values | Instead |", "|---|---|---|"]
-    for row in REFUSED:
-        values = ", ".join(f"`{value}`" for value in row.values) or "any"
-        lines.append(f"| `{row.setting}` | {values} | {row.instead} |")
     return "\n".join(lines) + "\n"

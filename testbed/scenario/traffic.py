@@ -1,7 +1,7 @@
 """The entries of the `traffic` section, one class for each kind."""
 
 import re
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -29,7 +29,9 @@ from testbed.scenario.fields import (
     whole,
 )
 
-_ROCE_DSCP = 26
+_ROCE_DSCP, _UET_DSCP = 26, 10
+
+Collective = Literal["ring_allreduce", "tree_allreduce", "all_gather", "reduce_scatter"]
 
 
 def _host_set(value: object) -> object:
@@ -77,8 +79,10 @@ class _Entry(Section):
     sources: Hosts | None = Field(None, alias="from")
     """h1, h1-h7, a list, or all."""
     to: Hosts | None = None
-    pattern: Literal["pairs", "permutation", "all_to_all", "poisson"] | None = None
+    pattern: Literal["pairs", "permutation", "all_to_all", "poisson", Collective] | None = None
     """Left out, each `from` sends to each `to`. `pairs` zips them. The others take `from` alone."""
+    order: Literal["listed", "random"] = "listed"
+    """Of the ranks in a collective or `all_to_all`."""
     start: Time = 0
     dscp: Dscp | None = 0
 
@@ -87,12 +91,22 @@ class _Entry(Section):
         return self.pattern not in (None, "pairs")
 
     @property
+    def has_steps(self) -> bool:
+        return self.pattern in get_args(Collective)
+
+    @property
     def effective_dscp(self) -> int:
         return self.usual_dscp if self.dscp is None else self.dscp
 
     def _check_hosts(self, *, needs_to: bool = True) -> None:
         if self.pattern == "poisson" and not isinstance(self, Roce):
             raise ValueError("a program starts too slowly for 'pattern: poisson': use 'kind: roce'")
+        if self.has_steps and not isinstance(self, Roce):
+            raise ValueError(
+                f"a program cannot wait for the steps of '{self.pattern}': use 'kind: roce'"
+            )
+        if self.order != "listed" and not self.has_steps and self.pattern != "all_to_all":
+            raise ValueError("'order' places the ranks of a collective: give one as 'pattern'")
         if self.sources is None:
             raise ValueError("'from' is missing: add it")
         if self.takes_from_alone and self.to:
@@ -103,7 +117,7 @@ class _Entry(Section):
 
 class Stream(_Entry):
     size: Size | None = None
-    """For each flow, or under `all_to_all` each host's whole buffer. Without it, a flow runs until
+    """For each flow, or in a collective each host's whole buffer. Without it, a flow runs until
     `stop` or the deadline."""
     stop: Period | None = None
     """Under `poisson` it ends the arrivals, and not the flows."""
@@ -165,6 +179,16 @@ class Roce(Stream):
         return self
 
     @model_validator(mode="after")
+    def _fits_a_collective(self) -> Self:
+        if self.has_steps and not self.size:
+            raise ValueError(f"'{self.pattern}' needs 'size', which is each rank's whole buffer")
+        if self.has_steps and (self.stop or self.verb == "read"):
+            raise ValueError(
+                f"'{self.pattern}' pushes all of its data: remove 'stop' or 'verb: read'"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _fits_messages(self) -> Self:
         if self.gap and not self.message:
             raise ValueError("'gap' is the time between messages: give 'message' too")
@@ -190,6 +214,28 @@ class Ib(Roce):
         if isinstance(given, dict) and "dscp" in given:
             raise ValueError("InfiniBand has no 'dscp': give the service level, as in 'sl: 1'")
         return {"sl": None} | given if isinstance(given, dict) and given.get("file") else given
+
+
+class Uet(Roce):
+    """Synthetic Ultra Ethernet Transport. Each of `qps` is a delivery context."""
+
+    usual_dscp: ClassVar[int] = _UET_DSCP
+
+    kind: Literal["uet"]  # type: ignore[assignment]
+    dscp: Dscp | None = _UET_DSCP
+    verb: Literal["write", "send"] = "write"
+    delivery: Literal["unordered", "ordered"] = "unordered"
+    """`ordered` keeps to one path, and goes back after a loss."""
+    entropy: Literal["reps", "oblivious"] = "reps"
+    """`reps` uses again the values that met no congestion. `oblivious` takes them in turn."""
+    entropies: Annotated[int, whole(1, 16384), NotBoolean] = 256
+    """How many values, and so paths, a connection chooses from: a power of two."""
+
+    @model_validator(mode="after")
+    def _has_whole_bits(self) -> Self:
+        if self.entropies.bit_count() != 1:
+            raise ValueError("'entropies' is a power of two, such as 64 or 256")
+        return self
 
 
 class Rxe(Stream):
@@ -342,6 +388,7 @@ def _kind(entry: Any) -> str:
 Entry = Annotated[
     Annotated[Roce, Tag("roce")]
     | Annotated[Ib, Tag("ib")]
+    | Annotated[Uet, Tag("uet")]
     | Annotated[Rxe, Tag("rxe")]
     | Annotated[Iperf3, Tag("iperf3")]
     | Annotated[Ping, Tag("ping")]

@@ -9,6 +9,7 @@ from testbed.model.control import DcqcnSettings, HpccSettings
 from testbed.model.errors import SettingError
 from testbed.model.flows import Flow, UserProgram
 from testbed.model.infiniband import payload_for
+from testbed.model.uet import UetDelivery
 from testbed.model.units import SECOND
 from testbed.model.wire import (
     ETHERNET_HEADER,
@@ -19,8 +20,10 @@ from testbed.model.wire import (
     roce_payload,
 )
 from testbed.scenario.schema import Scenario
-from testbed.scenario.traffic import AllReduce, Entry, Exec, Ib, Iperf3, Ping, Roce, Rxe
+from testbed.scenario.traffic import AllReduce, Entry, Exec, Ib, Iperf3, Ping, Roce, Rxe, Uet
+from testbed.traffic.collectives import slice_bytes
 from testbed.traffic.infiniband import check_adapters
+from testbed.traffic.nic_checks import check_roce, check_uet
 from testbed.traffic.patterns import Pattern, Transfer
 from testbed.traffic.switchml import worker_flows
 from testbed.traffic.timeouts import Timeouts
@@ -66,7 +69,7 @@ def _flows(
     }
     models: dict[tuple[int, int], Flow] = {}
     ways = zip(transfers, timeouts.ways[group], strict=True)
-    for index, ((src, dst, size, start, dscp), way) in enumerate(ways, first_index):
+    for index, ((src, dst, size, start, dscp, step), way) in enumerate(ways, first_index):
         sort = sort_of[src], sort_of[dst or src]
         like = models.get(sort)
         if like is None:
@@ -84,13 +87,15 @@ def _flows(
             like.verb,
             size if size and size < like.qps else like.qps,
             like.rate_bps,
-            like.message,
+            slice_bytes(step, like.qps, like.payload, like.message) if step else like.message,
             like.gap_ps,
             like.exchanges,
             like.payload,
             timeouts.of(src, dst, way, like),
             like.program,
             like.arrives_until_deadline,
+            like.delivery,
+            step,
         )
 
 
@@ -107,11 +112,16 @@ def _model(scenario: Scenario, fabric: Fabric, flow: Flow) -> Flow:
         flow = replace(flow, dscp=usual)
     if flow.dst and is_roce:
         _check_congestion_control(flow, *hosts)
+        check_roce(flow, *hosts)
     if isinstance(entry, Ib):
         check_adapters(flow, fabric, *hosts)
         flow = replace(flow, payload=payload_for(mtu))
+    if isinstance(entry, Uet):
+        check_uet(flow, *hosts)
+        delivery = UetDelivery(entry.delivery == "ordered", entry.entropy, entry.entropies)
+        flow = replace(flow, delivery=delivery)
     if isinstance(entry, Roce):
-        if isinstance(hosts[0].nic.congestion_control, HpccSettings):
+        if is_roce and isinstance(hosts[0].nic.congestion_control, HpccSettings):
             flow = replace(flow, payload=_payload_with_telemetry(flow, mtu))
         if entry.pattern == "poisson":
             endless = entry.stop is None or entry.stop >= scenario.duration

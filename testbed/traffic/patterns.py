@@ -13,10 +13,12 @@ from typing import NamedTuple
 from testbed.fabric.graph import Fabric
 from testbed.fabric.hosts import host_set
 from testbed.model.errors import SettingError
+from testbed.model.flows import Step
 from testbed.model.units import SECOND, format_time
 from testbed.scenario.document import KeyPath
 from testbed.scenario.schema import Scenario
 from testbed.scenario.traffic import AllReduce, Entry, Roce, Stream
+from testbed.traffic.collectives import COLLECTIVES
 from testbed.traffic.matrices import Demand, read_matrix
 from testbed.traffic.sizes import find_distribution
 
@@ -30,6 +32,7 @@ class Transfer(NamedTuple):
     size: int | None
     start_ps: int
     dscp: int | None = None  # None: the entry's
+    step: Step | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,10 @@ class Pattern:
         sources = host_set(entry.sources or (), self.fabric.hosts, self._at("from"))
         if entry.takes_from_alone:
             self._check_peers(sources, entry)
+        if entry.order == "random":
+            random.Random(f"{self.scenario.seed} {self.group}").shuffle(sources)
+        if isinstance(entry, Roce) and entry.has_steps:
+            return self._collective(entry, sources)
         if isinstance(entry, Roce) and entry.pattern == "poisson":
             return self._poisson(entry, sources)
         if isinstance(entry, AllReduce):
@@ -112,6 +119,19 @@ class Pattern:
             raise SettingError(self._at("to"), "a host cannot send to itself: name another")
         self._check_count(total, "use fewer hosts")
         return ((src, dst) for src in sources for dst in targets if src != dst)
+
+    def _collective(self, entry: Roce, ranks: list[str]) -> list[Transfer]:
+        assert entry.pattern
+        assert entry.size
+        if entry.size < (parts := len(ranks) * entry.qps):
+            message = f"is each host's whole buffer, split into {parts} parts: raise it"
+            raise SettingError(self._at("size"), message)
+        legs = list(COLLECTIVES[entry.pattern](len(ranks), entry.size))
+        self._check_count(len(legs), "use fewer hosts")
+        return [
+            Transfer(ranks[leg.src], ranks[leg.dst], leg.size, entry.start, None, leg.step)
+            for leg in legs
+        ]
 
     def _poisson(self, entry: Roce, hosts: list[str]) -> list[Transfer]:
         assert entry.sizes

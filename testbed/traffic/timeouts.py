@@ -98,7 +98,7 @@ def _most_at_once(fabric: Fabric, transfers: Sequence[Transfer]) -> int:
     per_byte = {name: 8 * SECOND / host.port.rate_bps for name, host in fabric.hosts.items()}
     sending, receiving = dict.fromkeys(per_byte, 0.0), dict.fromkeys(per_byte, 0.0)
     starts, finishes = [], []
-    for src, dst, size, start, _ in sorted(transfers, key=attrgetter("start_ps")):
+    for src, dst, size, start, *_ in sorted(transfers, key=attrgetter("start_ps")):
         starts.append(start)
         if size and dst:
             sent = sending[src] = max(sending[src], start) + size * per_byte[src]

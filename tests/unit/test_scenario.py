@@ -63,7 +63,7 @@ def write(tmp_path):
         ("h1-h3", "h3-h1", 8, "write h1-h3"),
         ("from: h1-h3, ", "", 8, "'from' is missing"),
         ("kind: roce", "kind: rocev2", 8, "did you mean 'roce'"),
-        ("kind: roce", "kind: uet", 8, "'uet' is not supported"),
+        ("kind: roce", "kind: uett", 8, "uet"),
         ("kind: roce", "kind: ping", 8, "'kind: ping' has no such key"),
         ("size: 2MB", "sise: 2MB", 8, "did you mean 'size'"),
         ("size: 2MB", "pattern: pairs", 8, "cannot pair 3"),

@@ -11,6 +11,7 @@ from testbed.engine.switch.paths import Paths
 from testbed.engine.switch.queue import Depth, Marker, Queue
 from testbed.engine.switch.shared_queue import SharedQueue
 from testbed.fabric import graph
+from testbed.model.uet import TRIMMED, TRIMMED_AT_LAST_HOP, TRIMMED_FRAME
 from testbed.model.units import NEVER
 from testbed.model.wire import TTL, UNTAGGED
 
@@ -26,6 +27,7 @@ class SwitchPort(Port):
     ) -> None:
         super().__init__(plan, clock)
         self.depth = Depth()
+        self.trim_above = NEVER  # bytes in a lossy queue
         self._buffer, self._paths, self._draw = buffer, paths, draw
         self._groups: dict[frozenset[int], Group] = {}
         self._classes: dict[int, SharedQueue] = {}
@@ -70,26 +72,56 @@ class SwitchPort(Port):
             egress.transmit(packet, queue)
         else:
             packet.charge = self._buffer.in_cells(packet.size)
-            refused = queue.refuses(packet, packet.charge)
-            cause = "buffer" if refused else entry.group.admit(packet.charge)
-            if cause is None:
-                packet.group = entry.group
+            if packet.conversation.trimmed is not None and self._must_trim(packet, entry, queue):
+                self._trim(packet, queue, now)
+            elif self._admits(packet, entry, queue):
                 queue.push(packet, now)
-            elif cause == "headroom":
-                self._drop(packet, entry, cause)
-            else:
-                if not refused:
-                    queue.count_refusal(entry.group.why_refused(packet.charge), entry.group.bytes)
-                self._drop(packet, queue, cause)
+
+    def _admits(self, packet: Packet, entry: Queue, queue: Queue) -> bool:
+        """Charges it to the buffer, or else drops it."""
+        refused = queue.refuses(packet, packet.charge)
+        cause = "buffer" if refused else entry.group.admit(packet.charge)
+        if cause is None:
+            packet.group = entry.group
+            return True
+        if cause == "headroom":
+            self._drop(packet, entry, cause)
+        else:
+            if not refused:
+                queue.count_refusal(entry.group.why_refused(packet.charge), entry.group.bytes)
+            self._drop(packet, queue, cause)
+        return False
+
+    def _must_trim(self, packet: Packet, entry: Queue, queue: Queue) -> bool:
+        egress: SwitchPort = queue.port  # type: ignore[assignment]
+        if egress.trim_above == NEVER or entry.is_lossless or not packet.payload:
+            return False
+        room = min(queue.room(), entry.group.room())
+        return queue.backlog() >= egress.trim_above or packet.charge > room
+
+    def _trim(self, packet: Packet, queue: Queue, now: int) -> None:
+        """Its headers go on with another DSCP, so that the receiver can ask for it again."""
+        egress: SwitchPort = queue.port  # type: ignore[assignment]
+        queue.trimmed += 1
+        packet.conversation = packet.conversation.trimmed  # type: ignore[assignment]
+        packet.passage, packet.order, packet.size = packet.conversation.origin, 0, TRIMMED_FRAME
+        is_last_hop = not isinstance(egress.peer, SwitchPort)
+        packet.syndrome = TRIMMED_AT_LAST_HOP if is_last_hop else TRIMMED
+        priority = egress._dscp_priorities[packet.conversation.dscp]
+        self._enter(packet, egress.index, priority)
+        self._forward(packet, self.lane(priority), egress.lane(priority), now)  # type: ignore[arg-type]
 
     def _enter(self, packet: Packet, egress: int, priority: int) -> None:
-        passage = packet.passage.onward
-        while passage is not None and passage.egress != egress:
-            passage = passage.alternative
-        if passage is None:
+        before = packet.passage
+        passage = before.onward if before.ways is None else before.ways.get(egress)
+        if passage is None or passage.egress != egress:
             passage = Passage(self.index, egress, priority, packet.pcp != UNTAGGED)
-            passage.alternative = packet.passage.onward
-            packet.passage.onward = passage
+            if before.onward is not None:
+                if before.ways is None:
+                    before.ways = {before.onward.egress: before.onward}
+                before.ways[egress] = passage
+            passage.alternative = before.onward
+            before.onward = passage
         passage.packets += 1
         passage.bytes += packet.size
         packet.passage = passage

@@ -22,5 +22,6 @@ cdef class Paths:
 
     @cython.locals(place=Attachment, ports=list)
     cpdef Port towards(self, Packet packet)
-    @cython.locals(mixed=int64_t)
     cpdef Port choose(self, Packet packet, list ports)
+    @cython.locals(entropy=int64_t, mixed=int64_t)
+    cdef int64_t hashed(self, Packet packet, int64_t variant, int64_t count)

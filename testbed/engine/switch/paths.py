@@ -46,7 +46,11 @@ class Paths:
         return ports[0] if len(ports) == 1 else self.choose(packet, ports)
 
     def choose(self, packet: Packet, ports: list[Port]) -> Port:
+        return ports[self.hashed(packet, packet.entropy, len(ports))]
+
+    def hashed(self, packet: Packet, variant: int, count: int) -> int:
+        entropy = packet.conversation.entropy ^ ((variant * 0x3C6EF35F) & 0xFFFFFFFF)
         # Each switch mixes in a salt of its own, lest every tier repeat the first one's choice.
-        mixed = ((packet.conversation.entropy ^ self._salt) * 0x2C1B3C6D) & 0xFFFFFFFF
+        mixed = ((entropy ^ self._salt) * 0x2C1B3C6D) & 0xFFFFFFFF
         mixed = ((mixed ^ (mixed >> 15)) * 0x297A2D39) & 0xFFFFFFFF
-        return ports[(mixed * len(ports)) >> 32]
+        return (mixed * count) >> 32

@@ -27,16 +27,17 @@ cdef class Depth:
 cdef class Queue(Lane):
     cdef readonly Group group
     cdef Packet _last
-    cdef readonly int64_t bytes, peak, ecn_marks
+    cdef readonly int64_t bytes, peak, ecn_marks, trimmed
     cdef readonly dict refusals
     cdef public bint discarding
     cdef Depth _depth
     cdef Account _account
     cdef Marker _marker
-    cdef bint _drops_early
+    cdef bint is_lossless, _drops_early
 
     cpdef bint is_held(self)
     cpdef int64_t backlog(self)
+    cpdef int64_t room(self)
     cpdef bint refuses(self, Packet packet, int64_t charge)
     cpdef void count_refusal(self, str limit, int64_t held)
     cpdef void push(self, Packet packet, int64_t now)

@@ -61,15 +61,14 @@ class Queue(Lane):
         super().__init__(port, priority)
         self.group = group
         self._last: Packet | None = None  # of a ring, in which the first is behind it
-        self.bytes = self.peak = self.ecn_marks = 0
+        self.bytes = self.peak = self.ecn_marks = self.trimmed = 0
         self.refusals: dict[str, Refusals] = {}
         self.discarding = False  # set by the watchdog
         self._depth, self._account, self._marker = depth, account, marker
         qos = port.plan.qos
+        self.is_lossless = priority in qos.lossless
         marking = qos.marking_of(priority)
-        self._drops_early = (
-            bool(marking and marking.drops_unmarkable) and priority not in qos.lossless
-        )
+        self._drops_early = bool(marking and marking.drops_unmarkable) and not self.is_lossless
 
     @property
     def packets(self) -> list[Any]:
@@ -84,6 +83,9 @@ class Queue(Lane):
     def backlog(self) -> int:
         """The depth that marking goes by."""
         return self.bytes
+
+    def room(self) -> int:
+        return NEVER if self._account is None else self._account.room()
 
     def refuses(self, packet: Packet, charge: int) -> bool:
         if self._account is not None and charge > self._account.room():

@@ -18,6 +18,8 @@ cdef class Connection:
     cdef readonly int64_t size, message, payload, per_message, packets
     cdef readonly double cap_bps
     cdef public int64_t bytes_delivered, retransmitted, finished_at
+    cdef public int64_t reorder_window, released, watched
+    cdef public object on_arrived
     cdef public bint completed, failed
     cdef int _first, _middle, _last, _only
     cdef int64_t _first_psn
@@ -29,3 +31,4 @@ cdef class Connection:
     cpdef Packet data_packet(self, PacketPool packets, int64_t number)
     cpdef bint ends_message(self, Packet packet)
     cpdef void deliver(self, Packet packet)
+    cpdef void reach(self, int64_t arrived)

@@ -1,5 +1,7 @@
 """What the two ends of a RoCE reliable connection agree on."""
 
+from collections.abc import Callable
+
 from testbed.engine.packet import Conversation, Packet, PacketPool
 from testbed.model import opcodes
 from testbed.model.flows import Flow
@@ -44,6 +46,10 @@ class Connection:
         self.bytes_delivered = self.retransmitted = 0
         self.finished_at = NEVER
         self.completed = self.failed = False
+        self.reorder_window = 0
+        self.released = self.packets  # Those beyond wait for other connections' data.
+        self.watched = NEVER  # `on_arrived` is told once this many have come, with no gap.
+        self.on_arrived: Callable[[int], None] | None = None
         self._first, self._middle, self._last, self._only = _VERBS[flow.verb]
         self._first_psn, self._group = first_psn, group
 
@@ -80,3 +86,7 @@ class Connection:
     def deliver(self, packet: Packet) -> None:
         self.bytes_delivered += packet.payload
         self._group.bytes += packet.payload
+
+    def reach(self, arrived: int) -> None:
+        if arrived >= self.watched and self.on_arrived is not None:
+            self.on_arrived(arrived)

@@ -22,6 +22,7 @@ cdef class Requester(Paced):
     cdef bint _window_is_full(self)
     cdef int64_t _send_at(self)
     cdef Packet _send(self, int64_t number, int64_t now)
+    cdef void _address(self, Packet packet, int64_t number)
     cdef void _ask_for_ack(self, Packet packet, int64_t number, int64_t now)
     cdef void _acknowledge(self, int64_t count, int64_t now)
     cdef void _report(self, Packet ack, int64_t answered, int64_t acked_before, int64_t now)

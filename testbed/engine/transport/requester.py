@@ -74,7 +74,8 @@ class Requester(Paced):
         return self._next - 1
 
     def _has_more(self) -> bool:
-        return self._next < self._end and self._next - self._acked < MAX_OUTSTANDING
+        end = min(self._end, self._connection.released)
+        return self._next < end and self._next - self._acked < MAX_OUTSTANDING
 
     def _in_flight(self) -> int:
         return self._next - self._acked
@@ -103,6 +104,7 @@ class Requester(Paced):
         connection.retransmitted += number < self._sent
         self._sent = max(self._sent, count)
         last = connection.ends_message(packet)
+        self._address(packet, number)
         is_repair = count < self._next
         then_waits = not self._has_more() or self._window_is_full()
         if last or is_repair or then_waits or count % self._ack_every == 0:
@@ -112,6 +114,9 @@ class Requester(Paced):
             sending = int((packet.size + self._overhead) * 8 / self.control.line_rate_bps * SECOND)
             self._idle_until = now + sending + connection.gap_ps
         return packet
+
+    def _address(self, packet: Packet, number: int) -> None:
+        """In order, only the first packet of a message says where it goes."""
 
     def _ask_for_ack(self, packet: Packet, number: int, now: int) -> None:
         packet.ack_request = True

@@ -22,6 +22,7 @@ class Responder(Receiver):
             self._saw_mark = True
             self._notifier.saw_mark(now)
         self._sequence(packet, self._connection.number(packet.psn, self._expected), now)
+        self._connection.reach(self._expected)
 
     def _sequence(self, packet: Packet, number: int, now: int) -> None:
         if number > self._expected:

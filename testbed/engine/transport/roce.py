@@ -4,12 +4,18 @@ from testbed.engine.packet import Receiver
 from testbed.engine.transport.base import Transport
 from testbed.engine.transport.connection import Connection
 from testbed.engine.transport.notifier import Notifier
+from testbed.engine.transport.out_of_order import OutOfOrderRequester, OutOfOrderResponder
 from testbed.engine.transport.read import Reader, ReadResponder
 from testbed.engine.transport.requester import Requester
 from testbed.engine.transport.responder import Responder
 from testbed.engine.transport.selective import SelectiveRequester, SelectiveResponder
 from testbed.model.flows import Flow
 from testbed.model.wire import ROCE_PORT
+
+_Recovery = tuple[type[Requester], type[Responder]]
+_GO_BACK_N: _Recovery = Requester, Responder
+_SELECTIVE: _Recovery = SelectiveRequester, SelectiveResponder
+_OUT_OF_ORDER: _Recovery = OutOfOrderRequester, OutOfOrderResponder
 
 
 class Roce(Transport):
@@ -41,8 +47,10 @@ class Roce(Transport):
             reader = Reader(sink, connection, notifier, selective, site.on_end)
             reader.wake()
             return ReadResponder(source, connection, control, selective), reader
-        sender = (SelectiveRequester if selective else Requester)(
-            source, connection, control, site.on_end
-        )
+        requester, responder = _SELECTIVE if selective else _GO_BACK_N
+        connection.reorder_window = min(nic.host.nic.reorder_window for nic in (source, sink))
+        if connection.reorder_window:
+            requester, responder = _OUT_OF_ORDER
+        sender = requester(source, connection, control, site.on_end)
         sender.wake()
-        return sender, (SelectiveResponder if selective else Responder)(sink, connection, notifier)
+        return sender, responder(sink, connection, notifier)

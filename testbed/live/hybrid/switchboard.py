@@ -13,8 +13,9 @@ from testbed.engine.transport.notifier import Notifier
 from testbed.engine.workload import Workload
 from testbed.linux.agent import conversations as wire
 from testbed.linux.agent import headers
-from testbed.live.hybrid.backlog import Backlog
+from testbed.live.hybrid.backlog import Backlog, Witness
 from testbed.live.hybrid.host import RealHost
+from testbed.live.hybrid.resequencer import Resequencer
 from testbed.live.hybrid.streams import Arrivals, Governance, RoceStream, Route, Stream
 from testbed.model import pause
 from testbed.model.wire import ROCE_PORT
@@ -76,7 +77,9 @@ class Switchboard:
             watch = headers.conversation_of(
                 self.watched, self._names, first, *headers.ends_of(first)
             )
-        on_arrival = partial(self._arrive, watch, self._hosts.get(dst or ""))
+        on_arrival: Witness = partial(self._arrive, watch, self._hosts.get(dst or ""))
+        if roce and dst and (receiver := self._network.fabric.hosts[dst].nic).reorder_window:
+            on_arrival = Resequencer(receiver, self._network.clock, on_arrival).receive
         backlog = host.plain_backlog(heading.dscp)
         route = Route(conversation, nic, backlog, partial(self._sent, watch), on_arrival)
         if not roce or not dst:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import get_args
 
 from testbed.results.findings import (
+    balancing,
     buffers,
     classes,
     congestion_trees,
@@ -52,6 +53,8 @@ _DIAGNOSES = (
     buffers.full_queues,
     buffers.overcommitted,
     ecmp.collisions,
+    balancing.uneven_uplinks,
+    balancing.harmful_reordering,
     pause_trees.victims,
     traffic.failed_programs,
     traffic.incomplete_flows,

@@ -55,7 +55,8 @@ def collisions(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _collision(evidence: Evidence, port: Port) -> _Collision | None:
-    heaviest = sorted(evidence.leaving(port.name), key=lambda crossing: -crossing.bytes)
+    pinned = (crossing for crossing in evidence.leaving(port.name) if not crossing.scattered)
+    heaviest = sorted(pinned, key=lambda crossing: -crossing.bytes)
     indexes = [c.flow for c in heaviest[:_MOST_FLOWS] if c.flow is not None and evidence.is_data(c)]
     for flow in (evidence.flows[index] for index in dict.fromkeys(indexes)):
         own = _load(evidence, port, flow)
@@ -132,6 +133,7 @@ def _finding(evidence: Evidence, found: list[_Collision]) -> Finding:
         f"{flow.src} to {flow.dst} took {(stop - start) / evidence.unhindered_ps(flow):.1f} times "
         f"as long as alone. Meanwhile they carried about {sent[0]} and {sent[1]}, and the first "
         f"had {imbalance:.1f} times the mean load of {links} parallel links.{others} "
-        "Spread each flow over more queue pairs (qps), or pin paths with topology.routes."
+        "Spread each flow over more queue pairs (qps), pin paths with topology.routes, or "
+        "spray (switch.load_balancing) to NICs with 'recovery: out_of_order'."
     )
     return Finding("ecmp_collision", "warning", names, message)

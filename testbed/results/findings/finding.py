@@ -36,6 +36,7 @@ Code = Literal[
     "pause_storm",
     "pfc_deadlock",
     "program_failed",
+    "reordering",
     "roce_on_lossy_queue",
     "slow_receiver",
     "switchml_cross_pipe",
@@ -49,6 +50,7 @@ Code = Literal[
     "switchml_wrong_pipe",
     "trust_mismatch",
     "untrusted",
+    "uplink_imbalance",
     "watchdog_tripped",
 ]
 CODES: tuple[str, ...] = get_args(Code)

@@ -17,6 +17,8 @@ def never_paused(evidence: Evidence) -> Iterator[Finding]:
     ports = [port for switch in switches for port in switch.ports if port.qos.lossless]
     if not ports or any(evidence.counts(port.name).pause_tx for port in ports):
         return
+    if all(flow.delivery for flow in evidence.flows):  # UET is meant to be lossy.
+        return
     for (name, priority), _, counts in _deepest(evidence)[:1]:
         entries = dict.fromkeys(c.ingress for c in evidence.leaving(name, priority))
         levels = [
@@ -42,6 +44,8 @@ def never_marked(evidence: Evidence) -> Iterator[Finding]:
     if any(counts.ecn_marks for counts in evidence.measurement.ports.values()):
         return
     if not any(port.qos.marking for port in evidence.fabric.ports.values()):
+        return
+    if evidence.measurement.voqs:  # They mark, and the egress queues do not.
         return
     for (name, priority), port, counts in _deepest(evidence)[:1]:
         marking, peak = port.qos.marking_of(priority), counts.peak_queue_bytes or 0

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from testbed.model.flows import Flow
 from testbed.model.units import MICROSECOND, about_size
+from testbed.results.findings.balancing import suffers_from_reordering
 from testbed.results.findings.finding import Finding, listed
 from testbed.results.observed import Observed
 
@@ -93,7 +94,10 @@ def needless_retransmissions(observed: Observed) -> Iterator[Finding]:
     measurement = observed.measurement
     if any(not job.results for job in measurement.aggregation.jobs.values()):
         return  # Workers that get no result must send again.
-    if measurement.retransmitted_packets and not any(p.drops for p in measurement.ports.values()):
+    lost = any(port.drops or port.trimmed for port in measurement.ports.values())
+    if measurement.retransmitted_packets and not lost:
+        if any(suffers_from_reordering(observed, flow) for flow in observed.flows):
+            return
         senders = (
             flow.src for flow in observed.flows if observed.outcome(flow).retransmitted_packets
         )

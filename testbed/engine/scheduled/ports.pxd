@@ -1,0 +1,56 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from testbed.engine.packet cimport Packet
+from testbed.engine.scheduled.cells cimport CellSwitch, Fan, Transit
+from testbed.engine.scheduled.credits cimport Claimant, Scheduler
+from testbed.engine.switch.forwarding cimport SwitchPort
+from testbed.engine.switch.groups cimport Group
+from testbed.engine.switch.queue cimport Marker, Queue
+
+cdef int64_t CONGESTION_EXPERIENCED, FRAME_OVERHEAD
+
+cdef class Voq
+
+
+cdef class ScheduledPort(SwitchPort):
+    cdef readonly CellSwitch switch
+    cdef Scheduler scheduler
+    cdef Group egress_memory
+
+    cdef void _forward(self, Packet packet, Queue entry, Queue queue, int64_t now)
+    @cython.locals(far=SwitchPort)
+    cdef void _trace(self, Packet packet, SwitchPort port, int priority)
+    cdef Voq _voq(self, int64_t host, int64_t priority)
+
+
+cdef class _EgressMemory(Group):
+    pass
+
+
+cdef class _EgressQueue(Queue):
+    @cython.locals(port=ScheduledPort)
+    cpdef Packet take(self, int64_t now)
+
+
+cdef class _Frame(Transit):
+    cdef Voq voq
+    cdef SwitchPort first_port
+    cdef bint is_whole
+
+
+cdef class Voq(Claimant):
+    cdef ScheduledPort egress
+    cdef Queue queue
+    cdef CellSwitch _switch
+    cdef Marker _marker
+    cdef object _waiting, _crossing
+    cdef int64_t _bytes, _balance
+    cdef int _priority
+    cdef bint _is_local
+
+    @cython.locals(switch=CellSwitch, frame=_Frame)
+    cdef void push(self, Packet packet, SwitchPort first_port, int64_t now)
+    @cython.locals(group=Group)
+    cdef void _dispatch(self, _Frame frame, int64_t now)
+    cdef void _reassemble(self, _Frame frame, int64_t now)

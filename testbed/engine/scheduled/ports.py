@@ -1,0 +1,151 @@
+"""A frame's way through a scheduled fabric: it waits at ingress until its egress port calls it."""
+
+from collections import deque
+from collections.abc import Callable
+
+from testbed.engine.clock import Clock
+from testbed.engine.packet import Packet
+from testbed.engine.port import Lane
+from testbed.engine.scheduled.cells import CellSwitch, Transit
+from testbed.engine.scheduled.credits import Claimant, Scheduler
+from testbed.engine.switch.buffer import Buffer
+from testbed.engine.switch.forwarding import SwitchPort
+from testbed.engine.switch.groups import Group
+from testbed.engine.switch.paths import Paths
+from testbed.engine.switch.queue import Marker, Queue
+from testbed.fabric import graph
+from testbed.model.qos import PriorityGroup, Quota
+from testbed.model.wire import CONGESTION_EXPERIENCED, FRAME_OVERHEAD
+
+
+class ScheduledPort(SwitchPort):
+    def __init__(
+        self,
+        plan: graph.Port,
+        clock: Clock,
+        buffer: Buffer,
+        paths: Paths,
+        draw: Callable[[], float],
+    ) -> None:
+        super().__init__(plan, clock, buffer, paths, draw)
+        self.switch: CellSwitch = paths  # type: ignore[assignment]
+        self.scheduler = Scheduler(clock, plan, self.switch.settings)
+        self.egress_memory = _EgressMemory(PriorityGroup(frozenset(), Quota(), None), buffer, 0)
+
+    def make_lane(self, priority: int) -> Lane:
+        return _EgressQueue(self, priority, self.depth, self._group(priority), None, None)
+
+    def _forward(self, packet: Packet, entry: Queue, queue: Queue, now: int) -> None:
+        """`queue` is where an Ethernet switch would have put it, and where drops are counted."""
+        voq = self._voq(packet.conversation.target, entry.priority)
+        packet.charge = self._buffer.in_cells(packet.size)
+        if packet.size > voq.egress.largest_frame:
+            self._trace(packet, queue.port, entry.priority)  # type: ignore[arg-type]
+            self._drop(packet, voq.queue, "mtu")
+        elif self._admits(packet, entry, queue):
+            voq.push(packet, queue.port, now)  # type: ignore[arg-type]
+
+    def _trace(self, packet: Packet, port: SwitchPort, priority: int) -> None:
+        """Records the rest of the one way that stands for those of the cells."""
+        last = self.switch.port_of(packet.conversation.target)
+        while port is not last:
+            packet.conversation.scattered = True
+            far: SwitchPort = port.peer  # type: ignore[assignment]
+            port = far._paths.towards(packet)  # type: ignore[assignment]
+            far._enter(packet, port.index, priority)
+
+    def _voq(self, host: int, priority: int) -> "Voq":
+        key = host << 3 | priority
+        if key not in self.switch.queues:
+            self.switch.queues[key] = Voq(self.switch, host, priority)
+        return self.switch.queues[key]  # type: ignore[return-value]
+
+
+class _EgressMemory(Group):
+    """It is apart from the buffer, and the credits bound what it holds."""
+
+    def release(self, size: int) -> None:
+        pass
+
+
+class _EgressQueue(Queue):
+    def take(self, now: int) -> Packet | None:
+        packet = self._pop(now)
+        port: ScheduledPort = self.port  # type: ignore[assignment]
+        port.scheduler.settle(self.priority, packet.size + FRAME_OVERHEAD)
+        return packet
+
+
+class Voq(Claimant):
+    """What one switch holds for one priority of one egress port. It may overdraw by a frame."""
+
+    def __init__(self, switch: CellSwitch, host: int, priority: int) -> None:
+        self._switch, self._priority = switch, priority
+        self.egress: ScheduledPort = self._switch.port_of(host)  # type: ignore[assignment]
+        self.queue: Queue = self.egress.lane(priority)  # type: ignore[assignment]
+        fan, marking = self._switch.fan(host), self.egress.plan.qos.marking_of(priority)
+        super().__init__(self.egress.scheduler, priority, 0 if fan is None else fan.crossing_ps)
+        self._is_local = fan is None
+        self._marker = Marker(marking, self.egress._draw) if marking else None
+        self._waiting: deque[_Frame] = deque()
+        self._crossing: deque[_Frame] = deque()  # in the order in which they must leave
+        self._bytes = self._balance = 0
+
+    def packets_held(self) -> int:
+        return len(self._waiting) + sum([not frame.is_lost for frame in self._crossing])
+
+    def push(self, packet: Packet, first_port: SwitchPort, now: int) -> None:
+        switch, frame = self._switch, _Frame(packet, self, first_port)
+        packet.queued_at = now
+        self._waiting.append(frame)
+        switch.backlogged += not self._bytes
+        self._bytes += packet.charge
+        switch.peak_backlogged = max(switch.peak_backlogged, switch.backlogged)
+        switch.peak_bytes = max(switch.peak_bytes, self._bytes)
+        self.request(packet.size + FRAME_OVERHEAD)
+
+    def credit(self, size: int, now: int) -> None:
+        self._balance += size
+        while self._balance > 0:  # Only what waits here is ever granted.
+            self._dispatch(self._waiting.popleft(), now)
+
+    def _dispatch(self, frame: "_Frame", now: int) -> None:
+        packet = frame.packet
+        self._balance -= packet.size + FRAME_OVERHEAD
+        self._bytes -= packet.charge
+        self._switch.backlogged -= not self._bytes
+        group: Group = packet.group
+        group.release(packet.charge)
+        packet.passage.waited_ps += now - packet.queued_at
+        if self._marker is not None and packet.ecn and self._marker.picks(self._bytes):
+            self.queue.ecn_marks += packet.ecn != CONGESTION_EXPERIENCED
+            packet.ecn = CONGESTION_EXPERIENCED
+        self._crossing.append(frame)
+        if self._is_local:
+            self._reassemble(frame, now)
+        else:
+            self._switch.spray(frame, now)
+
+    def _reassemble(self, frame: "_Frame", now: int) -> None:
+        frame.is_whole = True
+        while self._crossing:
+            frame = self._crossing[0]
+            if not frame.is_whole:
+                return
+            self._crossing.popleft()
+            packet = frame.packet
+            if frame.is_lost:
+                self.scheduler.settle(self._priority, packet.size + FRAME_OVERHEAD)
+            else:
+                self.egress._trace(packet, frame.first_port, self._priority)
+                packet.group = self.egress.egress_memory
+                self.queue.push(packet, now)
+
+
+class _Frame(Transit):
+    def __init__(self, packet: Packet, voq: Voq, first_port: SwitchPort) -> None:
+        self.voq, self.first_port, self.is_whole = voq, first_port, False
+        super().__init__(packet, self.voq._priority)
+
+    def fire(self) -> None:
+        self.voq._reassemble(self, self.at)

@@ -1,0 +1,31 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from testbed.engine.packet cimport Packet
+from testbed.engine.transport.requester cimport Requester
+from testbed.engine.transport.responder cimport Responder
+
+cdef int64_t ACK_SYNDROME, SEQUENCE_NAK, NEVER, RETH, _WRITE_FIRST, _WRITE_ONLY
+
+
+cdef class OutOfOrderRequester(Requester):
+    cdef int64_t _window
+    cdef object _lost
+
+    cdef void _hear_nak(self, Packet nak, int64_t acked_before, int64_t now)
+    cdef void _acknowledge(self, int64_t count, int64_t now)
+    cdef int64_t _take_number(self)
+    cdef bint _has_more(self)
+    cdef bint _window_is_full(self)
+    cdef void _start_over(self)
+    cdef void _address(self, Packet packet, int64_t number)
+
+
+cdef class OutOfOrderResponder(Responder):
+    cdef int64_t _tolerance, _judged
+    cdef dict _early
+
+    @cython.locals(asked=bint)
+    cdef void _sequence(self, Packet packet, int64_t number, int64_t now)
+    @cython.locals(number=int64_t)
+    cdef void _report_gaps(self, Packet packet, int64_t below, int64_t now)

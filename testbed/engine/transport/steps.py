@@ -1,0 +1,62 @@
+"""Holds each message of a collective back until the data that it is made from has arrived."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from testbed.engine.endpoint import Endpoint
+from testbed.engine.transport.connection import Connection
+from testbed.model.flows import Flow
+from testbed.model.units import NEVER
+
+
+def chain(flows: Iterable[Flow], connections: Mapping[int, Sequence[Connection]]) -> None:
+    """A flow's n-th queue pair waits for the n-th of each flow that it needs, as a channel."""
+    supplies: dict[Connection, _Supply] = {}
+    for flow in flows:
+        if flow.step is None or not flow.step.needs:
+            continue
+        for number, connection in enumerate(connections[flow.index]):
+            gate = _Gate(connection, flow.step.lead // flow.qps // connection.message)
+            for offset in flow.step.needs:
+                needed = connections[flow.index + offset][number]
+                if needed not in supplies:
+                    supplies[needed] = _Supply(needed)
+                supplies[needed].gates.append(gate)
+                gate.supplies.append(supplies[needed])
+            gate.adjust()
+
+
+class _Supply:
+    """The whole messages that a connection has delivered, with no gap before them."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.messages = 0
+        self.gates: list[_Gate] = []
+        self._connection = connection
+        connection.on_arrived = self._arrived
+        self._arrived(0)
+
+    def _arrived(self, packets: int) -> None:
+        connection = self._connection
+        if packets == connection.packets:
+            self.messages = connection.watched = NEVER
+        else:
+            self.messages = packets // connection.per_message
+            connection.watched = min(
+                (self.messages + 1) * connection.per_message, connection.packets
+            )
+        for gate in self.gates:
+            gate.adjust()
+
+
+class _Gate:
+    def __init__(self, connection: Connection, own_messages: int) -> None:
+        self.supplies: list[_Supply] = []
+        self._connection, self._own_messages = connection, own_messages
+
+    def adjust(self) -> None:
+        connection = self._connection
+        messages = self._own_messages + min(supply.messages for supply in self.supplies)
+        connection.released = min(messages * connection.per_message, connection.packets)
+        sender = connection.answers.receiver
+        assert isinstance(sender, Endpoint)
+        sender.wake()

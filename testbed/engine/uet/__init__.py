@@ -1,0 +1,1 @@
+"""Ultra Ethernet Transport. Its algorithms and constants are those of the UEC's htsim."""

@@ -1,0 +1,21 @@
+from libc.stdint cimport int64_t
+
+cdef int64_t _RING, _FREEZE_PS
+
+
+cdef class Entropy:
+    cdef int64_t _count, _state
+
+    cpdef int64_t pick(self, int64_t now)
+    cpdef void confirm(self, int64_t value)
+    cpdef void timed_out(self, int64_t now)
+    cdef int64_t _draw(self)
+
+
+cdef class Oblivious(Entropy):
+    cdef int64_t _turn, _mask
+
+
+cdef class Reps(Entropy):
+    cdef list _ring
+    cdef int64_t _stored, _fresh, _turn, _frozen_until

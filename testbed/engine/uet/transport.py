@@ -1,0 +1,89 @@
+"""Sets a UET connection up between two NICs."""
+
+from functools import cached_property
+
+from testbed.engine.nic import Nic
+from testbed.engine.transport.base import Site, Transport
+from testbed.engine.transport.connection import Connection
+from testbed.engine.uet.codec import Encoder
+from testbed.engine.uet.entropy import Entropy, Oblivious, Reps
+from testbed.engine.uet.nscc import Nscc
+from testbed.engine.uet.rccc import Claim, CreditSender, Granter
+from testbed.engine.uet.sender import Sender, Terms, WindowSender
+from testbed.engine.uet.target import OrderedTarget, Target
+from testbed.fabric.routing import longest_round_trip_ps, trim_threshold
+from testbed.model.flows import Flow
+from testbed.model.uet import CREDIT_UNIT, REQUEST_HEADERS, UET_PORT, UetControl
+from testbed.model.units import MICROSECOND
+from testbed.model.wire import bytes_in, transmission_ps
+
+_ENTROPIES = {"oblivious": Oblivious, "reps": Reps}
+
+
+class Uet(Transport):
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self._granters: dict[Nic, Granter] = {}
+
+    def connect(self, flow: Flow, number: int, queue_pair: int) -> Connection:
+        site, delivery = self.site, flow.delivery
+        assert delivery
+        source, sink = site.nics[flow.src], site.nics[flow.hosts[1]]
+        first_psn, port = site.draw(flow, number)
+        ports, urgent = (port, UET_PORT), sink.host.nic.cnp_dscp
+        data = site.converse(flow, (source, sink), ports, flow.dscp, queue_pair)
+        answers = site.converse(flow, (sink, source), ports, urgent, queue_pair + 1)
+        data.trimmed = site.converse(flow, (source, sink), ports, urgent, queue_pair)
+        connection = Connection(flow, number, data, answers, first_psn, site.tallies[flow.group])
+        choice = Entropy if delivery.ordered else _ENTROPIES[delivery.entropy]
+        entropy = choice(delivery.entropies, first_psn << 14 ^ port)
+        terms = Terms(delivery.ordered, entropy, self._timeout_ps(flow, source), site.on_end)
+        sender, claim = self._sender(source, sink, connection, terms)
+        answers.receiver = sender
+        target = (OrderedTarget if delivery.ordered else Target)(sink, connection, claim)
+        data.receiver = data.trimmed.receiver = target
+        encoder = Encoder(connection, first_psn, flow.verb, claim is not None)
+        for conversation in (data, answers, data.trimmed):
+            conversation.roce, conversation.scattered = False, not delivery.ordered
+            conversation.encode = encoder.encode
+        sender.wake()
+        return connection
+
+    def _sender(
+        self, source: Nic, sink: Nic, connection: Connection, terms: Terms
+    ) -> tuple[Sender, Claim | None]:
+        control = source.host.nic.uet_control or UetControl()
+        rate, payload = source.host.port.rate_bps, connection.payload
+        rtt_ps = control.base_rtt_ps or self._round_trip_ps
+        if control.by_receiver:
+            window = (3 * bytes_in(rtt_ps, rate) // 2 // CREDIT_UNIT + 1) * CREDIT_UNIT
+            if sink not in self._granters:
+                self._granters[sink] = Granter(sink)
+            claim = Claim(self._granters[sink], connection, window)
+            return CreditSender(source, connection, terms, window), claim
+        target_ps = control.target_delay_ps or (3 * rtt_ps // 4 if self._full_queue_ps else rtt_ps)
+        nscc = Nscc(rate, rtt_ps, target_ps, payload, payload + REQUEST_HEADERS)
+        return WindowSender(source, connection, terms, nscc), None
+
+    def _timeout_ps(self, flow: Flow, source: Nic) -> int:
+        qos = source.host.port.qos
+        is_pausable = qos.dscp_priorities[flow.dscp] in qos.obeyed
+        if source.host.nic.timeout_ps or is_pausable or not self._full_queue_ps:
+            return flow.timeout_ps
+        return 15 * MICROSECOND + self._round_trip_ps + 6 * self._full_queue_ps
+
+    @cached_property
+    def _round_trip_ps(self) -> int:
+        return longest_round_trip_ps(self.site.fabric)
+
+    @cached_property
+    def _full_queue_ps(self) -> int | None:
+        """The longest wait in a queue, if every switch port bounds it by trimming."""
+        fabric, longest = self.site.fabric, 0
+        for switch in fabric.switches.values():
+            for port in switch.ports:
+                if not port.qos.trims:
+                    return None
+                threshold = trim_threshold(port, self._round_trip_ps)
+                longest = max(longest, transmission_ps(threshold, port.rate_bps))
+        return longest

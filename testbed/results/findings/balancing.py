@@ -1,0 +1,92 @@
+"""What goes wrong when traffic is spread: uneven uplinks, and packets out of order."""
+
+import statistics
+from collections.abc import Iterator
+
+from testbed.fabric.graph import Port
+from testbed.model.flows import Flow
+from testbed.model.units import about_size, format_rate
+from testbed.model.wire import bytes_in
+from testbed.results.findings.evidence import Evidence
+from testbed.results.findings.finding import Finding, listed
+from testbed.results.observed import Observed
+
+_BUSY = 0.6
+_CLEARLY = 1.5  # times as busy as the others
+_FEW_FRAMES = 4
+
+
+def uneven_uplinks(evidence: Evidence) -> Iterator[Finding]:
+    """Among equal links under ECMP, that is `ecmp_collision`."""
+    lives = [evidence.life(flow) for flow in evidence.flows]
+    span_ps = max(stop for _, stop in lives) - min(start for start, _ in lives)
+
+    def busy(port: Port) -> float:
+        return evidence.counts(port.name).tx_bytes / max(bytes_in(span_ps, port.rate_bps), 1)
+
+    found = []
+    for switch in evidence.fabric.switches.values():
+        for ports in {id(ports): ports for ports in switch.routes.values() if ports[1:]}.values():
+            fullest = max(ports, key=busy)
+            others = [port for port in ports if port is not fullest]
+            usual = statistics.fmean(map(busy, others))
+            queued = evidence.counts(fullest.name).peak_queue_bytes or 0
+            is_full = busy(fullest) > _BUSY and queued > _FEW_FRAMES * fullest.largest_frame
+            if not is_full or busy(fullest) < _CLEARLY * usual:
+                continue
+            fastest = max(port.rate_bps for port in others)
+            if fullest.rate_bps < fastest or any(
+                c.scattered for c in evidence.leaving(fullest.name)
+            ):
+                found.append((busy(fullest), fullest.name, usual, fastest))
+    if found:
+        share, name, usual, fastest = max(found)
+        rate = evidence.fabric.ports[name].rate_bps
+        slower = f" It runs at {format_rate(rate)}, and they at up to {format_rate(fastest)}."
+        names = list(dict.fromkeys(entry[1] for entry in sorted(found, reverse=True)))
+        message = (
+            f"{name} was {share:.0%} busy with {about_size(evidence.counts(name).tx_bytes)}, while "
+            f"the links parallel to it averaged {usual:.0%}.{slower if rate < fastest else ''} "
+            f"{f'The same goes for {listed(names[1:])}. ' if names[1:] else ''}"
+            "A hash or a turn takes no account of load. 'load_balancing: adaptive', UET's "
+            "'entropy: reps' with switch.ecn, and a scheduled fabric do."
+        )
+        yield Finding("uplink_imbalance", "warning", names, message)
+
+
+def harmful_reordering(evidence: Evidence) -> Iterator[Finding]:
+    for group, flows in evidence.groups.items():
+        if hurt := [flow for flow in flows if suffers_from_reordering(evidence, flow)]:
+            seen = [one for flow in hurt for one in evidence.reorderings_of(flow)]
+            resent = sum(evidence.outcome(flow).retransmitted_packets or 0 for flow in hurt)
+            message = (
+                f"{sum(one.packets for one in seen)} packets of '{group}' were overtaken, by up to "
+                f"{max(one.distance for one in seen)} places, and {resent} were sent again: the "
+                f"receiver takes such a gap for a loss. {_remedy(evidence, hurt[0])}, or keep each "
+                "connection on one path with 'load_balancing: ecmp'."
+            )
+            yield Finding("reordering", "warning", [flow.hosts[-1] for flow in hurt], message)
+
+
+def suffers_from_reordering(evidence: Observed, flow: Flow) -> bool:
+    seen = evidence.reorderings_of(flow)
+    if not seen or not evidence.outcome(flow).retransmitted_packets:
+        return False
+    if flow.delivery:
+        return flow.delivery.ordered
+    window = evidence.fabric.hosts[flow.hosts[-1]].nic.reorder_window
+    if not window or not (flow.synthetic or flow.uses_rxe):
+        return True
+    if not flow.synthetic:  # The NIC also gives up after a time, which only rxe's counter shows.
+        return not any(port.drops for port in evidence.measurement.ports.values())
+    return max(one.distance for one in seen) >= 3 * window // 4
+
+
+def _remedy(evidence: Evidence, flow: Flow) -> str:
+    if flow.delivery:
+        return "Use 'delivery: unordered'"
+    if not flow.synthetic and not flow.uses_rxe:
+        return "Try 'load_balancing: flowlet' with a longer flowlet_gap"
+    if not evidence.fabric.hosts[flow.hosts[-1]].nic.reorder_window:
+        return "Set 'nic.recovery: out_of_order'"
+    return "Raise nic.reorder_window" + ("" if flow.synthetic else " and nic.reorder_timeout")

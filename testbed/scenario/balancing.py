@@ -1,0 +1,29 @@
+"""`switch.load_balancing` and `switch.scheduled`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import model_validator
+
+from testbed.scenario.fields import Bytes, Fraction, Section, Size, whole
+
+LoadBalancing = Literal["ecmp", "flowlet", "spray", "adaptive"]
+
+
+class Scheduled(Section):
+    """For `fabric: scheduled`."""
+
+    cell: Annotated[Size, whole(32, 16384)] = 256
+    """The most of a frame that one cell carries."""
+    cell_step: Size = 64
+    """A frame's last cell is padded to a multiple of this. Give `cell` for cells of one size."""
+    cell_header: Annotated[Bytes, whole(0, 256)] = 8
+    credit: Annotated[Size, whole(256, 1_000_000)] = 4096
+    """The most that one grant allows."""
+    speedup: Fraction = 0.02
+    """How much faster than its port an egress scheduler grants."""
+
+    @model_validator(mode="after")
+    def _step_fits(self) -> Self:
+        if self.cell_step > self.cell:
+            raise ValueError("'cell_step' is above 'cell': lower it")
+        return self

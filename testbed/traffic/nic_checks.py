@@ -1,0 +1,41 @@
+"""Whether two NICs can carry a flow that is sprayed, or that is Ultra Ethernet."""
+
+from testbed.fabric.graph import Host
+from testbed.model.errors import SettingError
+from testbed.model.flows import Flow
+
+
+def check_roce(flow: Flow, sender: Host, receiver: Host) -> None:
+    where = ("traffic", flow.group)
+    if sender.nic.uet_control:
+        raise SettingError(
+            (*where, "kind"),
+            f"{flow.src} runs nscc or rccc, which govern only UET: use 'kind: uet', or another "
+            "congestion_control",
+        )
+    tolerant = [host for host in (sender, receiver) if host.nic.reorder_window]
+    if not tolerant or not flow.synthetic:
+        return
+    if len(tolerant) == 1:
+        other = receiver if tolerant[0] is sender else sender
+        message = f"both ends must agree on 'recovery: out_of_order': set it on {other.name} too"
+        raise SettingError(where, message)
+    if flow.verb != "write":
+        raise SettingError(
+            (*where, "verb"),
+            "'recovery: out_of_order' places each packet by its own address, which only a WRITE "
+            "has: use write, or another recovery",
+        )
+
+
+def check_uet(flow: Flow, sender: Host, receiver: Host) -> None:
+    asks, grants = (
+        bool(host.nic.uet_control and host.nic.uet_control.by_receiver)
+        for host in (sender, receiver)
+    )
+    if asks != grants:
+        raise SettingError(
+            ("traffic", flow.group),
+            "under RCCC the receiver grants what the sender asks for: "
+            f"set 'congestion_control: rccc' on {flow.dst if asks else flow.src} too",
+        )
