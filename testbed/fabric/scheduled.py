@@ -13,7 +13,6 @@ _NOT_WITH_CELLS = {
     "trimming": "holds frames at ingress, and trims none",
     "watchdog": "has no model of a watchdog",
     "queues": "bounds its egress queues by credit",
-    "switchml": "has no pipes to aggregate in",
     "classes": "has a queue for each priority",
 }
 _PLAIN = devices.Switch()

@@ -39,10 +39,10 @@ class Paths:
         if flow.dst is None or flow.index not in self._crossings:
             return None
         crossings = self._crossings[flow.index]
-        if not any(crossing.scattered for crossing in crossings):
-            return self._taken(flow, flow.dst, crossings)
-        taken = self._taken(flow, flow.dst, sorted(crossings, key=attrgetter("packets")))
-        return taken and Taken(
+        taken = self._taken(flow, flow.dst, crossings)
+        if not taken or not any(crossing.scattered for crossing in crossings):
+            return taken
+        return Taken(
             self._pooled(taken.busiest), [self._pooled(p) for p in taken.onward], taken.back
         )
 
