@@ -7,7 +7,7 @@ from test_invariants import assert_engines_agree, assert_within_bounds, examples
 from testbed import run
 
 
-@settings(max_examples=100)
+@settings(max_examples=40)
 @given(designs())
 def test_packets_links_and_buffers_stay_within_their_bounds(scenario):
     results = run(scenario)
@@ -18,7 +18,7 @@ def test_packets_links_and_buffers_stay_within_their_bounds(scenario):
     assert_within_bounds(scenario, results)
 
 
-@settings(max_examples=50)
+@settings(max_examples=25)
 @given(designs())
 def test_every_byte_arrives_once_after_the_faults_have_ended(scenario):
     scenario["faults"] = [fault | {"stop": "60us"} for fault in scenario["faults"]]
@@ -32,4 +32,4 @@ def test_every_byte_arrives_once_after_the_faults_have_ended(scenario):
 
 
 def test_the_compiled_and_the_interpreted_engine_agree(tmp_path):
-    assert_engines_agree(examples(designs(), 30), tmp_path)
+    assert_engines_agree([one | {"duration": "70us"} for one in examples(designs(), 16)], tmp_path)

@@ -57,7 +57,9 @@ def test_a_small_buffer_trims_where_it_would_otherwise_drop_and_time_out(control
 def test_reps_leaves_a_slow_uplink_and_oblivious_spraying_does_not():
     def share_and_time(entropy):
         pairs = flow(src="h1-h2", dst="h3-h4", pattern="pairs", size="4MB", entropy=entropy)
-        results = uet((4, 2, 2), pairs, overrides={"leaf1:spine1": {"rate": "10G"}})
+        results = uet(
+            (4, 2, 2), pairs, overrides={"leaf1:spine1": {"rate": "25G"}}, nic={"ack_every": 1}
+        )
         slow = results["ports"]["leaf1:spine1"]["tx_bytes"]
         return slow / 8e6, results["groups"]["t"]["finish_us"]
 

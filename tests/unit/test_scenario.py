@@ -87,7 +87,7 @@ def write(tmp_path):
         ("expect:", "overrides: {h1: {ecn: {}}}\nexpect:", 9, "matches only hosts"),
         ("expect:", "overrides: {'leaf1:h1': {buffer: 1MB}}\nexpect:", 9, "whole switch"),
         ("expect:", "nic: {congestion_control: {name: dcqcn, gg: 1}}\nexpect:", 9, "'g'"),
-        ("expect:", "nic: {congestion_control: rccc}\nexpect:", 9, "'rccc' is not supported"),
+        ("expect:", "nic: {congestion_control: rccc}\nexpect:", 8, "govern only UET"),
         ("expect:", "seed: !!python/name:os.system\nexpect:", 9, "tags"),
     ],
 )

@@ -166,8 +166,10 @@ class Sender(Paced):
         return min(self._timeout_ps, NEVER >> 10) << self._timeouts
 
     def _check(self, now: int) -> None:
-        ledger, before = self._ledger, now - self._patience_ps()
-        if ledger.oldest_sent_at() <= before:
+        ledger = self._ledger
+        if ledger.oldest_sent_at() <= now - self._patience_ps():
+            # Those sent just after it would each make a timeout of their own.
+            before = now - (self._timeout_ps >> 1)
             for number in range(ledger.acked, ledger.sent):
                 if ledger.is_flying(number) and ledger.entry(number).sent_at <= before:
                     self._give_up(number, False, now)
