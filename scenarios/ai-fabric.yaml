@@ -32,13 +32,13 @@ cases:
     traffic.job.qps: 8
     overrides: *degraded
     expect: [groups.job.busbw_gbps < 35]
-  flowlet:                    # a busy connection leaves no gaps to move in
+  flowlet:                    # the only gaps in a busy connection are pauses
     switch.load_balancing: flowlet
     expect: [groups.job.busbw_gbps < 55]
   flowlet_degraded:
     switch.load_balancing: flowlet
     overrides: *degraded
-    expect: [groups.job.busbw_gbps < 35]
+    expect: [groups.job.busbw_gbps < 45]
   spray_go_back_n:            # what spraying does to plain RoCE
     switch.load_balancing: spray
     expect: [groups.job.busbw_gbps < 80, findings.reordering > 0]

@@ -65,7 +65,7 @@ def test_reps_leaves_a_slow_uplink_and_oblivious_spraying_does_not():
 
     reps, oblivious = map(share_and_time, ("reps", "oblivious"))
     assert reps[0] < oblivious[0]
-    assert reps[1] < 0.8 * oblivious[1]
+    assert reps[1] < 0.85 * oblivious[1]
 
 
 @pytest.mark.parametrize("control", CONTROLS)

@@ -73,7 +73,8 @@ def test_doctor_says_how_to_get_what_is_missing(cli, bare_kernel, monkeypatch):
 
 def test_list_names_every_shipped_scenario(cli):
     _, out, _ = cli("list")
-    assert [line.split()[0] for line in out.splitlines()] == list(shipped_scenarios())
+    names = [line.split()[0] for line in out.splitlines() if not line.startswith(" ")]
+    assert names == list(shipped_scenarios())
 
 
 def test_new_makes_a_copy_that_loads_and_never_overwrites(cli, tmp_path):
