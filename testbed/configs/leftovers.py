@@ -34,6 +34,7 @@ _COMMAND = re.compile(
     r"|traffic pool \S+ (type|map|memory) |echo \S+ ?[>|].*(traffic_class|roce_[nr]p))",
     re.I,
 )
+_LOOSE_OPTION = re.compile(r"(--(pfc|trust|dscp2prio|prio_tc|tsa|tcbw|dcbx)[ =][a-z\d,]+ ?)+")
 _FOREIGN = re.compile(
     r"class-map|policy-map|service-policy|priority-flow-control|set class-of-service|mls qos"
     r"|net add|system qos|tx-queue|qos (profile|queue-profile)|dcb-map|class-of-service \{"
@@ -58,9 +59,12 @@ def report(line: Line, remarks: Remarks) -> bool:
         remarks.not_modelled(line.where, "This script is not read: check it too.", may_drop=True)
     elif is_about_qos(line):
         remarks.not_understood(line.where, line.text)
+    elif _LOOSE_OPTION.fullmatch(line.text) and not line.shown:
+        remarks.not_understood(line.where, line.text, "the line before it lacks a '\\'")
     elif line.is_prose and (command := _COMMAND.search(line.text)):
         what = "This reads as a sentence, so the command in it is not read."
-        remarks.not_modelled(line.where, what, may_drop=not command.start())
+        before = line.text[: command.start()]  # A diff's sign or a line's number is no sentence.
+        remarks.not_modelled(line.where, what, may_drop=not any(map(str.isalpha, before)))
     else:
         return False
     return True

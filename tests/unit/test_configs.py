@@ -72,6 +72,9 @@ SAVED = {
     "continued": each_line(
         lambda line, d: line if d == "sonic" else line.replace(" ", " \\\n ", 1)
     ),
+    "paged within a command": each_line(
+        lambda line, d: line if d == "sonic" else line.replace(" ", " \\\n--More--\n ", 1)
+    ),
     "output": each_line(
         lambda line, d: line if d == "sonic" else f"{PROMPTS[d]}{line}\nPFC configuration:\n\t0  1"
     ),
@@ -239,6 +242,9 @@ def test_a_qos_line_that_is_not_understood_is_reported(dialect, line):
     [
         "interface ethernet 1/5 qos trust L2 is for the old hosts",
         "Mlnx_qos -i ens1 --trust pcp",
+        "+interface ethernet 1/5 qos trust L2",
+        "12 interface ethernet 1/5 qos trust L2",
+        "mlnx_qos -i ens1\n  --pfc 0,0,0,0,0,0,0,0",
         "nv set qos roce mode l\N{LATIN SMALL LETTER O WITH DIAERESIS}ssy",
         "iptables -t mangle -A OUTPUT -p udp -j DSCP --set-dscp 8",
         "if [ -f /x ]; then true; else mlnx_qos -i ens1 --pfc 0,0,0,0,0,0,0,0; fi",
@@ -265,6 +271,12 @@ def test_a_command_that_is_passed_over_leaves_the_verdict_open(line):
 def test_a_word_of_qos_in_an_unrelated_command_is_no_error(line):
     text = sample_config("onyx") + sample_config("host")
     assert [r for r in read(text + line, "f").remarks if r.severity != "note"] == []
+
+
+def test_a_port_that_stays_shut_down_is_noted():
+    down = "interface ethernet 1/5 shutdown\n"
+    assert [remark.code for remark in read(down, "f").remarks] == ["not_modelled"]
+    assert read(down + "interface ethernet 1/5 no shutdown", "f").remarks == []
 
 
 def test_secrets_are_hidden():

@@ -216,6 +216,7 @@ PORT_RULES = _rules(
     (r"traffic-class (\d+) congestion-control(?: (ecn|red|both)( .+)?)?", _marking),
     (r"(traffic-class \d+ )?bandwidth (shape|guaranteed).*", _unmodelled("Shaping is left out")),
     (r"(dcb )?(pfc-wd|priority-flow-control watchdog).*", _unmodelled("The watchdog is left out")),
+    (r"shutdown", _unmodelled("A port that is shut down is taken to be up")),
     (r"speed(?: (\S+).*)?", _one("rate_bps", values.speed)),
     (r"mtu(?: (\S+))?", _one("mtu", lambda text: values.number(text, 16383, 68))),
     (
