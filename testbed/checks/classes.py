@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from testbed.checks.layout import End, Hop, Layout
+from testbed.checks.layout import ANY_HOST, End, Hop, Layout
 from testbed.checks.problem import Code, Problem, harm
 from testbed.configs import write
 from testbed.configs.remarks import Severity
@@ -63,6 +63,24 @@ def _misread(hop: Hop) -> Iterator[Problem]:
         if not end.device.is_host:
             wanted = _with_pfc(wanted, meant)
         yield Problem("trust_mismatch", harm(hop), end, text, (f"dscp_map.{dscp}",), wanted)
+
+
+def trust_across_links(layout: Layout) -> Iterator[Problem]:
+    """A NIC that trusts PCP agrees with a switch that trusts DSCP only by way of a VLAN."""
+    for hop in layout.data:
+        out, into = hop.out, hop.into
+        if not (out and into and out.device.is_host and into.settings.has_pfc):
+            continue
+        if (out.settings.trust, into.settings.trust) != ("pcp", "dscp"):
+            continue
+        untagged = out.text and out.text.label in out.text.config.vlan_assumed
+        text = (
+            "trusts PCP, but its peer trusts DSCP. Without a VLAN it sends RoCE on priority 0, "
+            "which the peer's pauses do not stop."
+        )
+        wanted = out.settings.changed(trust="dscp")
+        severity = harm(hop) if untagged else "warning"
+        yield Problem("trust_mismatch", severity, out, text, ("trust",), wanted)
 
 
 def _lossy(hop: Hop, layout: Layout) -> list[Problem]:
@@ -184,7 +202,8 @@ def odd_ports(layout: Layout) -> Iterator[Problem]:
     families: dict[tuple[object, str], list[End]] = {}
     for end in layout.ends:
         if end.role:
-            families.setdefault((end.device, end.role), []).append(end)
+            family = None if end.role == ANY_HOST else end.device, end.role
+            families.setdefault(family, []).append(end)
     for ends in families.values():
         for code, names, describe in _ASPECTS:
             said = {end: words for end in ends if (words := describe(end.settings))}

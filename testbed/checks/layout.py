@@ -7,6 +7,8 @@ from functools import cached_property
 from testbed.configs.settings import Config, HostSettings, Pool, PortSettings
 from testbed.fabric.graph import PortText
 
+ANY_HOST = "any host"  # the role of ports that should be alike, whichever device has them
+
 
 @dataclass(frozen=True, eq=False)
 class Device:

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 
 from testbed.checks.classes import FLOW_CONTROL, USUAL_DSCP
-from testbed.checks.layout import Cable, Device, End, Hop, Layout
+from testbed.checks.layout import ANY_HOST, Cable, Device, End, Hop, Layout
 from testbed.checks.problem import Problem
+from testbed.configs.remarks import Remarks
 from testbed.configs.settings import OTHER_PORTS, Config, PortSettings
 from testbed.fabric.graph import PortText
 from testbed.fabric.headroom import standard_response_ps
 from testbed.fabric.text_keys import sized_pools
+from testbed.model.errors import Location
 from testbed.model.wire import CABLE_METRES_PER_SECOND, ETHERNET_HEADER
 
 _USUAL_RATE, _USUAL_CABLE_M, _LARGEST_ROCE = 100 * 10**9, 5, 4200
@@ -55,6 +57,21 @@ def lay_out(configs: list[Config], given: Assumptions) -> tuple[Layout, list[Pro
     return layout, problems
 
 
+def remark_on_gaps(configs: list[Config], remarks: Remarks) -> None:
+    """What the answer depends on, and no text states."""
+    switches = [config for config in configs if config.dialect != "host"]
+    hosts = [config for config in configs if config.dialect == "host"]
+    ports = [port for config in hosts for port in config.ports.values()]
+    if not switches and not any(port.origins.keys() & FLOW_CONTROL for port in ports):
+        message = "It says nothing of pause or PFC, so the table shows only the NIC's defaults."
+        remarks.note(Location(hosts[0].name), message, "warning")
+    jumbo = next((port for port in ports if (port.mtu or 0) > _ONYX_MTU), None)
+    silent = [c.name for c in switches if not any(port.mtu for port in c.ports.values())]
+    if jumbo and silent:
+        message = f"{silent[0]} states no MTU, and is taken to pass packets of {jumbo.mtu} B."
+        remarks.note(jumbo.origins["mtu"], message)
+
+
 def _has_rival(config: Config, configs: list[Config]) -> bool:
     return config.dialect == "host" and sum(other.dialect == "host" for other in configs) > 1
 
@@ -74,13 +91,14 @@ def _ends(config: Config, given: Assumptions, named: bool) -> list[End]:
     # An Onyx text that gives some ports an MTU has left the others at the default.
     sets_mtu = config.dialect == "onyx" and any(port.mtu for port in config.ports.values())
     usual_mtu = _ONYX_MTU if sets_mtu else None
+    host_role = "port" if OTHER_PORTS in config.ports else ANY_HOST
     return [
         End(
             f"{config.name} {name}" if named else name,
             device,
             port if port.mtu or name == OTHER_PORTS else port.changed(mtu=usual_mtu),
             PortText(config, name),
-            "port" if is_host or everywhere or name in special else "",
+            host_role if is_host else "port" if everywhere or name in special else "",
         )
         for name, port in config.ports.items()
         if name != OTHER_PORTS or everywhere

@@ -22,6 +22,7 @@ from testbed.scenario.schema import Scenario
 
 _RULES = (
     classes.follow_roce,
+    classes.trust_across_links,
     classes.pause_modes,
     classes.odd_ports,
     memory.frame_sizes,
@@ -97,6 +98,7 @@ def check_scenario(name: str, scenario: Scenario, fabric: Fabric, flows: list[Fl
 def check_texts(readings: list[Reading], given: of_texts.Assumptions) -> Checked:
     remarks = Remarks()
     configs = list(_devices(readings, remarks))
+    of_texts.remark_on_gaps(configs, remarks)
     layout, assumed = of_texts.lay_out(configs, given)
     said = [*remarks.made, *(r for reading in readings for r in reading.remarks)]
     if remarks.read:  # The parts of one SONiC switch were read again, together.

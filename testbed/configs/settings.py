@@ -144,6 +144,7 @@ class Config:
     name: str = field(default="", compare=False)
     lossy_by_design: bool = field(default=False, compare=False)
     classifies: bool = field(default=True, compare=False)  # False: it holds only buffers
+    vlan_assumed: frozenset[str] = field(default=frozenset(), compare=False)  # a host's ports
     numbers: Mapping[int, str] = field(default_factory=dict, compare=False)  # the N-th port's name
     pool_origins: Mapping[str, Location] = field(default_factory=dict, compare=False)
     # By port and feature, the profile or map that a command must name to change it.

@@ -88,6 +88,8 @@ MISTAKES = [
     ("trust_mismatch", HOST.replace("--trust dscp", ""), ONYX),
     ("trust_mismatch", HOST + "mlnx_qos -i ens1 --dscp2prio set,26,5\n", NVUE),
     ("trust_mismatch", NVUE + "nv set qos mapping default-global trust l2\n", HOST),
+    ("trust_mismatch", HOST.replace("dscp", "pcp"), ONYX),
+    ("flow_control_mismatch", HOST.replace("1,0,0,0,0", "1,1,0,0,0"), HOST, HOST),
     ("needs_vlan", POOL),
     ("flow_control_mismatch", HOST.replace("0,1,0", "0,0,1"), SONIC),
     ("flow_control_mismatch", without(HOST, "pfc"), NVUE),
@@ -137,6 +139,20 @@ def test_headroom_is_an_error_only_where_no_peer_could_be_quick_enough(check):
     assert severities("--cable", "100m", "--rate", "100G") == []
     assert severities("--cable", "300m", "--rate", "100G") == ["warning"]
     assert severities("--cable", "2km", "--rate", "100G") == ["error"]
+
+
+def test_a_nic_that_trusts_pcp_fails_unless_its_text_shows_a_vlan(check):
+    pcp, vlan = HOST.replace("dscp", "pcp"), "ip link add link ens1 name v5 type vlan id 5\n"
+    assert [check(ONYX, text)["lossless"] for text in (pcp, pcp + vlan)] == [False, None]
+    assert [check(text)["lossless"] for text in (pcp, pcp + vlan)] == [None, True]
+
+
+def test_what_no_text_states_is_not_taken_for_granted(check):
+    assert check("sysctl -w net.ipv4.tcp_ecn=1")["lossless"] is None
+    by_dcbx = check(ONYX, HOST.replace("--pfc 0,0,0,1,0,0,0,0", "--dcbx fw"))
+    assert (by_dcbx["lossless"], [f["code"] for f in grave(by_dcbx)]) == (None, ["not_modelled"])
+    jumbo = check(ONYX, HOST + "ip link set dev ens1 mtu 9000")
+    assert any("f0 states no MTU" in f["message"] for f in jumbo["findings"])
 
 
 def test_two_switches_are_checked_against_each_other(check):

@@ -265,6 +265,7 @@ def _tags(host: Host, words: list[str]) -> bool:
         options = dict(itertools.pairwise(words))
         device = options.get("-i", options.get("set_egress_map", options.get("add", host.device)))
         host.choose(device.partition(".")[0])
+    host.tagging.add(host.device)
     if host.port.trust == "port":
         host.set(trust="pcp")
         host.unmodelled("On the VLAN, PCP is taken to be DSCP / 8, whatever its egress map says.")

@@ -18,6 +18,13 @@ _OWN = re.compile(
 _OUTPUT = re.compile(r"Pause parameters for |Priority trust state:|prio-pfc \d:")
 # Where several say it, the later of these counts.
 _TOS_SOURCES = ("cma", "program", "forced")
+_VLAN_ASSUMED = (
+    "PCP is trusted, but the text shows no VLAN. RoCE is taken to be on one, with PCP = DSCP / 8. "
+    "Without one it leaves on priority 0."
+)
+_DCBX_ASSUMED = (
+    "DCBX is left out: the NIC is taken to learn PFC from its switch, which needs LLDP on both."
+)
 
 
 def claims(line: Line) -> bool:
@@ -38,10 +45,18 @@ def read(lines: list[Line], remarks: Remarks) -> Config:
                 remarks.not_understood(line.where, line.text, str(error))
     _choose_tos(host)
     set_up = {n: port for n, port in host.ports.items() if port.origins.keys() - {"mtu"}}
-    ports = {name: _settled(port) for name, port in (set_up or host.ports).items()}
+    willing = host.settings.willing
+    ports = {name: _settled(port, willing) for name, port in (set_up or host.ports).items()}
+    untagged = frozenset(n for n, port in ports.items() if port.trust == "pcp") - host.tagging
+    for name in sorted(untagged):
+        if ports[name].has_pfc:
+            remarks.note(ports[name].origins["trust"], _VLAN_ASSUMED, "warning")
+    if willing:
+        remarks.not_modelled(host.settings.origins["willing"], _DCBX_ASSUMED, may_drop=True)
     devices = [device for how, device in host.tos if how != "program" and device]
     rdma = {(OTHER_PORTS, "rdma"): devices[0]} if devices else {}
-    return Config("host", ports or {OTHER_PORTS: DEFAULT}, host=host.settings, profiles=rdma)
+    ports = ports or {OTHER_PORTS: DEFAULT}
+    return Config("host", ports, host=host.settings, profiles=rdma, vlan_assumed=untagged)
 
 
 def _read_commands(host: Host, shell: Shell, line: Line) -> bool:
@@ -94,7 +109,7 @@ def _choose_tos(host: Host) -> None:
             host.remarks.note(elsewhere, message, "warning")
 
 
-def _settled(port: PortSettings) -> PortSettings:
+def _settled(port: PortSettings, willing: bool) -> PortSettings:
     """Turning PFC on turns off the global pause that the NIC started with."""
     unsaid = [name for name in ("pause_sent", "pause_obeyed") if name not in port.origins]
-    return port.changed(**dict.fromkeys(unsaid, False)) if port.has_pfc else port
+    return port.changed(**dict.fromkeys(unsaid, False)) if port.has_pfc or willing else port

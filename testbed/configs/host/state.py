@@ -21,7 +21,7 @@ class Host:
     # By how it was set and for which device.
     tos: dict[tuple[str, str], tuple[int, Location]] = field(default_factory=dict)
     vlans: dict[str, str] = field(default_factory=dict)  # the device under each
-
+    tagging: set[str] = field(default_factory=set)  # the devices with any sign of a VLAN
     shown_pausing: set[str] = field(default_factory=set)  # by output, and not by a command
 
     @property
