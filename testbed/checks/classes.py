@@ -128,7 +128,8 @@ def _made_lossless(port: PortSettings, dscp: int, tagged: bool) -> PortSettings:
 def _with_pfc(port: PortSettings, priority: int) -> PortSettings:
     if port.group_of[priority] is not None or any(port.groups):
         port = port.with_items("group_of", [priority], priority)
-    if (group := port.groups[priority]) and not group.lossless:
+    group = port.groups[priority] or next((g for g in port.groups if g), None)
+    if group and not (group.lossless and port.groups[priority]):
         room = Buffer(group.pool, 20_480, 1.0, lossless=True, headroom=81_920, xon_offset=0)
         port = port.with_items("groups", [priority], room)
     return port.with_items("pfc_sent", [priority], True).with_items("pfc_obeyed", [priority], True)

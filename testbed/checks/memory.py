@@ -38,6 +38,7 @@ def headroom(layout: Layout) -> Iterator[Problem]:
         if end is None or cable is None or priority not in end.settings.lossless:
             continue
         port, number = end.settings, end.settings.group(priority)
+        yield from _sized_for_less(end, cable, priority)
         buffer = port.groups[number]
         if buffer is None or buffer.headroom is None:
             continue
@@ -58,10 +59,25 @@ def headroom(layout: Layout) -> Iterator[Problem]:
         yield Problem("headroom_too_small", severity, end, text, (f"groups.{number}",), wanted)
 
 
+def _sized_for_less(end: End, cable: Cable, priority: int) -> Iterator[Problem]:
+    """A switch that works out its own headroom believes the length that it is told."""
+    if not end.text or "groups" in end.text.overruled:
+        return
+    stated, metres = end.text.settings, round(_metres(cable))
+    buffer = stated.groups[stated.group(priority)]
+    if stated.cable_m and stated.cable_m < metres and not (buffer and buffer.headroom is not None):
+        text = f"its headroom is sized for {stated.cable_m} m, but the cable is {metres} m long."
+        wanted = end.settings.changed(cable_m=metres)
+        yield Problem("headroom_too_small", "warning", end, text, ("cable_m",), wanted)
+
+
+def _metres(cable: Cable) -> float:
+    return cable.delay_ps * CABLE_METRES_PER_SECOND / 10**12
+
+
 def _described(cable: Cable) -> str:
-    metres = cable.delay_ps * CABLE_METRES_PER_SECOND / 10**12
     assumed = f" ({cable.assumed} assumed)" if cable.assumed else ""
-    return f"{metres:.0f} m at {format_rate(cable.rate_bps)}{assumed}"
+    return f"{_metres(cable):.0f} m at {format_rate(cable.rate_bps)}{assumed}"
 
 
 def pools(layout: Layout) -> Iterator[Problem]:

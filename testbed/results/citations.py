@@ -98,6 +98,9 @@ def text_approximations(fabric: Fabric, backend: str) -> list[str]:
 
 def _approximated(text: PortText, backend: str) -> Iterator[tuple[str, str, Location]]:
     port, config = text.settings, text.config
+    if port.has_pfc and port.has_pause and "pause_sent" not in text.overruled:
+        how = "global pause and PFC are both on, and only PFC is used"
+        yield from (("flow_control", how, at) for at in text.lines(["pause_sent", "pause_obeyed"]))
     if config.dialect == "host":
         if len(set(port.class_of)) < 8:
             yield from (
@@ -107,6 +110,9 @@ def _approximated(text: PortText, backend: str) -> Iterator[tuple[str, str, Loca
     if port.pfc_sent and port.trust == "pcp":
         how = "the port tags all that it sends, whatever its VLANs"
         yield from (("switch.trust", how, at) for at in text.lines(["trust", "pfc_sent"]))
+    if port.lossless and not any(group and group.headroom for group in port.groups):
+        how = "it is sized for the topology's cable, and not for the length in the text"
+        yield from (("switch.pfc.headroom", how, at) for at in text.lines(["cable_m"]))
     if backend != "kernel":
         return
     for name, how in _NOT_IN_TC.items():

@@ -79,6 +79,7 @@ MISTAKES = [
     ("roce_on_lossy_queue", ONYX + PORT + "qos map dscp 26 to switch-priority 2\n"),
     ("roce_on_lossy_queue", ONYX + PORT + "dcb priority-flow-control mode off force\n"),
     ("roce_on_lossy_queue", "roce lossy\n"),
+    ("roce_on_lossy_queue", PORT + "ingress-buffer iPort.pg0 map pool iPool0 shared alpha 8\n"),
     ("roce_on_lossy_queue", SONIC.replace('"26": "3"', '"26": "0"')),
     ("roce_on_lossy_queue", SONIC.replace('"pfc_enable": "3"', '"pfc_enable": ""')),
     ("roce_on_lossy_queue", NVUE + "nv set qos pfc default-global switch-priority 4\n"),
@@ -153,6 +154,23 @@ def test_what_no_text_states_is_not_taken_for_granted(check):
     assert (by_dcbx["lossless"], [f["code"] for f in grave(by_dcbx)]) == (None, ["not_modelled"])
     jumbo = check(ONYX, HOST + "ip link set dev ens1 mtu 9000")
     assert any("f0 states no MTU" in f["message"] for f in jumbo["findings"])
+
+
+def test_headroom_that_the_switch_sizes_for_a_shorter_cable_is_mended(check):
+    text = NVUE + "nv set qos pfc default-global cable-length 10\n"
+    (finding,) = grave(check(text, options=["--cable", "300m"]))
+    assert finding["code"] == "headroom_too_small"
+    assert check(text + "\n".join(finding["mend"]), options=["--cable", "300m"])["lossless"]
+
+
+@pytest.mark.parametrize("line", ["iPool1 size", "ePool1 size", "type lossless"])
+def test_a_buffer_that_is_used_but_never_given_leaves_the_verdict_open(check, line):
+    text = ONYX + (
+        "dcb priority-flow-control enable force\ndcb priority-flow-control priority 3 enable\n"
+        "interface ethernet 1/5-1/8 dcb priority-flow-control mode on force\n"
+        "interface ethernet 1/5-1/8 ingress-buffer iPort.pg0 map pool iPool0 shared alpha 8\n"
+    )
+    assert (check(text)["lossless"], check(without(text, line))["lossless"]) == (True, None)
 
 
 def test_two_switches_are_checked_against_each_other(check):

@@ -207,3 +207,14 @@ def test_default_priority_and_the_pcp_map(port, nic, priority):
     data = incast({"t": flow(size="1KB")}, nic=nic, overrides={"leaf1:h1": port})
     queues = testbed.run(data)["ports"]["leaf1:h1"]["priorities"]
     assert [p for p, queue in queues.items() if queue["rx_bytes"]] == [priority]
+
+
+def test_lines_that_the_run_cannot_follow_are_listed():
+    text = (
+        "nv set qos roce\nnv set qos pfc default-global cable-length 10\n"
+        "nv set qos link-pause p tx enable\nnv set interface swp1 qos link-pause profile p\n"
+    )
+    data = one_switch(2, {"one": flow(size="8KB")}, switch={"config": {"text": text}})
+    listed = "\n".join(api.run(data, backend="sim")["run"]["approximations"])
+    assert "switch.pfc.headroom (config:2)" in listed
+    assert "only PFC is used" in listed

@@ -27,6 +27,7 @@ def resolve(switch: Stated, ports: dict[str, Stated], remarks: Remarks) -> Confi
         stated = own | ports.get(own.get(("bond",), _UNSAID)[0] or "", {})
         settings = _port(switch, stated, pools, remarks)
         resolved[name] = _with_pfc(settings, switch, stated, remarks)
+        _remark_on_missing_pools(resolved[name], pools, remarks)
     return Config(
         "onyx",
         resolved,
@@ -92,6 +93,13 @@ def _with_pfc(
         elif all(needed) and steps[1]:
             sent = group.lossless if group else number is not None or not by_hand
             settings = _pausing(settings, priority, sent, True, steps[1][1])
+            if number and not group and any(settings.groups):
+                remarks.note(
+                    settings.origins[f"group_of.{priority}"],
+                    f"Other groups are set by hand, but pg{number} has no 'map pool ... type "
+                    "lossless'. It is taken to get headroom from the switch, and may have none.",
+                    "warning",
+                )
         elif group and group.lossless and group_line and not settings.has_pause:
             settings = _pausing(settings, priority, True, True, group_line)
             remarks.note(
@@ -102,6 +110,19 @@ def _with_pfc(
                 "warning" if any(needed) else "note",
             )
     return settings
+
+
+def _remark_on_missing_pools(port: PortSettings, pools: dict[str, Pool], remarks: Remarks) -> None:
+    for priority in sorted(port.pfc_sent):
+        for name, number in (("groups", port.group(priority)), ("queues", port.class_of[priority])):
+            buffer = getattr(port, name)[number]
+            # Pool 0 has memory from the start.
+            if buffer and buffer.pool not in (None, "iPool0", "ePool0", *pools):
+                message = (
+                    f"The text gives {buffer.pool} no size, so it is taken to be all of the shared "
+                    f"buffer. It may have none: add 'pool {buffer.pool} size ...'."
+                )
+                remarks.note(port.origins[f"{name}.{number}"], message, "warning")
 
 
 def _pausing(
