@@ -138,7 +138,11 @@ def _with_pfc(port: PortSettings, priority: int) -> PortSettings:
 def _unheeded(hop: Hop) -> Iterator[Problem]:
     if not hop.out or not hop.into or hop.out.device.host.willing:
         return
-    out, into, priority = hop.out.settings, hop.into.settings, hop.arrives_on
+    end, peer, priority = hop.out, hop.into, hop.arrives_on
+    # Of two switches, only the one with global pause is to change, or they would swap.
+    if end.settings.has_pfc and not peer.settings.has_pfc and not end.device.is_host:
+        end, peer = peer, end
+    out, into = end.settings, peer.settings
     if out.flow_control == into.flow_control and priority in out.obeyed:
         if out.pfc_obeyed == into.pfc_obeyed:
             return
@@ -153,12 +157,10 @@ def _unheeded(hop: Hop) -> Iterator[Problem]:
         pause_sent=not into.has_pfc,
         pause_obeyed=not into.has_pfc,
     )
-    if into.has_pfc and out.trust == "port":
+    if into.has_pfc and (out.trust == "port" or (into.trust == "dscp" and not out.has_pfc)):
         wanted = wanted.changed(trust="dscp")
-    lines = tuple(
-        hop.into.text.lines((f"pfc_sent.{priority}", "pause_sent")) if hop.into.text else ()
-    )
-    yield Problem("flow_control_mismatch", severity, hop.out, text, FLOW_CONTROL, wanted, (), lines)
+    lines = tuple(peer.text.lines((f"pfc_sent.{priority}", "pause_sent")) if peer.text else ())
+    yield Problem("flow_control_mismatch", severity, end, text, FLOW_CONTROL, wanted, (), lines)
 
 
 def _flow_control(port: PortSettings) -> str:

@@ -36,7 +36,8 @@ def marking(layout: Layout) -> Iterator[Problem]:
             )
             lower = replace(ecn, min=xoff // 4000 * 1000, max=min(ecn.max, xoff // 1000 * 1000))
             blame = (f"ecn.{number}", f"groups.{port.group(priority)}")
-            wanted = port.with_items("ecn", [number], lower)
+            wanted = port.with_items("ecn", [number], lower) if lower.min else None
+            text += "" if wanted else " No threshold fits: give its pool more memory."
             yield Problem("ecn_after_pfc", "warning", end, text, blame, wanted)
 
 
@@ -84,7 +85,7 @@ def _starvation(port: PortSettings, number: int, data: set[int]) -> tuple[Severi
 def _own_class(port: PortSettings, dscp: int, priority: int) -> PortSettings:
     if priority in port.pfc_obeyed or priority == 0:
         priority = CNP_PRIORITY
-        port = port.with_items("dscp_map", [dscp], priority)
+        port = port.changed(trust="dscp").with_items("dscp_map", [dscp], priority)
         port = port.with_items("pfc_sent", [priority], False)
         port = port.with_items("pfc_obeyed", [priority], False)
     port = port.with_items("class_of", [priority], priority)

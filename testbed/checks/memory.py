@@ -178,7 +178,8 @@ def frame_sizes(layout: Layout) -> Iterator[Problem]:
             effect = "RoCE's full packets are dropped" if drops else "RoCE fits, but TCP may not"
             other = max(other, smallest or 0)
             text = f"has an MTU of {own}, but packets of {other} B can reach it. {effect}."
-            wanted = end.settings.changed(mtu=other)
+            like = (e.settings.mtu or 0 for e in layout.ends if e.device is end.device)
+            wanted = end.settings.changed(mtu=other if end.device.is_host else max(other, *like))
             lines = tuple(peer.text.lines(("mtu",)) if peer.text else ())
             severity = harm(hop) if drops else "warning"
             yield Problem("mtu_mismatch", severity, end, text, ("mtu",), wanted, (), lines)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import permutations
+from itertools import permutations, zip_longest
 
 from testbed.checks.classes import FLOW_CONTROL, USUAL_DSCP
 from testbed.checks.layout import ANY_HOST, Cable, Device, End, Hop, Layout
@@ -50,10 +50,12 @@ def lay_out(configs: list[Config], given: Assumptions) -> tuple[Layout, list[Pro
             for end in list[End | None](ends) or [None]:
                 _connect(layout, host, end, given, on_vlan)
     dscp = _dscp(next(iter(hosts), None), given)
-    for one, other in permutations(map(_typical, switches), 2):
-        priority = one.settings.classify(dscp, dscp // 8)
-        tagged = one.settings.trust == other.settings.trust == "pcp"
-        layout.data.append(Hop(one, other, dscp, priority, tagged, certain=False))
+    for ones, others in permutations(map(_typical, switches), 2):
+        for one, other in zip_longest(ones, others):
+            one, other = one or ones[0], other or others[0]
+            priority = one.settings.classify(dscp, dscp // 8)
+            tagged = one.settings.trust == other.settings.trust == "pcp"
+            layout.data.append(Hop(one, other, dscp, priority, tagged, certain=False))
     return layout, problems
 
 
@@ -116,9 +118,11 @@ def _is_for_roce(port: PortSettings, usual: PortSettings) -> bool:
     return differs or any(group and group.lossless for group in port.groups)
 
 
-def _typical(ends: list[End]) -> End:
+def _typical(ends: list[End]) -> list[End]:
+    """Those with the commonest settings, any of which may face another switch."""
     votes = Counter(_qos_alone(end.settings) for end in ends if end.role)
-    return max(ends, key=lambda end: votes[_qos_alone(end.settings)])
+    usual = max((_qos_alone(end.settings) for end in ends), key=votes.__getitem__)
+    return [end for end in ends if _qos_alone(end.settings) == usual]
 
 
 def _dscp(host: End | None, given: Assumptions) -> int:

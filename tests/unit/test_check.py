@@ -111,6 +111,10 @@ MISTAKES = [
     ("pool_oversubscribed", f"{POOL}{HALF}traffic pool r memory percent 60\n"),
     ("pool_oversubscribed", ONYX.replace("4000000", "12M")),
     ("cnp_can_starve", ONYX.replace("6 dcb ets", "3 dcb ets")),
+    (
+        "cnp_can_starve",
+        POOL + PORT + "qos default switch-priority 3\n" + MARKS.replace("ss 0", "ss 3"),
+    ),
     ("cnp_can_starve", SONIC.replace('"STRICT"', '"DWRR"')),
     ("cnp_can_be_paused", ONYX + PORT + "qos map dscp 48 to switch-priority 3\n"),
     ("cnp_can_be_paused", NVUE + "nv set qos pfc default-global switch-priority 3,6\n"),
@@ -119,6 +123,12 @@ MISTAKES = [
     ("ect_missing", HOST.replace("106", "104")),
     ("no_tos", without(HOST, "tos")),
     ("mtu_mismatch", NVUE.replace("9000", "1500"), HOST + "ip link set dev ens1 mtu 9000\n"),
+    (
+        "mtu_mismatch",
+        NVUE + "nv set interface swp1 link mtu 1500\n",
+        HOST + "ip l set ens1 mtu 4200",
+    ),
+    ("flow_control_mismatch", PAUSE.replace("1/8", "1/1-1/8"), ONYX),
     ("mtu_mismatch", ONYX + "interface ethernet 1/5-1/7 mtu 9216 force\n"),
 ]
 
@@ -171,6 +181,11 @@ def test_a_buffer_that_is_used_but_never_given_leaves_the_verdict_open(check, li
         "interface ethernet 1/5-1/8 ingress-buffer iPort.pg0 map pool iPool0 shared alpha 8\n"
     )
     assert (check(text)["lossless"], check(without(text, line))["lossless"]) == (True, None)
+
+
+def test_no_ecn_threshold_is_offered_for_a_pool_without_memory(check):
+    checked = check("roce\n" + POOL + "traffic pool r memory percent 0\n")
+    assert [(f["code"], f["mend"]) for f in grave(checked)] == [("ecn_after_pfc", [])]
 
 
 def test_two_switches_are_checked_against_each_other(check):
