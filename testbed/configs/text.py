@@ -136,7 +136,8 @@ def typed_lines(cleaned: list[str], source: str) -> list[Line]:
 def _continued(cleaned: list[str]) -> Iterator[tuple[int, str]]:
     begun: list[str] = []
     for number, text in enumerate([*cleaned, ""], 1):
-        if begun and not text and any(cleaned[number : number + 3]):
+        following = next(filter(None, cleaned[number : number + 3]), "") if begun else ""
+        if not text and following.startswith((" ", "-")):
             begun.append("")  # A pager's mark, or a page's spacing, came between the parts.
         elif text.endswith("\\") and not text.lstrip().startswith("##"):
             begun.append(text[:-1].removeprefix("> "))

@@ -215,6 +215,6 @@ def test_lines_that_the_run_cannot_follow_are_listed():
         "nv set qos link-pause p tx enable\nnv set interface swp1 qos link-pause profile p\n"
     )
     data = one_switch(2, {"one": flow(size="8KB")}, switch={"config": {"text": text}})
-    listed = "\n".join(api.run(data, backend="sim")["run"]["approximations"])
+    listed = "\n".join(testbed.run(data, backend="sim")["run"]["approximations"])
     assert "switch.pfc.headroom (config:2)" in listed
     assert "only PFC is used" in listed

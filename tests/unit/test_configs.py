@@ -244,7 +244,6 @@ def test_a_qos_line_that_is_not_understood_is_reported(dialect, line):
         "Mlnx_qos -i ens1 --trust pcp",
         "+interface ethernet 1/5 qos trust L2",
         "12 interface ethernet 1/5 qos trust L2",
-        "mlnx_qos -i ens1\n  --pfc 0,0,0,0,0,0,0,0",
         "nv set qos roce mode l\N{LATIN SMALL LETTER O WITH DIAERESIS}ssy",
         "iptables -t mangle -A OUTPUT -p udp -j DSCP --set-dscp 8",
         "if [ -f /x ]; then true; else mlnx_qos -i ens1 --pfc 0,0,0,0,0,0,0,0; fi",
@@ -277,6 +276,13 @@ def test_a_port_that_stays_shut_down_is_noted():
     down = "interface ethernet 1/5 shutdown\n"
     assert [remark.code for remark in read(down, "f").remarks] == ["not_modelled"]
     assert read(down + "interface ethernet 1/5 no shutdown", "f").remarks == []
+
+
+def test_a_missing_backslash_is_reported_and_a_stray_one_joins_nothing():
+    (remark,) = read("mlnx_qos -i ens1\n  --pfc 0,0,0,1,0,0,0,0", "f").remarks
+    assert (remark.code, remark.where.line) == ("not_understood", 2)
+    host = sample_config("host")
+    assert device(host.replace("\n", " \\\n\n")) == device(host)
 
 
 def test_secrets_are_hidden():
