@@ -8,11 +8,10 @@ from testbed.checks.layout import ANY_HOST, End, Hop, Layout
 from testbed.checks.problem import Code, Problem, harm
 from testbed.configs import write
 from testbed.configs.remarks import Severity
-from testbed.configs.settings import Buffer, PortSettings
+from testbed.configs.settings import FLOW_CONTROL, Buffer, PortSettings
 from testbed.configs.values import joined
 
 USUAL_DSCP, USUAL_TOS = 26, 106
-FLOW_CONTROL = ("pfc_sent", "pfc_obeyed", "pause_sent", "pause_obeyed")
 
 _TRUSTS = {"dscp": "trusts DSCP", "pcp": "trusts PCP", "port": "trusts neither DSCP nor PCP"}
 

@@ -70,8 +70,5 @@ class Layout:
     @cached_property
     def marks(self) -> bool:
         """Whether any switch marks RoCE, so that there can be CNPs."""
-        return any(hop.out and marking_of(hop) for hop in self.data)
-
-
-def marking_of(hop: Hop) -> object:
-    return hop.out and hop.out.settings.ecn[hop.out.settings.class_of[hop.sent_on]]
+        sent = ((hop.out.settings, hop.sent_on) for hop in self.data if hop.out)
+        return any(port.ecn[port.class_of[priority]] for port, priority in sent)

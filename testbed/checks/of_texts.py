@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import permutations, zip_longest
 
-from testbed.checks.classes import FLOW_CONTROL, USUAL_DSCP
+from testbed.checks.classes import USUAL_DSCP
 from testbed.checks.layout import ANY_HOST, Cable, Device, End, Hop, Layout
 from testbed.checks.problem import Problem
 from testbed.configs.remarks import Remarks
-from testbed.configs.settings import OTHER_PORTS, Config, PortSettings
+from testbed.configs.settings import FLOW_CONTROL, OTHER_PORTS, Config, PortSettings
 from testbed.fabric.graph import PortText
 from testbed.fabric.headroom import standard_response_ps
 from testbed.fabric.text_keys import sized_pools

@@ -10,6 +10,7 @@ from testbed.model.pause import PRIORITIES
 Dialect = Literal["onyx", "nvue", "sonic", "host"]
 
 ALL = frozenset(PRIORITIES)
+FLOW_CONTROL = ("pfc_sent", "pfc_obeyed", "pause_sent", "pause_obeyed")  # of PortSettings
 OTHER_PORTS = "*"  # the name of the ports that the text does not name
 USUAL_BUFFER = 12_000_000  # for a share of a memory whose size no text states
 

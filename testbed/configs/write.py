@@ -1,13 +1,11 @@
 """Settings as the text of a dialect: a whole device, or the commands for one change."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields
 from typing import Protocol
 
 from testbed.configs.host import writer as host
 from testbed.configs.nvue import writer as nvue
 from testbed.configs.onyx import writer as onyx
-from testbed.configs.read import read
 from testbed.configs.settings import OTHER_PORTS, Config, Dialect, HostSettings, Pool, PortSettings
 from testbed.configs.sonic import writer as sonic
 
@@ -44,21 +42,6 @@ def write(config: Config) -> str:
         commands += host.transport(config, HostSettings(), config.host)
     lines = _finished(config, commands)
     return (sonic.as_json(lines) if config.dialect == "sonic" else "\n".join(lines)) + "\n"
-
-
-def lost_in_writing(config: Config) -> list[str]:
-    """The fields of PortSettings that the dialect cannot state exactly as they are."""
-    back = read(write(config), "written").configs[0].ports
-    return [
-        field.name
-        for field in fields(PortSettings)
-        if field.compare
-        and any(
-            getattr(settings, field.name) != getattr(back.get(name, PortSettings()), field.name)
-            for name, settings in config.ports.items()
-            if name != OTHER_PORTS
-        )
-    ]
 
 
 def change_ports(

@@ -7,7 +7,7 @@ from typing import Any
 
 from testbed.configs.host.commands import DCQCN
 from testbed.configs.presets import ROCE_PRIORITY
-from testbed.configs.settings import ALL, Buffer, Config, Ecn, Pool, PortSettings
+from testbed.configs.settings import ALL, FLOW_CONTROL, Buffer, Config, Ecn, Pool, PortSettings
 from testbed.fabric.overrides import merged
 from testbed.model.qos import flow_controlled
 from testbed.scenario import devices
@@ -20,8 +20,7 @@ LOSSLESS_ALPHA, LOSSY_ALPHA = 1.0, 8.0
 
 _THRESHOLD = {"xoff", "xon", "alpha", "xon_offset"}
 _REST = "other-traffic"
-_PAUSING = ("pfc_sent", "pfc_obeyed", "pause_sent", "pause_obeyed")
-_FIELDS = dict.fromkeys(("flow_control", "sends_pause", "obeys_pause"), _PAUSING) | {
+_FIELDS = dict.fromkeys(("flow_control", "sends_pause", "obeys_pause"), FLOW_CONTROL) | {
     "classes": ("class_of",),
     "scheduler": ("strict", "weights"),
     "watchdog": ("watchdog_ms",),

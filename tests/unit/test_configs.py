@@ -18,7 +18,7 @@ from testbed.configs.host.commands import DCQCN
 from testbed.configs.read import read
 from testbed.configs.settings import ALL, Buffer, Config, Ecn, HostSettings, Pool, PortSettings
 from testbed.configs.text import read_text, without_secrets
-from testbed.configs.write import lost_in_writing, write
+from testbed.configs.write import write
 
 DIALECTS = ("onyx", "nvue", "sonic", "host")
 PROMPTS = {
@@ -405,12 +405,6 @@ def test_settings_written_and_read_back_are_equal(dialect, data):
     back = device(write(config))
     assert {name: back.ports[name] for name in config.ports} == config.ports
     assert (back.dialect, back.pools, back.host) == (dialect, config.pools, config.host)
-
-
-def test_what_a_dialect_cannot_state_is_named():
-    settings = PortSettings().with_items("ecn", [3], Ecn(5000, 9000, 0.2))
-    assert lost_in_writing(Config("onyx", {"1/1": settings})) == ["ecn"]
-    assert lost_in_writing(Config("nvue", {"swp1": settings})) == []
 
 
 WORDS = sorted({word for dialect in DIALECTS for word in sample_config(dialect).split()})
