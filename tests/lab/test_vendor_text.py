@@ -1,4 +1,4 @@
-"""Vendor text on the kernel backend."""
+"""Vendor text on the live backends."""
 
 from support import flow, one_switch, report_text, sample_config
 
@@ -22,3 +22,25 @@ def test_tc_applies_what_it_can_and_the_rest_is_listed_with_its_line(testbed):
     assert {"switch.groups (sw.txt:7", "switch.queues (sw.txt:8"} <= set(listed)
     output = results.directory / results["groups"]["ecn"]["client"]["stdout"]
     assert output.read_text() == "1\n"
+
+
+def test_real_tcp_is_paused_at_the_texts_threshold_and_drops_without_trust(testbed):
+    text = sample_config("onyx").replace("size 4000000", "size 60000")
+    text += "interface ethernet 1/8 speed 10G force\n"
+    config = {"text": text, "like": "1/5", "ports": {"1/8": "h2"}}
+    scenario = one_switch(
+        2,
+        {"tcp": flow(kind="iperf3", dscp=26, size="300KB")},
+        backend="hybrid",
+        switch={"config": config},
+        nic={"config": {"text": sample_config("host")}},
+        topology={"link": {"length": "5m"}},
+    )
+    results = testbed.run(scenario)
+    assert results.passed, report_text(results)
+    port = results["ports"]["leaf1:h1"]["priorities"]["3"]
+    assert (results["totals"]["drops"], port["pause_tx"] > 0) == (0, True)
+    assert port["headroom_configured_bytes"] == 60 * 1024
+
+    twin = testbed.run(scenario, {"switch.config.without": "qos trust", "duration": "300us"})
+    assert twin["ports"]["leaf1:h2"]["priorities"]["0"]["drops"] > 0
