@@ -38,6 +38,9 @@ def _misread(hop: Hop) -> Iterator[Problem]:
             yield Problem("trust_mismatch", harm(hop), into, text, blame, wanted)
     if out is None or not out.settings.has_pfc:
         return
+    own = out.settings.classify(dscp, None)
+    if own != hop.sent_on and hop.sent_on not in out.settings.lossless and not hop.tagged:
+        return  # The port where it came in put it on a lossy priority, and answers for that.
     if out.device.is_host and out.settings.trust == "port":
         if hop.sent_on not in out.settings.obeyed:
             text = (

@@ -111,10 +111,6 @@ MISTAKES = [
     ("pool_oversubscribed", f"{POOL}{HALF}traffic pool r memory percent 60\n"),
     ("pool_oversubscribed", ONYX.replace("4000000", "12M")),
     ("cnp_can_starve", ONYX.replace("6 dcb ets", "3 dcb ets")),
-    (
-        "cnp_can_starve",
-        POOL + PORT + "qos default switch-priority 3\n" + MARKS.replace("ss 0", "ss 3"),
-    ),
     ("cnp_can_starve", SONIC.replace('"STRICT"', '"DWRR"')),
     ("cnp_can_be_paused", ONYX + PORT + "qos map dscp 48 to switch-priority 3\n"),
     ("cnp_can_be_paused", NVUE + "nv set qos pfc default-global switch-priority 3,6\n"),
@@ -186,6 +182,20 @@ def test_a_buffer_that_is_used_but_never_given_leaves_the_verdict_open(check, li
 def test_no_ecn_threshold_is_offered_for_a_pool_without_memory(check):
     checked = check("roce\n" + POOL + "traffic pool r memory percent 0\n")
     assert [(f["code"], f["mend"]) for f in grave(checked)] == [("ecn_after_pfc", [])]
+
+
+def test_cnps_get_their_own_class_where_the_port_trusted_pcp(check):
+    text = "nv set interface swp1 link mtu 9216\n"
+    (finding,) = (f for f in grave(check(text)) if f["code"] == "cnp_can_starve")
+    mended = check(text + "\n".join(finding["mend"]))
+    assert [f["code"] for f in grave(mended)] == ["roce_on_lossy_queue"]
+
+
+def test_one_wrong_port_is_not_blamed_on_the_hops_after_it(check):
+    topology = {"leaf_spine": {"spines": 1, "leaves": 2, "hosts_per_leaf": 1}}
+    traffic, wrong = {"one": flow(size="1MB")}, {"leaf1:h1": {"trust": "pcp"}}
+    checked = check({"topology": topology, "traffic": traffic, "overrides": wrong})
+    assert [f["where"] for f in grave(checked)] == [["leaf1:h1"]]
 
 
 def test_two_switches_are_checked_against_each_other(check):
