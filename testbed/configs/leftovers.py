@@ -35,6 +35,7 @@ _COMMAND = re.compile(
     re.I,
 )
 _LOOSE_OPTION = re.compile(r"(--(pfc|trust|dscp2prio|prio_tc|tsa|tcbw|dcbx)[ =][a-z\d,]+ ?)+")
+_SONIC_LINK = re.compile(r"(sudo )?config interface (mtu|speed|cable-length) ")
 _FOREIGN = re.compile(
     r"class-map|policy-map|service-policy|priority-flow-control|set class-of-service|mls qos"
     r"|net add|system qos|tx-queue|qos (profile|queue-profile)|dcb-map|class-of-service \{"
@@ -57,6 +58,9 @@ def report(line: Line, remarks: Remarks) -> bool:
         r"(sudo |bash |sh |source )*[\w./-]+\.(sh|py)\b", line.text
     ):
         remarks.not_modelled(line.where, "This script is not read: check it too.", may_drop=True)
+    elif _SONIC_LINK.match(line.text):
+        what = "SONiC's 'config' commands are not read: give config_db.json as saved after it."
+        remarks.not_modelled(line.where, what, may_drop=True)
     elif is_about_qos(line):
         remarks.not_understood(line.where, line.text)
     elif _LOOSE_OPTION.fullmatch(line.text) and not line.shown:

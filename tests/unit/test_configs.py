@@ -242,6 +242,7 @@ def test_a_qos_line_that_is_not_understood_is_reported(dialect, line):
     [
         "interface ethernet 1/5 qos trust L2 is for the old hosts",
         "Mlnx_qos -i ens1 --trust pcp",
+        "sudo config interface cable-length Ethernet0 300m",
         "+interface ethernet 1/5 qos trust L2",
         "12 interface ethernet 1/5 qos trust L2",
         "nv set qos roce mode l\N{LATIN SMALL LETTER O WITH DIAERESIS}ssy",
