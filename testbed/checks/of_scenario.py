@@ -6,6 +6,7 @@ from testbed.checks.classes import USUAL_DSCP
 from testbed.checks.layout import Cable, Device, End, Hop, Layout
 from testbed.configs.settings import ALL, Buffer, Ecn, HostSettings, Pool, PortSettings
 from testbed.fabric.graph import Fabric, Host, Port, PortText, Switch
+from testbed.fabric.text_keys import sized_pools
 from testbed.model.flows import Flow
 from testbed.model.qos import Quota
 from testbed.model.wire import ECT
@@ -102,7 +103,7 @@ def _switch(fabric: Fabric, switch: Switch) -> Device:
     memory, text = switch.memory, fabric.texts.get(switch.ports[0].name)
     pools = {name: Pool(size) for name, size in memory.ingress_pools.items()}
     pools |= {name: Pool(size, "egress") for name, size in memory.egress_pools.items()}
-    stated = text.config.pools if text and "pools" not in text.overruled else {}
+    stated = sized_pools(text.config.pools) if text and "pools" not in text.overruled else {}
     pools |= {name: pool for name, pool in stated.items() if isinstance(pool.size, float)}
     return Device(switch.name, False, pools, memory.shared, config=text.config if text else None)
 

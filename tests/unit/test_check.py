@@ -198,6 +198,12 @@ def test_one_wrong_port_is_not_blamed_on_the_hops_after_it(check):
     assert [f["where"] for f in grave(checked)] == [["leaf1:h1"]]
 
 
+def test_the_pool_that_takes_what_is_left_is_not_counted_as_stated(check):
+    text = ONYX + POOL + "traffic pool r memory percent 50\n"
+    data = one_switch(2, {"one": flow(size="1MB")}, topology={"link": {"length": "5m"}})
+    assert grave(check(data | {"switch": {"config": {"text": text, "like": "1/5"}}})) == []
+
+
 def test_two_switches_are_checked_against_each_other(check):
     moved = "nv set qos pfc default-global switch-priority 2\n"
     moved += "nv set qos mapping default-global dscp 26 switch-priority 2\n"
