@@ -35,6 +35,10 @@ def plan_pipes(
         given, path = settings_of(switch)
         if given is None and name not in entries:
             continue
+        for host in filter(fabric.hosts.__contains__, given.ports if given else ()):
+            own = settings_of(fabric.switches[fabric.hosts[host].port.peer])[0]
+            if not own or host not in own.ports:
+                raise SettingError((*path, "ports", host), f"{host} is not on {name}: remove it")
         planner = _Planner(fabric, switch, given or Switchml(), path, entries.get(name, {}))
         pipes = planner.plan()
         if pipes.numbers or not entries:

@@ -7,10 +7,10 @@ import sys
 import numpy as np
 import pytest
 from hypothesis import example, given
-from hypothesis import strategies as st
 from scapy.layers.inet import IP, UDP
 from scapy.utils import rdpcap
 from support import ROOT, findings, flow, one_switch, report_text
+from switchml_jobs import hard_jobs, job, losing
 
 from testbed import run
 from testbed.engine.switchml import chip, tensors
@@ -18,12 +18,6 @@ from testbed.engine.switchml.registers import Registers
 
 SECOND_PIPE = {"h1": 128, "h2": 132, "h3": 136, "h4": 140}
 SPLIT = {"h1": 0, "h2": 4, "h3": 128, "h4": 132}
-
-
-def job(workers=4, switchml=None, sections=None, **keys):
-    entry = {"kind": "switchml", "from": f"h1-h{workers}", "size": "32KiB", **keys}
-    sections = {"backend": "sim", "switch": {"switchml": switchml}, **(sections or {})}
-    return one_switch(sections.pop("hosts", workers), {"job": entry}, **sections)
 
 
 def figures(scenario):
@@ -34,33 +28,6 @@ def figures(scenario):
 
 def errors(results):
     return [f["code"] for f in results["findings"] if f["severity"] == "error"]
-
-
-def losing(workers, rate):
-    ends = [end for n in range(1, workers + 1) for end in (f"h{n}", f"leaf1:h{n}")]
-    return [{"kind": "loss", "at": end, "rate": rate} for end in ends]
-
-
-@st.composite
-def hard_jobs(draw):
-    """With loss, duplicates from a timeout below the round trip, and packets lost between pipes."""
-    payload = draw(st.sampled_from([256, 1024]))
-    workers = draw(st.integers(2, 32 if payload == 256 else 16))
-    loops = draw(st.sampled_from([{}, {}, {"rate": "20Gbit", "queue": 3000, "delay": "300ns"}]))
-    sections = {
-        "seed": draw(st.integers(0, 1000)),
-        "duration": "1s",
-        "faults": losing(workers, draw(st.sampled_from([0, 0.01, 0.01, 0.05]))),
-        "nic": {"timeout": draw(st.sampled_from(["auto", "1500ns"]))},
-        "overrides": {"h2": {"delay": draw(st.sampled_from(["1us", "3us"]))}},
-    }
-    keys = {
-        "size": 4 * draw(st.integers(1, 6 * payload)),
-        "payload": payload,
-        "slots": draw(st.integers(1, 12)),
-        "element": draw(st.sampled_from(["int32", "int32", "float32"])),
-    }
-    return job(workers, {"recirculation": loops}, sections, **keys)
 
 
 def lossy_with_duplicates(workers, payload):
@@ -142,6 +109,19 @@ def test_throughput(payload, estimate, workers):
     rate = figures(job(workers, payload=payload, size="1MiB"))["elements_per_second"]
     assert rate == pytest.approx(estimate, rel=0.05)
     assert rate < 100e9 / 32 * payload / (payload + 76)
+
+
+@pytest.mark.parametrize("workers", [4, 8, 16])
+def test_the_speed_up_over_a_ring_is_twice_the_share_that_a_ring_sends(workers):
+    """On short cables, since a ring this small would otherwise wait for its 2(N - 1) latencies."""
+    sections = {"topology": {"link": {"delay": "50ns"}}}
+    ours = figures(job(workers, None, sections, payload=1024, size="2MiB"))
+    ring = figures(
+        job(workers, None, sections, kind="roce", pattern="ring_allreduce", size="16MiB")
+    )
+    headers = (1024 / 1100) / (4096 / 4178)
+    speed_up = ours["algbw_gbps"] / ring["algbw_gbps"]
+    assert speed_up == pytest.approx(2 * (workers - 1) / workers * headers, rel=0.02)
 
 
 def test_a_small_pool_gives_one_window_a_round_trip():

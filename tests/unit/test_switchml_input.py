@@ -7,6 +7,7 @@ from testbed import BadInput
 from testbed.api import prepare
 
 JOB = {"kind": "switchml", "from": "h1-h4", "size": "1KiB"}
+TWO_LEAVES = {"topology.leaf_spine": {"spines": 1, "leaves": 2, "hosts_per_leaf": 4}}
 CHIP = "switch.switchml"
 
 
@@ -41,7 +42,8 @@ CHIP = "switch.switchml"
         ({"traffic.job.payload": 1024, "topology.link.mtu": 1000}, "raise that to 1062"),
         ({"traffic.other": JOB}, "works for 'job' too"),
         ({"traffic.other": JOB | {"from": "h5-h6", "slots": 8000}}, "only 7936"),
-        ({"topology.leaf_spine": {"spines": 1, "leaves": 2, "hosts_per_leaf": 2}}, "one switch"),
+        (TWO_LEAVES | {"traffic.job.from": "all"}, "one switch"),
+        (TWO_LEAVES | {"overrides": {"leaf1": {"switchml": {"ports": {"h5": 0}}}}}, "not on leaf1"),
         ({"backend": "kernel"}, "use sim or hybrid"),
     ],
 )

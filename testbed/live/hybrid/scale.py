@@ -9,7 +9,7 @@ from dataclasses import replace
 from testbed.fabric.graph import Fabric
 from testbed.live import pace
 from testbed.live.hybrid.pacer import Lateness
-from testbed.model import compiled
+from testbed.model import compiled, switchml
 from testbed.model.flows import Flow
 from testbed.model.units import MICROSECOND, SECOND
 from testbed.model.wire import FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
@@ -20,6 +20,7 @@ _TAKING_IN, _HANDING_OVER, _WITH_CONTROL = 2.0, 4.0, 1.5
 _COMPILED_HOP, _INTERPRETED_HOP = 0.08, 2.0
 # A queue pair that goes back refills its whole queue at once, and nothing can interrupt it.
 _RXE_BURST, _MOST_BURSTS = 95, 8
+_AGGREGATING, _INTERPRETED_AGGREGATING = 2.0, 10.0  # a SwitchML packet, and 1 for each 256 B
 _USUAL_WAKE_UP_PS = 3 * 10**9
 _GRAINS_IN_TOLERANCE, _GRAINS_IN_FIGURE = 8, 100
 _MOST_LATE_SHARE = 0.05
@@ -88,7 +89,17 @@ def _peak_hops_per_second(fabric: Fabric, flows: Sequence[Flow]) -> float:
         for flow, packets in _packet_rates(fabric, _real(streams), end):
             governed = flow.uses_rxe and fabric.hosts[flow.src].nic.congestion_control
             hops += packets * cost * (_WITH_CONTROL if governed else 1)
-    return hops
+    return hops + sum(_aggregating(fabric, flow) for flow in flows if flow.dst is None)
+
+
+def _aggregating(fabric: Fabric, flow: Flow) -> float:
+    job = fabric.switchml_job(flow.src)
+    if job is None or job.group != flow.group:
+        return 0.0
+    cost = _AGGREGATING if compiled.is_compiled() else _INTERPRETED_AGGREGATING
+    cost += job.payload / switchml.WRITTEN + (0 if flow.synthetic else _TAKING_IN + _HANDING_OVER)
+    frame = job.payload + switchml.HEADERS + FRAME_OVERHEAD
+    return cost * SECOND / transmission_ps(frame, fabric.hosts[flow.src].port.rate_bps)
 
 
 def _packet_rates(fabric: Fabric, flows: Sequence[Flow], end: int) -> Iterator[tuple[Flow, float]]:
