@@ -80,7 +80,7 @@ def _reserved_ports(name: str, pipes: Pipes) -> Iterator[Flaw]:
             "switchml_reserved_port",
             "error",
             [f"{name}:{host}" for host in hosts],
-            f"{name} has {places}. {reason}, and nothing sent to it gets through.",
+            f"{name} has {places}. {reason}. Nothing that enters there gets through.",
             f"Use the front-panel ports that are left, {describe_usable(pipes)}{other_remedy}.",
         )
 

@@ -38,13 +38,13 @@ def timing_of(fabric: Fabric, pipes: Pipes, job: Job) -> Timing:
     return Timing(link_ps, dict(loops), round_trip_ps)
 
 
-def automatic_timeout_ps(fabric: Fabric, host: str, beside_other_traffic: bool) -> int:
-    """Twice a round trip behind every job's window, and a full buffer if others may fill it."""
+def automatic_timeout_ps(fabric: Fabric, host: str, may_queue: bool) -> int:
+    """Twice a round trip behind every job's window, and a full buffer if packets may queue."""
     link = fabric.hosts[host].port
     switch = fabric.switches[link.peer]
     assert switch.pipes
     timings = [(job.slots, timing_of(fabric, switch.pipes, job)) for job in switch.pipes.jobs]
     wait_ps = sum(slots * timing.pace_ps for slots, timing in timings)
-    if beside_other_traffic:
+    if may_queue:
         wait_ps += transmission_ps(switch.buffer, link.rate_bps)
     return 2 * (max(timing.round_trip_ps for _, timing in timings) + wait_ps)

@@ -45,6 +45,12 @@ def _exists(port: int) -> int:
     return port
 
 
+def _not_too_slow(rate_bps: int) -> int:
+    if rate_bps < 10**6:  # A full queue's time must fit the engine's clock.
+        raise ValueError("is too slow: give at least 1Mbit")
+    return rate_bps
+
+
 def _named_map(value: Any) -> Any:
     if isinstance(value, str) and value != "shipped":
         raise ValueError("give 'shipped', or ports by pass, as in {harvest3: 448}")
@@ -52,7 +58,7 @@ def _named_map(value: Any) -> Any:
 
 
 ChipPort = Annotated[int, whole(0, _LAST_PORT), NotBoolean, AfterValidator(_exists)]
-LoopRate = Annotated[Rate, whole(10**6, 10**15)]
+LoopRate = Annotated[Rate, AfterValidator(_not_too_slow)]
 Parser = Annotated[
     str | Spans,
     PlainValidator(partial(_word_or_ports, ("stock", "open"))),

@@ -15,7 +15,7 @@ from pydantic import (
 
 from testbed.model.flows import Verb
 from testbed.model.switchml import ELEMENT, POOL_SLOTS, Element
-from testbed.model.units import MICROSECOND, SECOND
+from testbed.model.units import MICROSECOND, SECOND, parse_size
 from testbed.scenario.fields import (
     Count,
     Dscp,
@@ -347,7 +347,7 @@ class AllReduce(_Entry):
     kind: Literal["switchml"]
     size: Size | None = None
     """Each worker's tensor."""
-    payload: Literal[256, 1024] = 256
+    payload: Annotated[Literal[256, 1024], BeforeValidator(parse_size)] = 256
     slots: Annotated[int, whole(1, POOL_SLOTS), NotBoolean] = 256
     """The job's share of the pool, and so the packets that a worker keeps outstanding."""
     element: Element = "int32"

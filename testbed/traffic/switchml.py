@@ -21,7 +21,8 @@ def worker_flows(
     first_index: int,
 ) -> Iterator[Flow]:
     others = any(other.kind != "switchml" for other in scenario.traffic.values())
-    automatic_ps = automatic_timeout_ps(fabric, transfers[0].src, others)
+    held_up = any(fault.kind in ("slow_receiver", "pause_storm") for fault in scenario.faults)
+    automatic_ps = automatic_timeout_ps(fabric, transfers[0].src, others or held_up)
     for index, transfer in enumerate(transfers, first_index):
         flow = Flow(
             index,

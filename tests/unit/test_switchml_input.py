@@ -14,7 +14,7 @@ CHIP = "switch.switchml"
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({f"{CHIP}.pipes": 2, "traffic.job.payload": 1024}, "folded over four pipes"),
+        ({f"{CHIP}.pipes": 2, "traffic.job.payload": "1KiB"}, "folded over four pipes"),
         ({f"{CHIP}.pipes": 3}, "2, 4"),
         ({f"{CHIP}.parser": "closed"}, "give stock, open or a list"),
         ({f"{CHIP}.parser": ["9-3"]}, "not a port"),
@@ -25,6 +25,7 @@ CHIP = "switch.switchml"
         ({CHIP: {"pipes": 2, "ports": {"h1": 256}}}, "has two pipes"),
         ({CHIP: {"pipes": 2, "passes": {"harvest7": 324}}}, "has two pipes"),
         ({f"{CHIP}.loopback": ["0-60"]}, "no port left for h1"),
+        ({f"{CHIP}.recirculation.rate": "1kbit"}, "at least 1Mbit"),
         ({f"{CHIP}.passes": "ours"}, "give 'shipped'"),
         ({f"{CHIP}.passes.harvest8": 68}, "unknown key"),
         ({"overrides": {"leaf1:h1": {"switchml": {}}}}, "belongs to a whole switch"),
