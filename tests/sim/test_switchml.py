@@ -11,6 +11,7 @@ from scapy.layers.inet import IP, UDP
 from scapy.utils import rdpcap
 from support import ROOT, findings, flow, one_switch, report_text
 from switchml_jobs import hard_jobs, job, losing
+from test_invariants import assert_engines_agree, examples
 
 from testbed import run
 from testbed.engine.switchml import chip, tensors
@@ -43,6 +44,10 @@ def test_every_worker_gets_every_sum_exactly(scenario):
     assert got["wrong_elements"] == 0
     assert got["bytes_delivered"] == got["flows"] * entry["size"]
     assert (got["error_over_bound"] is not None) == (entry.get("element") == "float32")
+
+
+def test_the_compiled_and_the_interpreted_engine_agree(tmp_path):
+    assert_engines_agree(examples(hard_jobs(), 12), tmp_path)
 
 
 def test_loss_and_a_short_timeout_do_bring_duplicates_and_shadow_copies_into_play():
