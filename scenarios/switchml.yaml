@@ -26,6 +26,9 @@ cases:
       - groups.job.results == 1024
       - groups.job.passes == 39936
       - groups.job.elements_per_second > 2.73e9
+  ring:  # The same all-reduce by the hosts alone: compare algbw_gbps.
+    traffic.job: {kind: roce, pattern: ring_allreduce, from: all, size: 16MiB}
+    expect: [groups.job.completed == groups.job.flows, groups.job.algbw_gbps < 56.1]
   floats:
     traffic.job.element: float32
     traffic.job.size: 256KiB

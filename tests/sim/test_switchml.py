@@ -116,6 +116,19 @@ def test_throughput(payload, estimate, workers):
     assert rate < 100e9 / 32 * payload / (payload + 76)
 
 
+@pytest.mark.parametrize("workers", [4, 8, 16])
+def test_the_speed_up_over_a_ring_is_what_their_bytes_predict(workers):
+    """On short cables, so that the smaller tensor's one round trip does not count."""
+    sections = {"topology": {"link": {"delay": "50ns"}}}
+    ours = figures(job(workers, None, sections, payload=1024, size="2MiB"))
+    ring = figures(
+        job(workers, None, sections, kind="roce", pattern="ring_allreduce", size="16MiB")
+    )
+    headers = (1024 / 1100) / (4096 / 4178)
+    speed_up = ours["algbw_gbps"] / ring["algbw_gbps"]
+    assert speed_up == pytest.approx(2 * (workers - 1) / workers * headers, rel=0.02)
+
+
 def test_a_small_pool_gives_one_window_a_round_trip():
     results = run(job(size="256KiB", slots=16))
     round_trip = 2e-6 + (2 * 332 + 196) * 8 / 100e9

@@ -45,6 +45,8 @@ CHIP = "switch.switchml"
         ({"traffic.other": JOB | {"from": "h5-h6", "slots": 8000}}, "only 7936"),
         (TWO_LEAVES | {"traffic.job.from": "all"}, "one switch"),
         (TWO_LEAVES | {"overrides": {"leaf1": {"switchml": {"ports": {"h5": 0}}}}}, "not on leaf1"),
+        (TWO_LEAVES | {"switch.fabric": "scheduled"}, "plain Ethernet switch"),
+        ({"switch.flow_control": "credit"}, "credit"),
         ({"backend": "kernel"}, "use sim or hybrid"),
     ],
 )
