@@ -193,7 +193,7 @@ class Roce(Stream):
         if self.gap and not self.message:
             raise ValueError("'gap' is the time between messages: give 'message' too")
         if self.message and self.message > 2**31:
-            raise ValueError("'message' is at most 2GiB in RoCE")
+            raise ValueError("'message' is at most 2GiB on a reliable connection")
         if self.size and self.size < self.qps:
             raise ValueError("'size' is too small to split among 'qps'")
         return self

@@ -8,13 +8,15 @@ import pytest
 from support import findings, flow, report_text, tshark
 
 import testbed
-from testbed import run
+from testbed import api, run
+from testbed.checks.verdict import check_scenario
 from testbed.engine.cc.ibcc import Ibcc
 from testbed.engine.cc.rrcc import Rrcc
 from testbed.model.control import IbccSettings, RrccSettings
 from testbed.model.units import MICROSECOND, NEVER
 
 EFFICIENCY = 4096 / (4096 + 26)
+ON_OWN_LANES = {f"traffic.t{n}.sl": n for n in range(1, 5)}
 DUMBBELL = [["h1", "s1"], ["h2", "s1"], ["s1", "s2"], ["h3", "s2"], ["h4", "s2"], ["h5", "s2"]]
 
 
@@ -100,6 +102,8 @@ def test_the_next_update_repairs_a_lost_one():
     assert some["flows"][0]["slowdown"] < 1.02
     assert 1400 < blackout["flows"][0]["fct_us"] < 1550
     assert never["flows"][0]["bytes_delivered"] == 31 * 4096
+    assert findings(never, "link_loss")[0]["where"] == ["s1:h1"]
+    assert [tree["root"] for tree in blackout["congestion_trees"]] == ["h1:s1"]
     assert not any(results["totals"]["drops"] for results in (some, blackout, never))
 
 
@@ -284,6 +288,13 @@ def test_endpoint_and_in_network_congestion_have_their_own_roots():
     assert roots == {"endpoint_victim": "leaf5:h17", "network_victim": "spine1:leaf5"}
 
 
+def test_a_long_runs_joined_stalls_keep_their_sum():
+    results = shipped("ib-parking-lot", "none")
+    stalled_us = sum(port["paused_us"] for port in results["ports"].values())
+    in_trees_us = sum(tree["stalled_us"] for tree in results["congestion_trees"])
+    assert in_trees_us == pytest.approx(stalled_us, rel=0.001)
+
+
 def test_port_xmit_wait_counts_the_ticks_that_a_port_could_not_use():
     ports = run(subnet({"hot": ib(src=["h3", "h5"], dst="h4")}))["ports"]
     sender, root = ports["h3:s2"], ports["s2:h4"]
@@ -292,24 +303,21 @@ def test_port_xmit_wait_counts_the_ticks_that_a_port_could_not_use():
     assert (root["PortXmitWait"], round(root["utilisation"], 2)) == (0, 1)
 
 
-def test_a_credit_loop_is_named_and_other_lanes_break_it():
-    links = [[f"h{n}", f"s{n}"] for n in range(1, 5)] + [
-        [f"s{n}", f"s{n % 4 + 1}"] for n in range(1, 5)
-    ]
-    traffic = {f"t{n}": ib(src=f"h{n}", dst=f"h{(n + 2) % 4 + 1}", size="2MB") for n in range(1, 5)}
-    routes = {
-        f"s{n}": {f"h{m}": f"s{n % 4 + 1}" for m in range(1, 5) if m != n} for n in range(1, 5)
-    }
+def ring():
+    """Each host sends three quarters of the way round."""
+    four = range(1, 5)
+    links = [[f"h{n}", f"s{n}"] for n in four] + [[f"s{n}", f"s{n % 4 + 1}"] for n in four]
+    traffic = {f"t{n}": ib(src=f"h{n}", dst=f"h{(n + 2) % 4 + 1}", size="2MB") for n in four}
     scenario = subnet(traffic, links)
-    locked = run(scenario, {"topology.routes": routes})
-    assert sorted(findings(locked, "credit_loop")[0]["where"]) == [
-        "s1:s2",
-        "s2:s3",
-        "s3:s4",
-        "s4:s1",
-    ]
-    apart = {f"traffic.t{n}.sl": n for n in range(1, 5)}
-    assert run(scenario, {"topology.routes": routes, **apart}).passed
+    routes = {f"s{n}": {f"h{m}": f"s{n % 4 + 1}" for m in four if m != n} for n in four}
+    scenario["topology"]["routes"] = routes
+    return scenario
+
+
+def test_a_credit_loop_is_named_and_other_lanes_break_it():
+    [loop] = findings(run(ring()), "credit_loop")
+    assert sorted(loop["where"]) == ["s1:s2", "s2:s3", "s3:s4", "s4:s1"]
+    assert run(ring(), ON_OWN_LANES).passed
 
 
 def test_wireshark_reads_a_capture_as_the_counters_have_it():
@@ -367,6 +375,18 @@ def test_a_class_of_your_own_hears_becns(tmp_path):
 def test_what_does_not_fit_infiniband_is_refused(changes, words):
     with pytest.raises(testbed.Error, match=words):
         run(subnet({"one": ib()}), changes)
+
+
+def test_check_warns_of_a_credit_loop():
+    def codes(changes):
+        experiment = api.prepare(ring(), changes)
+        checked = check_scenario(
+            "ring", experiment.loaded.scenario, experiment.fabric, experiment.flows
+        )
+        return checked.lossless, [finding.code for finding in checked.findings]
+
+    assert codes({}) == (True, ["credit_loop"])
+    assert codes(ON_OWN_LANES) == (True, [])
 
 
 @pytest.mark.parametrize(

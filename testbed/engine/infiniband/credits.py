@@ -38,6 +38,14 @@ class Channel:
     def allows(self, blocks: int) -> bool:
         return (self.fccl - self.fctbs - blocks) & COUNTER_MASK <= MOST_CREDITS
 
+    def end_stall(self, now: int) -> None:
+        """Stalls within a thousandth of the time so far are joined, to keep the record small."""
+        edges = self.stall_edges_ps
+        if len(edges) > 4 and now - edges[-4] < now >> 10:
+            began, ended_before = edges.pop(), edges.pop()
+            edges[-1] += began - ended_before
+        edges.append(now)
+
 
 class Update(Event):
     """A flow-control packet. Its counters are absolute, so the next makes up for a lost one."""
@@ -179,7 +187,7 @@ class Credits(LinkControl):
         now = self._port.clock.now
         self._count_waiting(now)
         channel.wanted = 0
-        channel.stall_edges_ps.append(now)
+        channel.end_stall(now)
         self._port.set_paused(channel.lane, False)
 
     def _note(self, channel: Channel) -> None:

@@ -69,6 +69,7 @@ _OF_INFINIBAND = (
     congestion_trees.slow_hosts,
     losses.undeliverable,
     losses.faulty_links,
+    congestion_trees.lost_updates,
     congestion_trees.short_windows,
     congestion_trees.spreading,
     traffic.incomplete_flows,

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from testbed.model.infiniband import MOST_CREDITS
+from testbed.model.faults import CreditLoss
+from testbed.model.infiniband import BLOCK, MOST_CREDITS, blocks_of
 from testbed.model.units import about_size
 from testbed.model.wire import TTL, bytes_in
 from testbed.results.findings.evidence import Evidence, Queue
@@ -53,7 +54,7 @@ class _CreditTrees(Trees):
         return pauses.within(era * self._era_ps, (era + 1) * self._era_ps) if pauses else 0
 
     def _roots_in(self, queue: Queue, era: int, depth: int) -> dict[str, float]:
-        if self._evidence.faces_host(queue[0]) or _is_short_of_window(self._evidence, queue):
+        if self._evidence.faces_host(queue[0]) or _peer_kept_up(self._evidence, queue):
             return {queue[0]: 1.0}
         if (queue, era) not in self._traced and depth < TTL:
             self._traced[queue, era] = {}  # which is what a cycle finds
@@ -80,13 +81,15 @@ class _CreditTrees(Trees):
         return self._occupancies[queue]
 
 
-def _is_short_of_window(evidence: Evidence, queue: Queue) -> bool:
-    """Its credits were on the wire or awaited an update, since its peer never held many."""
+def _peer_kept_up(evidence: Evidence, queue: Queue) -> bool:
+    """Its peer never held much, so its credits were on the wire or awaited an update."""
     entry = evidence.far_end(queue[0])
     assert entry.qos.credit
     held = evidence.queue((entry.name, queue[1])).peak_ingress_bytes or 0
-    in_flight = _needed_window(evidence, queue[0])
-    return in_flight > entry.qos.credit.window_bytes and 2 * held < entry.qos.credit.buffer_bytes
+    one_packet = blocks_of(entry.largest_frame) * BLOCK
+    return (
+        2 * (held - one_packet) < entry.qos.credit.buffer_bytes - one_packet or held <= one_packet
+    )
 
 
 def _needed_window(evidence: Evidence, name: str) -> int:
@@ -153,9 +156,9 @@ def short_windows(evidence: Evidence) -> Iterator[Finding]:
         port, link = evidence.fabric.ports[queue[0]], evidence.far_end(queue[0]).qos.credit
         assert link
         lost = bytes_in(waits[queue], port.rate_bps)
-        if lost > _NOTICEABLE * evidence.queue(queue).tx_bytes and _is_short_of_window(
-            evidence, queue
-        ):
+        is_short = _needed_window(evidence, port.name) > link.window_bytes
+        noticeable = lost > _NOTICEABLE * evidence.queue(queue).tx_bytes
+        if is_short and noticeable and _peer_kept_up(evidence, queue):
             remedy = "Raise switch.credit.buffer, or shorten the link or switch.credit.interval"
             if link.buffer_blocks >= MOST_CREDITS:
                 remedy = "A lane can have no more: use several, or shorten the link or the interval"
@@ -168,11 +171,24 @@ def short_windows(evidence: Evidence) -> Iterator[Finding]:
             yield Finding("credits_too_few", "warning", [port.name], message)
 
 
+def lost_updates(evidence: Evidence) -> Iterator[Finding]:
+    faulty = (fault.port for fault in evidence.fabric.faults if isinstance(fault, CreditLoss))
+    for name in dict.fromkeys(faulty):
+        credit, far = evidence.counts(name).credit, evidence.far_end(name).name
+        if credit and credit.updates_lost:
+            message = (
+                f"{name} lost {credit.updates_lost} of its {credit.updates_sent} credit updates, and "
+                f"{far} lacked credits for {about_time(evidence.counts(far).paused_ps)} in all. The "
+                "next update to arrive makes up for those before it. Mend the link."
+            )
+            yield Finding("link_loss", "warning", [name], message)
+
+
 def slow_hosts(evidence: Evidence) -> Iterator[Finding]:
     for queue, pauses in evidence.pauses.items():
         host = evidence.far_end(queue[0])
         held = evidence.queue((host.name, queue[1])).peak_ingress_bytes or 0
-        if evidence.faces_host(queue[0]) and held and not _is_short_of_window(evidence, queue):
+        if evidence.faces_host(queue[0]) and held and not _peer_kept_up(evidence, queue):
             message = (
                 f"{host.node} took data in more slowly than it came: its adapter filled to "
                 f"{about_size(held)}, and {queue[0]} lacked credits on lane {queue[1]} for "

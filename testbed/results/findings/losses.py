@@ -48,11 +48,12 @@ def faulty_links(evidence: Evidence) -> Iterator[Finding]:
                 "Flow control cannot prevent that: another path and a shorter 'reroute' limit it."
             )
             yield Finding("link_down", "warning", ends, message)
+    cheaper = ", or lower the cost with 'nic.recovery: selective'"
     for name, count in evidence.port_drops("loss").items():
         message = (
             f"The link from {name} lost {counted(count, 'packet')}{_whose(evidence, name)}, and "
-            "not through congestion. Flow control cannot prevent that: mend the link, or lower the "
-            "cost with 'nic.recovery: selective'."
+            "not through congestion. Flow control cannot prevent that: mend the link"
+            f"{'' if evidence.fabric.is_infiniband else cheaper}."
         )
         yield Finding("link_loss", "warning", [name], message)
 
