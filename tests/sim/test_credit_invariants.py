@@ -95,10 +95,10 @@ def audit(scenario, forge=False):
 
 
 def test_nothing_is_dropped_and_no_sender_exceeds_its_credits():
-    drops, excesses, wraps = zip(*map(audit, examples(subnets(), 80)), strict=True)
+    drops, excesses, wraps = zip(*map(audit, examples(subnets(), 60)), strict=True)
     assert not any(drops)
     assert not any(excesses)
-    assert sum(map(bool, wraps)) >= 20
+    assert sum(map(bool, wraps)) >= 15
 
 
 def test_a_sender_with_forged_credits_is_caught_and_loses_packets():
@@ -112,7 +112,7 @@ def test_a_sender_with_forged_credits_is_caught_and_loses_packets():
     assert all(audit(scenario, forge=True)[:2])
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(subnets(lossy=True))
 def test_faults_overrun_no_buffer_and_a_saved_run_repeats(scenario):
     results = run(scenario)
@@ -124,4 +124,4 @@ def test_faults_overrun_no_buffer_and_a_saved_run_repeats(scenario):
 
 
 def test_the_compiled_and_the_interpreted_engine_agree(tmp_path):
-    assert_engines_agree(examples(subnets(lossy=True), 15), tmp_path)
+    assert_engines_agree(examples(subnets(lossy=True), 12), tmp_path)

@@ -177,8 +177,8 @@ def lost_updates(evidence: Evidence) -> Iterator[Finding]:
         credit, far = evidence.counts(name).credit, evidence.far_end(name).name
         if credit and credit.updates_lost:
             message = (
-                f"{name} lost {credit.updates_lost} of its {credit.updates_sent} credit updates, and "
-                f"{far} lacked credits for {about_time(evidence.counts(far).paused_ps)} in all. The "
+                f"{name} lost {credit.updates_lost} of its {credit.updates_sent} credit updates, "
+                f"and {far} lacked credits for {about_time(evidence.counts(far).paused_ps)}. The "
                 "next update to arrive makes up for those before it. Mend the link."
             )
             yield Finding("link_loss", "warning", [name], message)
