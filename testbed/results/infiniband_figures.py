@@ -29,8 +29,10 @@ def add_infiniband_figures(results: Record, scenario: Scenario, observed: Observ
     for switch in results["switches"].values():
         switch["shared_bytes"] = switch["headroom_bytes"] = None
     for name, flows in observed.groups.items():
-        times = [ps / MICROSECOND for flow in flows for ps in observed.outcome(flow).messages_ps]
-        results["groups"][name]["messages"] = None if flows[0].verb == "read" else len(times)
+        # A collective's messages are posted as their data comes, which is not recorded.
+        timed = [] if flows[0].verb == "read" or flows[0].step else flows
+        times = [ps / MICROSECOND for flow in timed for ps in observed.outcome(flow).messages_ps]
+        results["groups"][name]["messages"] = len(times) if timed else None
         results["groups"][name] |= spread("latency_us", [round(time, 4) for time in times])
     records = results["ports"].values()
     results["totals"] |= {

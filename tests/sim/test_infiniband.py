@@ -68,6 +68,13 @@ def test_each_message_is_timed_to_its_last_byte():
     assert group["latency_us_max"] == pytest.approx(two_links_us, abs=0.003)
 
 
+def test_a_collective_runs_at_the_links_rate_and_its_messages_are_not_timed():
+    ring = {"kind": "ib", "from": "h3-h5", "pattern": "ring_allreduce", "size": "3MB"}
+    group = run(subnet({"ring": ring}, nic={"congestion_control": "rrcc"}))["groups"]["ring"]
+    assert group["busbw_gbps"] == pytest.approx(32 * EFFICIENCY, rel=0.05)
+    assert group["messages"] is group["latency_us_mean"] is None
+
+
 def long_link(buffer, delay_us, interval_us):
     links = [["h1", "s1"], ["s1", "s2", {"delay": f"{delay_us}us"}], ["s2", "h2"]]
     own = {"s2:s1": {"credit": {"buffer": buffer, "interval": f"{interval_us}us"}}}
@@ -266,6 +273,15 @@ def test_rrcc_spares_the_victim_of_a_burst_and_recovers_before_ibcc():
     assert goodput(none, "victim", "burst") == pytest.approx(4, rel=0.05)
     assert goodput(rrcc, "victim", "burst") > 24
     assert 2 * recovery_us(rrcc) < recovery_us(ibcc)
+
+
+def test_rrcc_beats_ibcc_on_the_mixed_workload():
+    ibcc, rrcc = (shipped("ib-mixed", case) for case in ("ibcc", "rrcc"))
+    for group in ("short", "long"):
+        for figure in ("latency_us_mean", "latency_us_p99"):
+            assert rrcc["groups"][group][figure] < ibcc["groups"][group][figure]
+    busy = [results["totals"]["windows"]["loaded"]["utilisation"] for results in (ibcc, rrcc)]
+    assert busy[0] < busy[1]
 
 
 def test_the_congestion_tree_has_its_root_branches_and_victim():
