@@ -13,7 +13,7 @@ SPRAYED = {
 
 
 def test_rxe_sees_the_reordering_unless_its_nic_restores_the_order(testbed):
-    plain = testbed.run(SPRAYED)
+    plain = testbed.run(SPRAYED, {"duration": "40us"})  # Its timeouts would take long.
     assert plain["hosts"]["h2"]["out_of_seq_request"] > 0, report_text(plain)
     assert findings(plain, "reordering")
 

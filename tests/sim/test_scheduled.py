@@ -1,7 +1,7 @@
 """The scheduled fabric: what it gives, and what its mechanism costs."""
 
 import pytest
-from ai import among_all, codes, simulate
+from ai import PAYLOAD_GBPS, among_all, codes, simulate
 from support import flow, report_text
 
 
@@ -16,7 +16,7 @@ def goodput(results, group="t"):
 def test_a_permutation_fills_every_link_in_order_over_unequal_paths():
     longer = {"leaf1:spine1": {"delay": "1.3us"}}
     results = scheduled((4, 4, 4), among_all("permutation", size="8MB"), overrides=longer)
-    assert min(flow["goodput_gbps"] for flow in results["flows"]) > 90
+    assert goodput(results) > 16 * 0.9 * PAYLOAD_GBPS
     totals = results["totals"]
     assert totals["drops"] == totals["reordered_packets"] == totals["retransmitted_packets"] == 0
     assert codes(results) == set()

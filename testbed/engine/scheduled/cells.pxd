@@ -7,7 +7,7 @@ from testbed.engine.port cimport Port
 from testbed.engine.switch.forwarding cimport SwitchPort
 from testbed.engine.switch.paths cimport Attachment, Paths
 
-cdef int64_t SECOND, _FCS
+cdef int64_t SECOND, _FCS, _SHORT_QUEUE
 
 cdef class CellSwitch
 
@@ -21,10 +21,12 @@ cdef class Transit(Event):
 
 @cython.final
 cdef class Fan:
-    cdef readonly object capacity_bps, crossing_ps
+    cdef readonly object capacity_bps, crossing_ps, links
     cdef list _round
     cdef Py_ssize_t _turn
 
+    @cython.locals(port=SwitchPort)
+    cdef int64_t has_room_at(self)
     cdef SwitchPort next_port(self)
 
 
@@ -36,7 +38,7 @@ cdef class _Cell(Event):
 
 cdef class CellSwitch(Paths):
     cdef readonly object settings
-    cdef readonly dict queues
+    cdef readonly dict queues, feeders
     cdef int64_t backlogged, peak_backlogged, peak_bytes, cell_bytes, frame_bytes
     cdef int64_t _cell, _step, _header
     cdef list _fans, _spare_cells

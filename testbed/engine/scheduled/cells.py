@@ -14,6 +14,7 @@ from testbed.model.units import NEVER, SECOND
 from testbed.model.wire import transmission_ps
 
 _FCS = 4
+_SHORT_QUEUE = 4096
 _TURNS_OF_THE_FASTEST = 32
 
 
@@ -33,6 +34,7 @@ class Fan:
         self, ports: list[Port], rates_bps: list[int], crossing_ps: int, salt: int
     ) -> None:
         self.capacity_bps, self.crossing_ps = sum(rates_bps), crossing_ps
+        self.links = frozenset(ports)
         most = 1 if min(rates_bps) == max(rates_bps) else _TURNS_OF_THE_FASTEST
         places = []
         for index, rate in enumerate(rates_bps):
@@ -40,6 +42,11 @@ class Fan:
             places += [((turn + 0.5) / turns, index) for turn in range(turns)]
         self._round = [ports[index] for _, index in sorted(places)]
         self._turn = salt % len(places)
+
+    def has_room_at(self) -> int:
+        """When the queue of the link that was used last will be short."""
+        port: SwitchPort = self._round[self._turn]  # type: ignore[assignment]
+        return port._free_at - _SHORT_QUEUE * 8 * SECOND // port.rate_bps
 
     def next_port(self) -> SwitchPort:
         self._turn = self._turn + 1 if self._turn + 1 < len(self._round) else 0
@@ -53,6 +60,7 @@ class CellSwitch(Paths):
         assert switch.scheduling
         self.settings = switch.scheduling
         self.queues: dict[int, object] = {}  # the virtual output queues, by host and priority
+        self.feeders: dict[frozenset[Port], object] = {}  # by the links that they feed
         self.backlogged = self.peak_backlogged = self.peak_bytes = 0
         self.cell_bytes = self.frame_bytes = 0
         self._cell, self._step = switch.scheduling.cell, switch.scheduling.cell_step

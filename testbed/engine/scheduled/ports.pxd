@@ -7,8 +7,9 @@ from testbed.engine.scheduled.credits cimport Claimant, Scheduler
 from testbed.engine.switch.forwarding cimport SwitchPort
 from testbed.engine.switch.groups cimport Group
 from testbed.engine.switch.queue cimport Marker, Queue
+from testbed.engine.timer cimport Timer
 
-cdef int64_t CONGESTION_EXPERIENCED, FRAME_OVERHEAD
+cdef int64_t CONGESTION_EXPERIENCED, FRAME_OVERHEAD, _TURN_BYTES
 
 cdef class Voq
 
@@ -33,6 +34,14 @@ cdef class _EgressQueue(Queue):
     cpdef Packet take(self, int64_t now)
 
 
+cdef class _Feeder(Timer):
+    cdef object _voqs
+
+    cdef void offer(self, Voq voq)
+    @cython.locals(voq=Voq, rest=int64_t)
+    cpdef void ring(self)
+
+
 cdef class _Frame(Transit):
     cdef Voq voq
     cdef SwitchPort first_port
@@ -45,12 +54,12 @@ cdef class Voq(Claimant):
     cdef CellSwitch _switch
     cdef Marker _marker
     cdef object _waiting, _crossing
-    cdef int64_t _bytes, _balance
+    cdef int64_t _host, _bytes, _balance, _unused
     cdef int _priority
-    cdef bint _is_local
+    cdef _Feeder _feeder
 
     @cython.locals(switch=CellSwitch, frame=_Frame)
     cdef void push(self, Packet packet, SwitchPort first_port, int64_t now)
-    @cython.locals(group=Group)
-    cdef void _dispatch(self, _Frame frame, int64_t now)
+    @cython.locals(frame=_Frame, group=Group)
+    cdef void _dispatch(self, int64_t now)
     cdef void _reassemble(self, _Frame frame, int64_t now)

@@ -13,9 +13,12 @@ from testbed.engine.switch.forwarding import SwitchPort
 from testbed.engine.switch.groups import Group
 from testbed.engine.switch.paths import Paths
 from testbed.engine.switch.queue import Marker, Queue
+from testbed.engine.timer import Timer
 from testbed.fabric import graph
 from testbed.model.qos import PriorityGroup, Quota
 from testbed.model.wire import CONGESTION_EXPERIENCED, FRAME_OVERHEAD
+
+_TURN_BYTES = 4096
 
 
 class ScheduledPort(SwitchPort):
@@ -80,16 +83,20 @@ class Voq(Claimant):
     """What one switch holds for one priority of one egress port. It may overdraw by a frame."""
 
     def __init__(self, switch: CellSwitch, host: int, priority: int) -> None:
-        self._switch, self._priority = switch, priority
+        self._switch, self._host, self._priority = switch, host, priority
         self.egress: ScheduledPort = self._switch.port_of(host)  # type: ignore[assignment]
         self.queue: Queue = self.egress.lane(priority)  # type: ignore[assignment]
         fan, marking = self._switch.fan(host), self.egress.plan.qos.marking_of(priority)
         super().__init__(self.egress.scheduler, priority, 0 if fan is None else fan.crossing_ps)
-        self._is_local = fan is None
+        self._feeder: _Feeder | None = None  # Local frames need no link.
+        if fan is not None:
+            feeder = switch.feeders.setdefault(fan.links, _Feeder(self.egress.clock))
+            self._feeder = feeder  # type: ignore[assignment]
         self._marker = Marker(marking, self.egress._draw) if marking else None
         self._waiting: deque[_Frame] = deque()
         self._crossing: deque[_Frame] = deque()  # in the order in which they must leave
         self._bytes = self._balance = 0
+        self._unused = 0  # of its last turn at the links, which it may have overdrawn
 
     def packets_held(self) -> int:
         return len(self._waiting) + sum([not frame.is_lost for frame in self._crossing])
@@ -105,11 +112,16 @@ class Voq(Claimant):
         self.request(packet.size + FRAME_OVERHEAD)
 
     def credit(self, size: int, now: int) -> None:
+        had_credit = self._balance > 0
         self._balance += size
-        while self._balance > 0:  # Only what waits here is ever granted.
-            self._dispatch(self._waiting.popleft(), now)
+        if self._feeder is None:
+            while self._balance > 0:
+                self._dispatch(now)
+        elif self._balance > 0 and not had_credit:
+            self._feeder.offer(self)
 
-    def _dispatch(self, frame: "_Frame", now: int) -> None:
+    def _dispatch(self, now: int) -> None:
+        frame = self._waiting.popleft()  # Only what waits here is ever granted.
         packet = frame.packet
         self._balance -= packet.size + FRAME_OVERHEAD
         self._bytes -= packet.charge
@@ -121,7 +133,7 @@ class Voq(Claimant):
             self.queue.ecn_marks += packet.ecn != CONGESTION_EXPERIENCED
             packet.ecn = CONGESTION_EXPERIENCED
         self._crossing.append(frame)
-        if self._is_local:
+        if self._feeder is None:
             self._reassemble(frame, now)
         else:
             self._switch.spray(frame, now)
@@ -140,6 +152,36 @@ class Voq(Claimant):
                 self.egress._trace(packet, frame.first_port, self._priority)
                 packet.group = self.egress.egress_memory
                 self.queue.push(packet, now)
+
+
+class _Feeder(Timer):
+    """Queues that have credit take turns at their links, and so share them where they are full."""
+
+    def __init__(self, clock: Clock) -> None:
+        super().__init__(clock)
+        self._voqs: deque[Voq] = deque()
+
+    def offer(self, voq: Voq) -> None:
+        self._voqs.append(voq)
+        if len(self._voqs) == 1:
+            self.ring()
+
+    def ring(self) -> None:
+        now = self._clock.now
+        while self._voqs:
+            voq = self._voqs[0]
+            room_at = voq._switch.fan(voq._host).has_room_at()  # type: ignore[union-attr]
+            if room_at > now:
+                self.set(room_at)
+                return
+            self._voqs.popleft()
+            # A turn is in bytes, or ACKs would take the turns of the data that they wait among.
+            rest = voq._balance - _TURN_BYTES - voq._unused
+            while voq._balance > max(rest, 0):
+                voq._dispatch(now)
+            voq._unused = min(voq._balance - rest, 0)
+            if voq._balance > 0:
+                self._voqs.append(voq)
 
 
 class _Frame(Transit):
