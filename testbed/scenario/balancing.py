@@ -1,8 +1,6 @@
 """`switch.load_balancing` and `switch.scheduled`."""
 
-from typing import Annotated, Literal, Self
-
-from pydantic import model_validator
+from typing import Annotated, Literal
 
 from testbed.scenario.fields import Bytes, Fraction, Section, Size, whole
 
@@ -21,9 +19,3 @@ class Scheduled(Section):
     """The most that one grant allows."""
     speedup: Fraction = 0.02
     """How much faster than its port an egress scheduler grants."""
-
-    @model_validator(mode="after")
-    def _step_fits(self) -> Self:
-        if self.cell_step > self.cell:
-            raise ValueError("'cell_step' is above 'cell': lower it")
-        return self

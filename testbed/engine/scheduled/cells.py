@@ -14,7 +14,7 @@ from testbed.model.units import NEVER, SECOND
 from testbed.model.wire import transmission_ps
 
 _FCS = 4
-_SHORT_QUEUE = 4096
+_SHORT_QUEUE = 2048
 _TURNS_OF_THE_FASTEST = 32
 
 

@@ -11,7 +11,7 @@ from testbed.results.findings.evidence import Evidence
 from testbed.results.findings.finding import Finding, listed
 from testbed.results.observed import Observed
 
-_BUSY = 0.6
+_BUSY = 0.8
 _CLEARLY = 1.5  # times as busy as the others
 _FEW_FRAMES = 4
 
@@ -48,8 +48,8 @@ def uneven_uplinks(evidence: Evidence) -> Iterator[Finding]:
             f"{name} was {share:.0%} busy with {about_size(evidence.counts(name).tx_bytes)}, while "
             f"the links parallel to it averaged {usual:.0%}.{slower if rate < fastest else ''} "
             f"{f'The same goes for {listed(names[1:])}. ' if names[1:] else ''}"
-            "A hash or a turn takes no account of load. 'load_balancing: adaptive', UET's "
-            "'entropy: reps' with switch.ecn, and a scheduled fabric do."
+            "A hash or a turn takes no account of load. 'load_balancing: adaptive' and a scheduled "
+            "fabric do, and so does UET's 'entropy: reps', given switch.ecn and 'nic.ack_every: 1'."
         )
         yield Finding("uplink_imbalance", "warning", names, message)
 
