@@ -4,6 +4,8 @@ from libc.stdint cimport int64_t
 from testbed.engine.packet cimport Packet
 from testbed.engine.port cimport Port
 
+cdef int64_t _WORD
+
 cdef class Paths
 
 

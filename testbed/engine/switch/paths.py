@@ -6,6 +6,8 @@ from testbed.engine.packet import Packet
 from testbed.engine.port import Port
 from testbed.fabric.graph import Switch
 
+_WORD = 0xFFFFFFFF  # As a literal, Cython would make it a Python number.
+
 
 class Attachment:
     """Where a host hangs: its switch's number among the edge switches, table and port."""
@@ -49,8 +51,8 @@ class Paths:
         return ports[self.hashed(packet, packet.entropy, len(ports))]
 
     def hashed(self, packet: Packet, variant: int, count: int) -> int:
-        entropy = packet.conversation.entropy ^ ((variant * 0x3C6EF35F) & 0xFFFFFFFF)
+        entropy = packet.conversation.entropy ^ ((variant * 0x3C6EF35F) & _WORD)
         # Each switch mixes in a salt of its own, lest every tier repeat the first one's choice.
-        mixed = ((entropy ^ self._salt) * 0x2C1B3C6D) & 0xFFFFFFFF
-        mixed = ((mixed ^ (mixed >> 15)) * 0x297A2D39) & 0xFFFFFFFF
+        mixed = ((entropy ^ self._salt) * 0x2C1B3C6D) & _WORD
+        mixed = ((mixed ^ (mixed >> 15)) * 0x297A2D39) & _WORD
         return (mixed * count) >> 32
