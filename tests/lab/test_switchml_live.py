@@ -33,7 +33,7 @@ def test_they_see_the_wrong_sums_of_the_shipped_map(testbed):
     results = testbed.run("switchml-live", {"switch.switchml.passes": "shipped"})
     assert all(f"wrong_elements {128 * 32}\n" in text for text in printed(results))
     assert findings(results, "switchml_wrong_pipe")
-    assert findings(results, "program_failed")
+    assert "{python}" not in findings(results, "program_failed")[0]["message"]
 
 
 def test_packets_that_do_not_fit_the_job_are_dropped_and_named(testbed):

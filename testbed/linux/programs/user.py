@@ -4,7 +4,7 @@ import contextlib
 import pwd
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ipaddress import IPv4Address
 
 from testbed.linux import rxe
@@ -25,6 +25,15 @@ _POLLS_ASLEEP = 5
 _SERVER_GRACE_NS = 10**9
 
 
+def _installed() -> dict[str, object]:
+    return {"python": sys.executable, "shipped": shipped_programs()}
+
+
+def _filled(word: str, values: Mapping[str, object]) -> str:
+    """Other braces are the program's own business."""
+    return re.sub(r"{(\w+)}", lambda m: str(values.get(m[1], m[0])), word)
+
+
 class UserCommand(Driver):
     def __init__(self, stage: Stage, flow: Flow, servers: dict[tuple[str, str], Program]) -> None:
         """Flows of one entry to one host share the server that `servers` holds for them."""
@@ -32,6 +41,7 @@ class UserCommand(Driver):
         assert flow.program
         self._spec: UserProgram = flow.program
         self._client: Program | None = None
+        self._client_name = _filled(self._spec.command[0], _installed())
         self._server: Program | None = None
         self._was_ready = not self._spec.server
         self._polls_asleep = 0
@@ -70,14 +80,14 @@ class UserCommand(Driver):
             outcome.start_ps = clock.scenario_ps(client.started_ns)
             outcome.finish_ps = min(clock.scenario_ps(client.ended_ns), clock.deadline_ps)
         if client and client.failed:
-            outcome.failure = client.complaint(self._spec.command[0])
+            outcome.failure = client.complaint(self._client_name)
         elif server and server.failed:
             outcome.failure = server.complaint("the server")
         elif not self._was_ready:
             outcome.failure = f"the server on {self.flow.dst} never became ready: check 'ready'"
         elif not outcome.completed:
             remedy = "raise duration, or the entry's timeout"
-            outcome.failure = f"{self._spec.command[0]} on {self.flow.src} timed out: {remedy}"
+            outcome.failure = f"{self._client_name} on {self.flow.src} timed out: {remedy}"
         return outcome
 
     def _shows_ready(self, server: Program) -> bool:
@@ -101,8 +111,7 @@ class UserCommand(Driver):
             "interface": lab.veth(port),
             "gateway_mac": lab.fabric.opposite(port).mac.hex(":"),
             "tos": self.flow.dscp << 2 | (ECT if self._spec.rdma else 0),
-            "python": sys.executable,
-            "shipped": shipped_programs(),
+            **_installed(),
         }
         if self._spec.rdma:
             values |= {"device": lab.rdma_device(host), "gid_index": rxe.gid_index(lab, host)}
@@ -110,8 +119,7 @@ class UserCommand(Driver):
             switch = IPv4Address(switch_address(map(int, lab.addresses.values())))
             values |= {"switch": switch, "rank": [*job.routes].index(host), "size": job.size}
             values |= {"workers": len(job.routes), "payload": job.payload, "slots": job.slots}
-        # Other braces are the program's own business.
-        argv = [re.sub(r"{(\w+)}", lambda m: str(values.get(m[1], m[0])), word) for word in words]
+        argv = [_filled(word, values) for word in words]
         as_caller = [require("setpriv"), f"--reuid={caller.uid}", f"--regid={caller.gid}"]
         if self._spec.raw_sockets:
             as_caller += ["--inh-caps=+net_raw", "--ambient-caps=+net_raw"]
