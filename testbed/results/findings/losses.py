@@ -53,7 +53,7 @@ def faulty_links(evidence: Evidence) -> Iterator[Finding]:
         message = (
             f"The link from {name} lost {counted(count, 'packet')}{_whose(evidence, name)}, and "
             "not through congestion. Flow control cannot prevent that: mend the link"
-            f"{'' if evidence.fabric.is_infiniband else cheaper}."
+            f"{cheaper if _carries_go_back_n(evidence, name) else ''}."
         )
         yield Finding("link_loss", "warning", [name], message)
 
@@ -78,6 +78,14 @@ def watchdog_trips(evidence: Evidence) -> Iterator[Finding]:
             f"{peer} pause, or raise switch.watchdog.detect if that was mere congestion."
         )
         yield Finding("watchdog_tripped", "warning", [name], message)
+
+
+def _carries_go_back_n(evidence: Evidence, port: str) -> bool:
+    """Only synthetic RoCE can be selective. All flows count, if none is known to have crossed."""
+    crossings = (*evidence.leaving(port), *evidence.entering(evidence.far_end(port).name))
+    flows = [evidence.flows[c.flow] for c in crossings if c.flow is not None] or evidence.flows
+    nics = (evidence.fabric.hosts[flow.src].nic for flow in flows if flow.kind == "roce")
+    return any(not nic.selective and not nic.reorder_window for nic in nics)
 
 
 def _whose(evidence: Evidence, port: str) -> str:
