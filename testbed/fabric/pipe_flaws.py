@@ -36,7 +36,9 @@ def flaws(fabric: Fabric) -> Iterator[Flaw]:
         yield from _reserved_ports(name, pipes)
         for job in pipes.jobs:
             errors = [*_across_pipes(name, pipes, job), *_misplaced_passes(name, pipes, job)]
-            yield from errors or _bottlenecks(fabric, name, pipes, job)
+            yield from errors
+            if not errors and all(pipes.takes_a_host(pipes.numbers[w]) for w in job.routes):
+                yield from _bottlenecks(fabric, name, pipes, job)
 
 
 def usable_ports(pipes: Pipes) -> list[int]:

@@ -12,6 +12,7 @@ class Timing(NamedTuple):
     link_ps: int  # for each result, on the slowest worker's link
     loops_ps: dict[int, int]  # the same, on each recirculation port
     round_trip_ps: int
+    repeats_ps: int  # on the busiest of those ports, if every worker asks for a result again
 
     @property
     def pace_ps(self) -> int:
@@ -25,6 +26,7 @@ class Timing(NamedTuple):
 def timing_of(fabric: Fabric, pipes: Pipes, job: Job) -> Timing:
     link_ps = round_trip_ps = 0
     loops: Counter[int] = Counter()
+    repeats: Counter[int] = Counter()
     for rank, worker in enumerate(job.routes):
         link = fabric.hosts[worker].port
         frame_ps = transmission_ps(job.payload + HEADERS + FRAME_OVERHEAD, link.rate_bps)
@@ -32,14 +34,19 @@ def timing_of(fabric: Fabric, pipes: Pipes, job: Job) -> Timing:
         for step, port in list(job.steps(worker))[1:]:
             busy_ps = transmission_ps(step.carries + METADATA + FRAME_OVERHEAD, pipes.rate_of(port))
             trip_ps += busy_ps + pipes.delay_ps
+            repeats[port] += busy_ps
             if step.consumes or not rank:  # Only one worker's packet goes on to harvest.
                 loops[port] += busy_ps
         link_ps, round_trip_ps = max(link_ps, frame_ps), max(round_trip_ps, trip_ps)
-    return Timing(link_ps, dict(loops), round_trip_ps)
+    return Timing(link_ps, dict(loops), round_trip_ps, max(repeats.values()))
 
 
 def automatic_timeout_ps(fabric: Fabric, host: str, may_queue: bool) -> int:
-    """Twice a round trip behind every job's window, and a full buffer if packets may queue."""
+    """Twice a round trip behind every job's window, and a full buffer if packets may queue.
+
+    It also outlasts the answers to a window of duplicates from every worker. Each takes a harvest
+    of its own, so a shorter wait would let one loss start a storm that feeds itself.
+    """
     link = fabric.hosts[host].port
     switch = fabric.switches[link.peer]
     assert switch.pipes
@@ -47,4 +54,6 @@ def automatic_timeout_ps(fabric: Fabric, host: str, may_queue: bool) -> int:
     wait_ps = sum(slots * timing.pace_ps for slots, timing in timings)
     if may_queue:
         wait_ps += transmission_ps(switch.buffer, link.rate_bps)
-    return 2 * (max(timing.round_trip_ps for _, timing in timings) + wait_ps)
+    trip_ps = max(timing.round_trip_ps for _, timing in timings)
+    repeats_ps = sum(slots * timing.repeats_ps for slots, timing in timings)
+    return max(2 * (trip_ps + wait_ps), trip_ps + repeats_ps)

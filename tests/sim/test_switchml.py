@@ -203,6 +203,37 @@ def test_a_worker_backs_off_after_100_timeouts_then_200_more():
     assert run(hung)["flows"][0]["retransmitted_packets"] == 100 + 199
 
 
+@pytest.mark.parametrize(("timeout", "completed"), [("auto", 4), ("6us", 0)])
+def test_only_a_given_timeout_keeps_growing_under_steady_loss(timeout, completed):
+    sections = {"faults": losing(4, 0.05), "nic": {"timeout": timeout}, "duration": "5ms"}
+    results = run(job(4, None, sections, size="1MiB", slots=8))
+    assert results["groups"]["job"]["completed"] == completed
+    assert ("had doubled its wait" in str(results["findings"])) == (not completed)
+
+
+@pytest.mark.parametrize(
+    ("port", "carries_roce"), [("h1", False), ("leaf1:h1", False), ("h3", True)]
+)
+def test_selective_recovery_is_advised_only_where_roce_is_lost(port, carries_roce):
+    scenario = job(2, None, {"hosts": 4, "faults": [{"kind": "loss", "at": port, "rate": 0.05}]})
+    scenario["traffic"]["roce"] = flow(src="h3", dst="h4", size="400KB")
+    [finding] = findings(run(scenario), "link_loss")
+    assert ("nic.recovery" in finding["message"]) == carries_roce
+
+
+def test_the_automatic_timeout_outlasts_the_answers_to_duplicates(monkeypatch):
+    scenario = job(16, None, {"faults": losing(16, 0.01)}, size="1MiB", payload=1024)
+    assert set(run(scenario)["totals"]["drops_by_cause"]) == {"loss"}
+    two_windows_ps = 50_000_000
+    monkeypatch.setattr("testbed.traffic.switchml.automatic_timeout_ps", lambda *_: two_windows_ps)
+    assert findings(run(scenario), "switchml_recirculation_overflow")
+
+
+def test_workers_that_are_cut_off_get_no_advice_on_their_pace():
+    results = run(job(2, {"ports": {"h1": 128, "h2": 132}}, {"duration": "50us"}, payload=1024))
+    assert [f["code"] for f in results["findings"]] == ["switchml_reserved_port", "incomplete"]
+
+
 def test_the_shipped_map_repeats_one_part_of_each_result(tmp_path):
     scenario = job(switchml={"passes": "shipped"}, payload=1024)
     results = run(scenario, out=tmp_path, pcap=["h1"])

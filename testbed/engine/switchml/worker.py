@@ -45,7 +45,10 @@ class Worker(Endpoint):
         self._awaited = [-1] * self._slots
         self._exponents = [0] * self._slots
         self._sent: deque[tuple[int, int]] = deque()  # each one's time and number, oldest first
+        self._resent = [False] * self._slots
         self._timeouts = 0
+        # SwitchML's own wait never shrinks within a job. Ours, `auto`, does.
+        self._recovers = not nic.host.nic.timeout_ps
 
     def ready_at(self) -> int:
         if self._released:
@@ -57,6 +60,7 @@ class Worker(Endpoint):
     def next_packet(self, now: int) -> Packet | None:
         if self._sent and self._sent[0][0] + self.timeout_ps <= now:
             number = self._sent.popleft()[1]
+            self._resent[number % self._slots] = True
             self._time_out()
         elif self._released:
             number = self._released.popleft()
@@ -76,6 +80,9 @@ class Worker(Endpoint):
             return
         self._awaited[slot] = -1
         self.results += 1
+        if self._recovers and not self._resent[slot]:
+            self.timeout_ps, self.doublings, self._timeouts = self._connection.timeout_ps, 0, 0
+        self._resent[slot] = False
         if number >= self._lead:
             sums = packet.frame[HEADERS:]
             packet.payload = self._tensors.check(number - self._lead, sums, self._exponents[slot])
