@@ -28,7 +28,8 @@ from testbed.results.observed import Observed
 from testbed.results.sampling import plan_sampling
 from testbed.results.series import series_csv
 from testbed.scenario.load import Loaded, Source, load
-from testbed.scenario.support import Usage, approximations
+from testbed.scenario.support import approximations
+from testbed.scenario.support.usage import Usage
 from testbed.traffic.expand import expand
 from testbed.vm.guest import Guest
 

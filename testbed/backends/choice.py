@@ -15,7 +15,8 @@ from testbed.model.errors import BadInput, CannotRun, Location, SettingError, su
 from testbed.model.flows import Flow
 from testbed.model.measurement import Backend
 from testbed.scenario.schema import Scenario
-from testbed.scenario.support import Usage, refuse_on
+from testbed.scenario.support import refuse_on
+from testbed.scenario.support.usage import Usage
 from testbed.vm import qemu
 
 _log = logging.getLogger(__name__)

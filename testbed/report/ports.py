@@ -1,0 +1,90 @@
+"""The tables of the ports that had the most trouble."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.console import RenderableType
+
+from testbed.report.tables import Results, as_number, as_size, as_table
+from testbed.results.findings.finding import listed
+
+MOST_PORTS = 12
+_MOST_TREES = 5
+
+
+def ports_table(results: Results) -> RenderableType | None:
+    queues = heapq.nlargest(MOST_PORTS, _switch_queues(results), key=_trouble)
+    rows = [
+        {
+            "Port": name,
+            "Pri": priority,
+            "Sent": as_size(queue["tx_bytes"]),
+            "Drops": as_number(queue["drops"]),
+            "ECN marks": as_number(
+                queue["ecn_marks"] if queue["ecn_min_bytes"] is not None else None
+            ),
+            "Pause tx/rx": f"{queue['pause_tx']}/{queue['pause_rx']}",
+            "Peak queue": as_size(queue["peak_queue_bytes"]),
+            "Peak ingress": as_size(queue["peak_ingress_bytes"]),
+            "XOFF": as_size(queue["xoff_bytes"]),
+        }
+        for name, priority, queue in queues
+    ]
+    return as_table(rows)
+
+
+def trees_table(results: Results) -> RenderableType | None:
+    def flows(indexes: Sequence[int]) -> str:
+        ends = (results["flows"][index] for index in indexes)
+        return listed(f"{flow['src']}>{flow['dst']}" for flow in ends) or "none"
+
+    rows = [
+        {
+            "Congestion root": tree["root"],
+            "Branches": listed(tree["branches"]),
+            "Stalled us": as_number(tree["stalled_us"]),
+            "Contributors": flows(tree["contributors"]),
+            "Victims": flows(tree["victims"]),
+        }
+        for tree in results["congestion_trees"]
+    ]
+    return as_table(rows, _MOST_TREES)
+
+
+def credit_ports_table(results: Results) -> RenderableType | None:
+    def trouble(item: tuple[str, Any]) -> tuple[int, ...]:
+        port = item[1]
+        return port["drops"], port["ecn_marks"], port["PortXmitWait"], port["PortXmitData"]
+
+    rows = [
+        {
+            "Port": name,
+            "PortXmitData": as_number(port["PortXmitData"]),
+            "PortXmitWait": as_number(port["PortXmitWait"]),
+            "Utilisation": f"{port['utilisation']:.0%}",
+            "Drops": as_number(port["drops"]),
+            "FECN marks": as_number(port["ecn_marks"]),
+            "Peak queue": as_size(port["peak_queue_bytes"]),
+        }
+        for name, port in heapq.nlargest(MOST_PORTS, results["ports"].items(), key=trouble)
+    ]
+    return as_table(rows)
+
+
+def _switch_queues(results: Results) -> Iterator[tuple[str, str, Any]]:
+    for name, port in results["ports"].items():
+        if name.partition(":")[0] in results["switches"]:
+            yield from ((name, priority, queue) for priority, queue in port["priorities"].items())
+
+
+def _trouble(row: tuple[str, str, Any]) -> tuple[int, ...]:
+    queue = row[2]
+    deepest = max(queue["peak_queue_bytes"] or 0, queue["peak_ingress_bytes"] or 0)
+    return (
+        queue["watchdog_trips"],
+        queue["drops"] or 0,
+        queue["ecn_marks"],
+        deepest,
+        queue["tx_bytes"],
+    )

@@ -1,0 +1,142 @@
+"""The tables of what the traffic achieved."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from testbed.report.ports import MOST_PORTS
+from testbed.report.tables import Results, as_number, as_size, as_table
+
+
+def traffic_table(results: Results) -> RenderableType | None:
+    rows = [
+        {
+            "Traffic": name,
+            "Kind": group["kind"],
+            "Done": f"{group['completed']}/{group['flows']}",
+            "Delivered": as_size(group["bytes_delivered"]),
+            "Goodput Gb/s": as_number(group["goodput_gbps"]),
+            "FCT p50 us": as_number(group["fct_us_p50"]),
+            "FCT max us": as_number(group["fct_us_max"]),
+            "Fairness": as_number(group["fairness"] if group["flows"] > 1 else None),
+            "Reorder distance": as_number(group.get("reorder_distance_max") or None),
+            "RTT p50 us": as_number(group.get("rtt_us_p50")),
+            "Latency p50 us": as_number(
+                None if "messages" in group else group.get("latency_us_p50")
+            ),
+        }
+        for name, group in results["groups"].items()
+    ]
+    return as_table(rows)
+
+
+def collectives_table(results: Results) -> RenderableType | None:
+    rows = [
+        {
+            "Traffic": name,
+            "Algbw Gb/s": as_number(group["algbw_gbps"]),
+            "Busbw Gb/s": as_number(group["busbw_gbps"]),
+        }
+        for name, group in results["groups"].items()
+        if group.get("algbw_gbps")
+    ]
+    return as_table(rows)
+
+
+def jobs_table(results: Results) -> RenderableType | None:
+    rows = [
+        {
+            "SwitchML": name,
+            "G elements/s": as_number(
+                job["elements_per_second"] and job["elements_per_second"] / 1e9
+            ),
+            "Results": as_number(job["results"]),
+            "Passes": as_number(job["passes"]),
+            "Slots peak/used/all": f"{job['slots_peak']}/{job['slots_used']}/{job['slots']}",
+            "Resent": as_number(job["retransmitted_packets"]),
+            "Duplicates": as_number(job["duplicates"]),
+            "Wrong elements": as_number(job["wrong_elements"]),
+        }
+        for name, job in results["groups"].items()
+        if job["kind"] == "switchml"
+    ]
+    return as_table(rows)
+
+
+def loops_table(results: Results) -> RenderableType | None:
+    loops = [
+        (f"{name} port {port}", loop)
+        for name, switch in results["switches"].items()
+        for port, loop in switch.get("recirculation", {}).items()
+    ]
+    rows = [
+        {
+            "Recirculation": name,
+            "Pipe": str(loop["pipe"]),
+            "Passes": as_number(loop["passes"]),
+            "Load": f"{loop['load']:.0%}",
+            "Peak queue": as_size(loop["peak_queue_bytes"]),
+            "Drops": as_number(loop["drops"]),
+        }
+        for name, loop in sorted(loops, key=lambda item: -item[1]["load"])
+    ]
+    return as_table(rows, MOST_PORTS)
+
+
+def sizes_table(results: Results) -> RenderableType | None:
+    rows = [
+        {
+            "Traffic": name,
+            "Sizes": sizes,
+            "Done": f"{part['completed']}/{part['flows']}",
+            "FCT p50 us": as_number(part["fct_us_p50"]),
+            "FCT p99 us": as_number(part["fct_us_p99"]),
+            "Slowdown p50": as_number(part["slowdown_p50"]),
+            "Slowdown p99": as_number(part["slowdown_p99"]),
+        }
+        for name, group in results["groups"].items()
+        for sizes, part in _bins(results["scenario"]["traffic"][name], group)
+        if part["flows"]
+    ]
+    return as_table(rows)
+
+
+def _bins(entry: Results, group: Results) -> Iterator[tuple[str, Results]]:
+    for part in group.get("by_size", ()):
+        if part["max_bytes"]:
+            yield f"up to {as_size(part['max_bytes'])}", part
+        else:
+            yield f"above {as_size(part['min_bytes'] - 1)}", part
+    if entry.get("sizes") or entry.get("file"):
+        yield "all", group
+
+
+def windows_table(results: Results) -> RenderableType | None:
+    rows = [
+        {
+            "Traffic": name,
+            "Window": window,
+            "Span": "-".join(results["scenario"]["measure"]["windows"][window]),
+            "Goodput Gb/s": as_number(figures["goodput_gbps"]),
+        }
+        for name, group in results["groups"].items()
+        for window, figures in group.get("windows", {}).items()
+        if figures["goodput_gbps"] is not None
+    ]
+    return as_table(rows)
+
+
+def messages_table(results: Results) -> RenderableType | None:
+    rows = [
+        {
+            "Traffic": name,
+            "Messages": as_number(group["messages"]),
+            **{
+                f"Latency {figure} us": as_number(group[f"latency_us_{figure}"])
+                for figure in ("mean", "p50", "p99", "max")
+            },
+        }
+        for name, group in results["groups"].items()
+        if group["messages"]
+    ]
+    return as_table(rows)

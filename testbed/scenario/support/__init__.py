@@ -1,0 +1,29 @@
+"""What each backend does with the settings that it does not simply honour.
+
+A run's approximations, its refusals and the tables in docs/support.md all come from here.
+"""
+
+from testbed.model.errors import SettingError
+from testbed.model.measurement import Backend
+from testbed.scenario.support.approximated import APPROXIMATED
+from testbed.scenario.support.beyond import BEYOND
+from testbed.scenario.support.usage import Usage
+
+
+def approximations(backend: Backend, usage: Usage) -> list[str]:
+    rows = (row for row in APPROXIMATED if backend in row.backends)
+    return [f"{row.setting}: {row.how}" for row in rows if row.applies(usage)]
+
+
+def refuse_on(backend: Backend, usage: Usage) -> None:
+    for row in BEYOND:
+        if backend in row.backends and (path := row.found_at(usage)):
+            raise SettingError(path, f"the {backend} backend refuses this, since {row.why}")
+
+
+def as_markdown() -> str:
+    lines = ["| Approximated | On | How |", "|---|---|---|"]
+    lines += (f"| `{r.setting}` | {', '.join(r.backends)} | {r.how} |" for r in APPROXIMATED)
+    lines += ["", "| Refused | On | Since |", "|---|---|---|"]
+    lines += (f"| `{r.setting}` | {', '.join(r.backends)} | {r.why} |" for r in BEYOND)
+    return "\n".join(lines) + "\n"

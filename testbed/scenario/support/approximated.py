@@ -1,0 +1,189 @@
+"""The settings that a backend approximates."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from testbed.model.control import DcqcnSettings, HpccSettings, TimelySettings, UserSettings
+from testbed.model.measurement import Backend
+from testbed.scenario.support.usage import (
+    KERNEL,
+    LIVE,
+    MODELLED,
+    Usage,
+    controlled_by,
+    has_kind,
+    resequenced,
+    values_of,
+)
+
+_CONTROL_NAMES = {
+    "DCQCN": DcqcnSettings,
+    "TIMELY": TimelySettings,
+    "HPCC": HpccSettings,
+    "control of your own": UserSettings,
+}
+
+
+@dataclass(frozen=True)
+class Approximated:
+    setting: str
+    how: str
+    applies: Callable[[Usage], bool]
+    backends: tuple[Backend, ...] = KERNEL
+
+
+def _governs_rxe(kind: type) -> Callable[[Usage], bool]:
+    return lambda usage: any(
+        flow.uses_rxe and isinstance(usage.nics[host].congestion_control, kind)
+        for flow in usage.flows
+        for host in flow.hosts
+    )
+
+
+def _shares_a_host(usage: Usage) -> bool:
+    """Whether a synthetic flow's sender also takes part in another flow."""
+    parts = Counter(host for flow in usage.flows for host in flow.hosts)
+    return any(flow.kind == "roce" and parts[flow.src] > 1 for flow in usage.flows)
+
+
+APPROXIMATED = (
+    Approximated(
+        "switch.buffer",
+        "tc has no shared buffer, so each egress queue may hold all of it. "
+        "A switch whose queues together held more is reported as an error.",
+        lambda _: True,
+    ),
+    Approximated(
+        "switch.pfc.headroom",
+        "Nothing is dropped at ingress. The peak is measured, "
+        "and one that hardware would have dropped is reported as an error.",
+        lambda u: any(mode != "none" for mode in values_of(u, "flow_control")),
+    ),
+    Approximated(
+        "switch.ecn",
+        "Linux RED marks on enqueue, by a two-packet average of the depth, and spaces its marks "
+        "evenly. On a lossy priority it drops a packet that it cannot mark.",
+        lambda u: any(values_of(u, "ecn")),
+    ),
+    Approximated(
+        "seed",
+        "It sets synthetic traffic's ports and sequence numbers. The kernel draws RED's marks, "
+        "what a loss fault drops and, before Linux 6.11, the ECMP hash key, so paths differ from "
+        "boot to boot.",
+        lambda _: True,
+    ),
+    Approximated(
+        "roce traffic",
+        "Linux is given up to five frames ahead of the wire. An ACK or a short flow waits behind "
+        "them, where a NIC would send it next.",
+        _shares_a_host,
+    ),
+    Approximated(
+        "faults: slow_receiver",
+        "Priorities take turns in the NIC, each with its own limit even under global pause. After "
+        "stop it finishes one frame at the slow rate, and catches up at twice the link's.",
+        lambda u: any(fault.kind == "slow_receiver" for fault in u.scenario.faults),
+    ),
+    Approximated(
+        "rxe traffic",
+        "nic.timeout is rounded up to 4.096 us times a power of two on the wall clock. rxe keeps "
+        "its own window, ACK spacing and retry count, and finishes what it has posted after stop.",
+        has_kind("rxe"),
+        LIVE,
+    ),
+    Approximated(
+        "iperf3 traffic",
+        "TCP's minimum RTO is nic.timeout, but at least 200 ms and at most 30 s on the wall clock. "
+        "Its other timers, such as the delayed ACK's, are not scaled.",
+        has_kind("iperf3"),
+        LIVE,
+    ),
+    Approximated(
+        "ping traffic",
+        "gap is rounded to whole milliseconds on the wall clock, and round trips have 3 digits. "
+        "Requests go on until count replies have come, and the extra ones are left out.",
+        has_kind("ping"),
+        LIVE,
+    ),
+    Approximated(
+        "traffic.*.start",
+        "A real program starts a little late, and iperf3 first holds its own handshake. "
+        "start_us gives the time that was measured.",
+        has_kind("rxe", "iperf3", "ping", "exec"),
+        LIVE,
+    ),
+    Approximated(
+        "exec traffic",
+        "Timers inside your programs, their QP timeouts and rdma_cm's are not scaled, "
+        "and their CPU time counts for less than it would on hardware.",
+        has_kind("exec"),
+        LIVE,
+    ),
+    Approximated(
+        "nic.congestion_control",
+        "A round trip starts when Linux is given the packet, up to five frames before the wire.",
+        lambda u: controlled_by(TimelySettings, UserSettings)(u) is not None,
+    ),
+    *(
+        Approximated(
+            "nic.congestion_control",
+            f"This is modelled {name} over real rxe. The NIC model paces each reliable connection, "
+            "makes and ends the CNPs, and asks for the ACKs that it needs. nic.timeout: auto "
+            "allows for the lowest rate, so a lost last packet costs a long wait.",
+            _governs_rxe(kind),
+            ("hybrid",),
+        )
+        for name, kind in _CONTROL_NAMES.items()
+    ),
+    Approximated(
+        "nic.ect",
+        "Programs of your own choose their ECN bits, and RoCE that they leave unmarked gets ECT.",
+        lambda u: has_kind("exec")(u) and not all(nic.ect for nic in u.nics.values()),
+        LIVE,
+    ),
+    Approximated(
+        "switchml traffic",
+        "A pipe passes any number of packets a second, and a broken-out port has its link's whole "
+        "rate. Recirculation queues lie outside switch.buffer. A synthetic worker is one thread "
+        "that takes no time, and of the NIC's transport settings uses only nic.timeout.",
+        has_kind("switchml"),
+        MODELLED,
+    ),
+    Approximated(
+        "uet traffic",
+        "NSCC, RCCC, the choice of entropy and the trimming follow the UEC's htsim, and not the "
+        "specification. It runs nscc unless its NIC says rccc, and nic.recovery does not apply. "
+        "ACKs, credits and trimmed packets take the receiver's nic.cnp_dscp.",
+        has_kind("uet"),
+        MODELLED,
+    ),
+    Approximated(
+        "switch.fabric",
+        "Credit requests and grants take a cell's time to cross, but no bandwidth, and are never "
+        "lost. Credits, not memory, bound the queues of cells and at egress. A lost cell costs its "
+        "frame, with no reassembly timeout. A flow's path is one of those that its cells took.",
+        lambda u: "scheduled" in values_of(u, "fabric"),
+        MODELLED,
+    ),
+    Approximated(
+        "nic.recovery",
+        "For rxe, the NIC model holds packets until they are in the order in which they were sent, "
+        "where hardware would place them at once.",
+        lambda u: resequenced(u) is not None,
+        ("hybrid",),
+    ),
+    Approximated(
+        "switch.flow_control: credit",
+        "Switches store and forward, where InfiniBand's cut through, so each adds a packet's time. "
+        "They never discard a packet for its age. A credit update that has no news is not sent.",
+        has_kind("ib"),
+        ("sim",),
+    ),
+    Approximated(
+        "time_scale",
+        "It has no effect in virtual time.",
+        lambda u: u.scenario.time_scale != "auto",
+        ("sim",),
+    ),
+)

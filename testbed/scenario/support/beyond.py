@@ -1,0 +1,131 @@
+"""The settings that a backend refuses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from testbed.model.control import HpccSettings
+from testbed.model.measurement import Backend
+from testbed.scenario.document import KeyPath
+from testbed.scenario.support.usage import (
+    KERNEL,
+    LIVE,
+    Usage,
+    aggregates,
+    controlled_by,
+    has_kind,
+    resequenced,
+    where_given,
+    where_other_than,
+    where_sent,
+)
+
+# A lab has 4,096 addresses, and on `kernel` every node costs a namespace.
+_LAB_HOSTS, _LAB_NODES, _LAB_LINKS, _LAB_FLOWS = 4094, 1024, 4096, 10_000
+
+
+@dataclass(frozen=True)
+class Beyond:
+    """What some backends refuse, and others honour."""
+
+    setting: str
+    why: str
+    found_at: Callable[[Usage], KeyPath | None]
+    backends: tuple[Backend, ...] = KERNEL
+
+
+def _too_large(usage: Usage) -> KeyPath | None:
+    too_large = len(usage.nics) + usage.switches > _LAB_NODES or usage.links > _LAB_LINKS
+    return ("topology",) if too_large else None
+
+
+_NO_SHARED_BUFFER = "tc has no shared buffer: use sim or hybrid"
+_NO_PIPES = "Linux has no pipes or registers to aggregate in: use sim or hybrid"
+
+BEYOND = (
+    Beyond(
+        "switch.flow_control: credit",
+        "Linux and the lab's programs speak only Ethernet: use sim",
+        lambda u: ("switch", "flow_control") if has_kind("ib")(u) else None,
+        LIVE,
+    ),
+    *(
+        Beyond(f"switch.{key}", _NO_SHARED_BUFFER, where_given(*key.split(".")))
+        for key in ("cell", "pools", "groups", "queues", "pfc.alpha", "pfc.reserved", "pfc.pool")
+    ),
+    *(
+        Beyond(
+            f"switch.{key}",
+            "tc gives each PCP and priority its own queue: use sim or hybrid",
+            where_given(key),
+        )
+        for key in ("classes", "pcp_map", "default_priority")
+    ),
+    Beyond(
+        "switch.load_balancing other than ecmp",
+        "Linux hashes each connection to one path: use sim or hybrid",
+        where_other_than("load_balancing", "ecmp"),
+    ),
+    Beyond(
+        "switch.fabric: scheduled",
+        "tc has no cells or credits: use sim or hybrid",
+        where_other_than("fabric", "ethernet"),
+    ),
+    Beyond("switch.trimming", "tc cannot trim: use sim or hybrid", where_given("trimming")),
+    Beyond(
+        "uet traffic",
+        "its NICs send and read only RoCE: use sim or hybrid",
+        where_sent(lambda flow, _: flow.kind == "uet"),
+    ),
+    Beyond(
+        "nic.recovery: out_of_order for rxe",
+        "nothing stands between the wire and rxe: use hybrid, whose NIC model restores the order",
+        resequenced,
+    ),
+    Beyond(
+        "switch.watchdog",
+        "the pause agent has no watchdog: use sim or hybrid",
+        where_given("watchdog"),
+    ),
+    Beyond("switchml traffic", _NO_PIPES, aggregates),
+    Beyond("switch.switchml", _NO_PIPES, where_given("switchml")),
+    Beyond(
+        "nic.congestion_control: hpcc",
+        "Linux adds no telemetry, which hpcc needs: use sim or hybrid",
+        controlled_by(HpccSettings),
+    ),
+    Beyond(
+        "nic.congestion_control for rxe",
+        "rxe has no congestion control: use hybrid, whose modelled NIC adds it, or set "
+        "nic.congestion_control to none for these hosts",
+        where_sent(lambda flow, nic: flow.uses_rxe and nic.congestion_control),
+    ),
+    Beyond(
+        "nic.recovery: selective for rxe",
+        "rxe has only go-back-N: use 'kind: roce', or give these hosts 'recovery: go_back_n'",
+        where_sent(lambda flow, nic: flow.uses_rxe and nic.selective),
+        LIVE,
+    ),
+    Beyond(
+        "rxe, iperf3, ping and exec traffic",
+        "real programs cannot run in virtual time: use hybrid or kernel, or 'kind: roce'",
+        where_sent(lambda flow, _: not flow.synthetic),
+        ("sim",),
+    ),
+    Beyond(
+        "topology",
+        f"it is beyond the limit of {_LAB_NODES:,} nodes and {_LAB_LINKS:,} links: use sim",
+        _too_large,
+    ),
+    Beyond(
+        "topology",
+        f"it is beyond the limit of {_LAB_HOSTS:,} hosts: use sim",
+        lambda u: ("topology",) if len(u.nics) > _LAB_HOSTS else None,
+        ("hybrid",),
+    ),
+    Beyond(
+        "traffic",
+        f"it is beyond the limit of {_LAB_FLOWS:,} flows: use sim",
+        lambda u: ("traffic",) if len(u.flows) > _LAB_FLOWS else None,
+        LIVE,
+    ),
+)

@@ -1,0 +1,90 @@
+"""What a scenario uses, and ways to find a setting in it."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from testbed.model.flows import Flow
+from testbed.model.measurement import Backend
+from testbed.model.qos import NicSettings
+from testbed.scenario.document import KeyPath
+from testbed.scenario.schema import Scenario
+
+KERNEL: tuple[Backend, ...] = ("kernel",)
+LIVE: tuple[Backend, ...] = ("kernel", "hybrid")
+MODELLED: tuple[Backend, ...] = ("sim", "hybrid")
+
+
+@dataclass(frozen=True)
+class Usage:
+    """A scenario, with what only its fabric and flows can tell."""
+
+    scenario: Scenario
+    flows: Sequence[Flow]
+    nics: Mapping[str, NicSettings]  # by host
+    switches: int
+    links: int
+
+
+def values_of(usage: Usage, key: str) -> list[Any]:
+    changes = (o for o in usage.scenario.overrides.values() if key in o.model_fields_set)
+    return [getattr(section, key) for section in (usage.scenario.switch, *changes)]
+
+
+def has_kind(*kinds: str) -> Callable[[Usage], bool]:
+    def has(usage: Usage) -> bool:
+        stated = (entry.kind for entry in usage.scenario.traffic.values())
+        return any(kind in kinds for kind in stated) or any(f.kind in kinds for f in usage.flows)
+
+    return has
+
+
+def where_given(*keys: str) -> Callable[[Usage], KeyPath | None]:
+    """Finds a key of `switch` that has a value, there or in an override."""
+
+    def find(usage: Usage) -> KeyPath | None:
+        places: dict[KeyPath, Any] = {("switch",): usage.scenario.switch}
+        places |= {("overrides", name): own for name, own in usage.scenario.overrides.items()}
+        for path, section in places.items():
+            value = functools.reduce(getattr, keys, section)
+            if value or isinstance(value, float):
+                return (*path, *keys)
+        return None
+
+    return find
+
+
+def where_other_than(key: str, usual: str) -> Callable[[Usage], KeyPath | None]:
+    def find(usage: Usage) -> KeyPath | None:
+        places: dict[KeyPath, Any] = {("switch",): usage.scenario.switch}
+        places |= {("overrides", name): own for name, own in usage.scenario.overrides.items()}
+        return next(((*at, key) for at, own in places.items() if getattr(own, key) != usual), None)
+
+    return find
+
+
+def resequenced(usage: Usage) -> KeyPath | None:
+    for flow in usage.flows:
+        if flow.uses_rxe and any(usage.nics[host].reorder_window for host in flow.hosts):
+            return ("traffic", flow.group, "kind")
+    return None
+
+
+def where_sent(test: Callable[[Flow, NicSettings], object]) -> Callable[[Usage], KeyPath | None]:
+    """Finds the traffic entry of a flow that meets the test, with its sender's NIC."""
+
+    def find(usage: Usage) -> KeyPath | None:
+        found = next((flow for flow in usage.flows if test(flow, usage.nics[flow.src])), None)
+        return ("traffic", found.group, "kind") if found else None
+
+    return find
+
+
+def controlled_by(*kinds: type) -> Callable[[Usage], KeyPath | None]:
+    return where_sent(lambda f, nic: f.kind == "roce" and isinstance(nic.congestion_control, kinds))
+
+
+def aggregates(usage: Usage) -> KeyPath | None:
+    entries = usage.scenario.traffic.items()
+    return next((("traffic", name, "kind") for name, e in entries if e.kind == "switchml"), None)
