@@ -103,7 +103,7 @@ def _as_victim(evidence: Evidence, trees: Trees, flow: Flow) -> tuple[str, Victi
             continue
         held = min(wait, evidence.pauses[queue].within(start, stop))
         if held > (worst[0] if worst else least):
-            crossed = {c.egress for c in crossings} | {_last_port(evidence, flow)}
+            crossed = {c.egress for c in crossings} | {port.name, _last_port(evidence, flow)}
             roots = trees.roots_during(queue, start, stop)
             others = [root for root in roots if root not in crossed]
             innocence = sum(roots[root] for root in others)
