@@ -15,7 +15,7 @@ cdef class Reporter(Receiver):
     cdef Receiver _receiver
     cdef SendQueue _queue
     cdef double _fraction
-    cdef int64_t _period_ps, _line_rate_bps, _since, _packets, _marked, _bytes
+    cdef int64_t _period_ps, _line_rate_bps, _since, _smallest, _packets, _marked, _bytes
 
     @cython.locals(received_bps=int64_t)
     cdef void _report(self, int64_t now)

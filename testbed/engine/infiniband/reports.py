@@ -10,7 +10,10 @@ from testbed.model.wire import CONGESTION_EXPERIENCED
 
 
 class Reporter(Receiver):
-    """Nearly all of a contributor's packets are marked, and a victim's only between stalls."""
+    """Nearly all of a contributor's packets are marked, and a victim's only between stalls.
+
+    Packets too small to be marked say nothing, or the tails of messages would clear a contributor.
+    """
 
     def __init__(
         self, nic: Nic, settings: RrccSettings, reports: Conversation, receiver: Receiver
@@ -19,6 +22,8 @@ class Reporter(Receiver):
         self._queue = nic.queue_for(reports.dscp)
         self._period_ps, self._fraction = settings.period_ps, settings.marked_fraction
         self._line_rate_bps = nic.host.port.rate_bps
+        link = nic.host.port.qos.credit
+        self._smallest = link.fecn.smallest_bytes if link and link.fecn else 0
         self._since = NEVER
         self._packets = self._marked = self._bytes = 0
 
@@ -26,10 +31,10 @@ class Reporter(Receiver):
         if self._since == NEVER:
             self._since = now
         else:
-            self._packets += 1
+            self._packets += packet.size >= self._smallest
             self._marked += packet.ecn == CONGESTION_EXPERIENCED
             self._bytes += packet.size
-            if now - self._since >= self._period_ps:
+            if now - self._since >= self._period_ps and self._packets:
                 self._report(now)
         self._receiver.receive(packet, now)
 
