@@ -94,6 +94,13 @@ def test_a_long_link_carries_a_buffer_in_a_round_trip_and_an_interval(
     assert [found["where"] for found in findings(results, "credits_too_few")] == [["s1:s2"]]
 
 
+def test_a_flow_short_of_credits_at_its_own_port_is_not_its_own_victim():
+    results = run(subnet({"one": ib()}), {"topology.link.delay": "50us"})
+    assert findings(results, "credits_too_few")[0]["where"] == ["h1:s1"]
+    assert not findings(results, "head_of_line_blocking")
+    assert not any(tree["victims"] for tree in results["congestion_trees"])
+
+
 def test_no_more_than_2048_credits_are_advertised():
     results = long_link("1MB", 50, 4)
     assert goodput(results, "one", "steady") == pytest.approx(31 * 4096 * 8 / 104e3, rel=0.02)
@@ -236,6 +243,22 @@ def test_rrcc_cuts_to_what_was_received_and_then_probes():
         control.on_report(0, received)
         rates.append(control.rate_bps / 1e9)
     assert rates == pytest.approx([16, 8, 12, 14, 15.195, 15.9875])
+
+
+def test_the_unmarked_tails_of_messages_do_not_hide_a_contributor_from_rrcc():
+    traffic = {"whole": ib(dst="h3"), "tailed": ib(src="h2", dst="h4", message=4100)}
+    measure = {"windows": {"steady": ["1ms", "2ms"]}}
+    results = run(subnet(traffic, nic={"congestion_control": "rrcc"}, measure=measure))
+    assert goodput(results, "whole", "steady") > 8
+
+
+@pytest.mark.parametrize(("packet_size", "places"), [(8, [["s1:s2"]]), (0, [])])
+def test_packets_too_small_to_mark_are_noted(packet_size, places):
+    traffic = {"small": ib(src="h1-h2", dst="h3", message=256, size="200KB")}
+    switch = {"fecn": {"packet_size": packet_size}}
+    results = run(subnet(traffic, switch=switch, nic={"congestion_control": "ibcc"}))
+    assert [found["where"] for found in findings(results, "never_marked")] == places
+    assert bool(results["totals"]["ecn_marks"]) == (not places)
 
 
 def test_the_parking_lot_without_control():

@@ -72,6 +72,7 @@ _OF_INFINIBAND = (
     congestion_trees.lost_updates,
     congestion_trees.short_windows,
     congestion_trees.spreading,
+    congestion_trees.too_small_to_mark,
     traffic.incomplete_flows,
     traffic.needless_retransmissions,
 )

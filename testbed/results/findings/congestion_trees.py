@@ -171,6 +171,21 @@ def short_windows(evidence: Evidence) -> Iterator[Finding]:
             yield Finding("credits_too_few", "warning", [port.name], message)
 
 
+def too_small_to_mark(evidence: Evidence) -> Iterator[Finding]:
+    for queue, port, counts in evidence.queues:
+        fecn = port.qos.credit and port.qos.credit.fecn
+        if not fecn or counts.ecn_marks or (counts.peak_queue_bytes or 0) <= fecn.threshold_bytes:
+            continue
+        data = list(filter(evidence.is_data, evidence.leaving(*queue)))
+        if data and all(c.bytes < c.packets * fecn.smallest_bytes for c in data):
+            message = (
+                f"{port.name} passed its threshold on lane {queue[1]} and marked nothing, so no "
+                f"sender heard of it. Its packets averaged under {about_size(fecn.smallest_bytes)}"
+                ", the least that it marks: lower switch.fecn.packet_size."
+            )
+            yield Finding("never_marked", "note", [port.name], message)
+
+
 def lost_updates(evidence: Evidence) -> Iterator[Finding]:
     faulty = (fault.port for fault in evidence.fabric.faults if isinstance(fault, CreditLoss))
     for name in dict.fromkeys(faulty):
