@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--captures", type=Path, help="also decode the .pcap and .hex files here")
+    parser.addoption("--thorough", action="store_true", help="also run the tests marked thorough")
 
 
 def kernel_runs_labs():
@@ -28,8 +29,11 @@ def pytest_xdist_auto_num_workers():
     return 0 if kernel_runs_labs() or len(os.sched_getaffinity(0)) < 2 else 2
 
 
-def pytest_collection_modifyitems(items):
-    """The longest file goes first, so that the workers end together."""
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--thorough"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("thorough")])
+        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
+    # The longest file goes first, so that the workers end together.
     items.sort(key=lambda item: item.path.name != "test_shipped.py")
 
 

@@ -1,5 +1,6 @@
 """Small scenarios, and ways to look at results, that many tests share."""
 
+import functools
 import shutil
 import subprocess
 from pathlib import Path
@@ -56,6 +57,7 @@ def tshark(pcap, display_filter, *fields):
     return [line.split("\t") for line in shown.splitlines()]
 
 
+@functools.cache
 def shipped_cases(*backends):
     """Each (name, case) of the shipped scenarios that runs on one of these."""
     names = [(n, case) for n in shipped_scenarios() for case in (None, *load(n).scenario.cases)]
@@ -65,3 +67,9 @@ def shipped_cases(*backends):
 def sample_config(name):
     """One of four small texts that are each right: onyx, nvue, sonic and host."""
     return next((ROOT / "tests/samples/configs").glob(f"{name}.*")).read_text()
+
+
+def synthetic_kernel_cases():
+    """Those that all three backends can run."""
+    kinds = {n: {e.kind for e in load(n).scenario.traffic.values()} for n in shipped_scenarios()}
+    return [(name, case) for name, case in shipped_cases("kernel") if kinds[name] == {"roce"}]

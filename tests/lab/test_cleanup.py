@@ -21,6 +21,7 @@ def drill(on_lab_machine, tmp_path):
     return run
 
 
+@pytest.mark.thorough
 def test_a_pass_and_a_failure_at_the_same_time(drill, tmp_path):
     assert drill("two_at_once") == {"overlapped": True, "statuses": [0, 1]}
     for name in ("pass", "fail"):
@@ -33,10 +34,12 @@ def test_ctrl_c_while_a_port_is_paused(drill):
     assert drill("ctrl_c") == {"status": 130, "folder_left": False}
 
 
+@pytest.mark.thorough
 def test_kill_9_of_the_command_while_a_port_is_paused(drill):
     assert drill("kill_the_command") == {"status": -9, "clean": 0}
 
 
+@pytest.mark.thorough
 def test_kill_9_of_the_pause_agent_is_a_clear_error(drill):
     report = drill("kill_the_agent")
     assert report["status"] == 3

@@ -37,6 +37,7 @@ def test_ecmp_spreads_queue_pairs_and_every_packet_is_accounted_for_at_the_deadl
     assert totals["packets_sent"] - totals["packets_delivered"] == totals["packets_in_flight"] > 0
 
 
+@pytest.mark.thorough
 def test_what_is_on_a_long_cable_at_the_deadline_is_in_flight_and_not_dropped(testbed):
     scenario = one_switch(
         2,
@@ -51,6 +52,7 @@ def test_what_is_on_a_long_cable_at_the_deadline_is_in_flight_and_not_dropped(te
     assert testbed.run(scenario, {"overrides.h2.rate": "25G"})["totals"]["drops"] > 0
 
 
+@pytest.mark.thorough
 def test_a_long_pause_is_refreshed_before_it_expires(testbed):
     scenario = one_switch(
         2,
@@ -90,6 +92,7 @@ def test_a_pause_from_the_scapy_sender_expires_by_itself(testbed):
     assert port["priorities"]["3"]["paused_us"] == pytest.approx(5.12, rel=0.25)
 
 
+@pytest.mark.thorough
 def test_red_marks_the_share_that_was_asked_for(testbed):
     """PFC holds the queue at about 125 KB, half-way up a ramp to 60%."""
     scenario = one_switch(
@@ -109,6 +112,7 @@ def test_red_marks_the_share_that_was_asked_for(testbed):
     assert results["totals"]["cnps"] == 0
 
 
+@pytest.mark.thorough
 def test_a_deadlock_in_a_ring_is_named(testbed):
     numbers = range(1, 6)
     links = [[f"h{n}", f"s{n}"] for n in numbers] + [[f"s{n}", f"s{n % 5 + 1}"] for n in numbers]
@@ -144,7 +148,7 @@ def test_a_small_mtu_is_counted_apart_from_congestion(testbed):
     assert "retries ran out" in findings(results, "incomplete")[0]["message"]
 
 
-@pytest.mark.parametrize("kind", ["roce", "rxe"])
+@pytest.mark.parametrize("kind", ["roce", pytest.param("rxe", marks=pytest.mark.thorough)])
 def test_too_small_a_time_scale_gives_status_4_and_a_scale_that_works(testbed, kind):
     scenario = one_switch(3, {"a": flow(kind=kind, src="h1-h2", dst="h3", size="500KB")})
     hurried = testbed.run(scenario, {"time_scale": 10})

@@ -114,6 +114,7 @@ def test_the_five_faults_agree_with_arithmetic_and_with_sim(testbed, crossings):
         assert ours.held_ps == pytest.approx(theirs.held_ps, rel=0.25), port
 
 
+@pytest.mark.thorough
 def test_rxe_outlives_faults_and_a_slow_receiver_drops_only_what_it_cannot_pause(testbed):
     traffic = {
         "hurt": flow(kind="rxe", size="300KB"),
@@ -141,6 +142,7 @@ def test_rxe_outlives_faults_and_a_slow_receiver_drops_only_what_it_cannot_pause
     assert (dropping["pause_tx"], list(dropping["drops_by_cause"])) == (0, ["buffer"])
 
 
+@pytest.mark.thorough
 def test_ecmp_uses_every_core_of_three_tiers_and_routes_around_a_dead_link(testbed):
     """The part of a fat-tree that joins two hosts in different pods."""
     links = [["h1", "edge1"], ["h2", "edge2"]]
@@ -228,6 +230,7 @@ def test_read_selective_repeat_timely_and_a_users_class_agree_with_sim(testbed, 
     assert not tshark(pcap, "_ws.malformed")
 
 
+@pytest.mark.thorough
 def test_a_mistake_in_a_users_class_is_bad_input(testbed, tmp_path):
     (tmp_path / "steps.py").write_text(STEPS)
     control = {"name": f"{tmp_path}/steps.py:Steps", "first": 3, "then": None}
@@ -236,6 +239,7 @@ def test_a_mistake_in_a_users_class_is_bad_input(testbed, tmp_path):
         testbed.run(scenario)
 
 
+@pytest.mark.thorough
 def test_a_receiver_too_slow_for_tc_is_refused(testbed):
     scenario = one_switch(2, {"a": flow()}, faults=[fault("slow_receiver", "h2", rate="10kbit")])
     with pytest.raises(BadInput, match="slow_receiver at h2 is slower than tc can shape"):

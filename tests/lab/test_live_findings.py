@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
 from support import findings, flow, one_switch, report_text
 
 
@@ -46,6 +47,7 @@ def test_wred_is_named_for_what_cannot_be_marked(testbed):
     assert unmarked["totals"]["drops"] == 0, report_text(unmarked)
 
 
+@pytest.mark.thorough
 def test_the_kernel_lab_traces_pauses_to_the_hosts_that_began_them(testbed):
     traffic = {
         "slow": flow(src="h1", dst="h2", rate="40G"),

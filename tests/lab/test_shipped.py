@@ -7,12 +7,12 @@ import random
 import pytest
 from scapy.contrib.roce import BTH
 from scapy.utils import rdpcap
-from support import findings, report_text, shipped_cases, tshark
+from support import findings, report_text, shipped_cases, synthetic_kernel_cases, tshark
 
 from testbed.engine import codec
-from testbed.scenario.load import load
 
-CASES, ON_KERNEL = shipped_cases("kernel", "hybrid"), shipped_cases("kernel")
+CASES, SYNTHETIC = shipped_cases("kernel", "hybrid"), synthetic_kernel_cases()
+REAL = [case for case in shipped_cases("kernel") if case not in SYNTHETIC]
 CAPTURES = {
     ("dcqcn", None): ["leaf1:h5"],
     ("global-pause", None): ["h1"],
@@ -21,11 +21,16 @@ CAPTURES = {
 }
 # Linux marks on enqueue, so its CNPs come a whole queue later, and the first burst loses more.
 MARKED_TOO_LATE = ("dcqcn", "no_flow_control")
+# These take longest on `kernel`. tests/sim always runs them on the model.
+LONG = {
+    ("dcqcn", "pfc_only"),
+    *((name, "no_flow_control") for name in ("dcqcn", "global-pause", "incast")),
+}
 finished = {}
 
 
-def is_synthetic(name):
-    return all(entry.kind == "roce" for entry in load(name).scenario.traffic.values())
+def marked(cases, is_long):
+    return [pytest.param(*c, marks=[pytest.mark.thorough] * is_long(c)) for c in cases]
 
 
 @pytest.fixture
@@ -41,7 +46,7 @@ def shipped(testbed):
     return results
 
 
-@pytest.mark.parametrize(("name", "case"), CASES)
+@pytest.mark.parametrize(("name", "case"), marked(CASES, LONG.__contains__))
 def test_scenario(shipped, name, case):
     results = shipped(name, case)
     assert results.passed, report_text(results)
@@ -93,6 +98,7 @@ def test_the_placement_of_rxe_is_named(shipped):
     assert any("rxe placement" in note for note in shipped("rping")["run"]["approximations"])
 
 
+@pytest.mark.thorough
 def test_dcqcn_needs_a_fifth_of_the_pauses(shipped):
     with_it, without = (shipped("dcqcn", case)["totals"] for case in (None, "pfc_only"))
     assert with_it["pause_frames"] <= without["pause_frames"] / 5
@@ -172,7 +178,7 @@ def verdict(results):
     return results.exit_status, results["totals"]["lossless"], completed
 
 
-@pytest.mark.parametrize(("name", "case"), [c for c in ON_KERNEL if is_synthetic(c[0])])
+@pytest.mark.parametrize(("name", "case"), marked(SYNTHETIC, LONG.__contains__))
 def test_all_three_backends_agree(testbed, shipped, name, case):
     kernel, hybrid, sim = (shipped(name, case, backend) for backend in (None, "hybrid", "sim"))
     assert verdict(kernel) == verdict(hybrid) == verdict(sim), report_text(hybrid)
@@ -189,7 +195,9 @@ def test_all_three_backends_agree(testbed, shipped, name, case):
         assert 0.9 * min(modelled) <= measured <= 1.1 * max(modelled), (group, modelled)
 
 
-@pytest.mark.parametrize(("name", "case"), [c for c in ON_KERNEL if not is_synthetic(c[0])])
+@pytest.mark.parametrize(
+    ("name", "case"), marked(REAL, lambda c: c not in {("rxe-incast", None), ("shared-link", None)})
+)
 def test_kernel_and_hybrid_agree_on_real_programs(shipped, name, case):
     kernel, hybrid = shipped(name, case), shipped(name, case, "hybrid")
     assert verdict(kernel) == verdict(hybrid), report_text(hybrid)
