@@ -82,6 +82,7 @@ def longest_round_trip_ps(fabric: Fabric) -> int:
 
     Found by going to the farthest node twice, which is exact in a tree or a Clos.
     """
+    scheduled = {name for name, switch in fabric.switches.items() if switch.scheduling}
 
     def farthest(origin: Port) -> tuple[int, Port]:
         times, frontier, ends = {origin.node: 0}, [origin], []
@@ -89,6 +90,8 @@ def longest_round_trip_ps(fabric: Fabric) -> int:
             if port.peer not in times:
                 frames = port.largest_frame + 2 * FRAME_OVERHEAD + ROCE_HEADERS + AETH
                 both_ways = 2 * port.delay_ps + transmission_ps(frames, port.rate_bps)
+                if port.node in scheduled and port.peer in scheduled:
+                    both_ways += 4 * port.delay_ps  # a request and a grant, before each of the two
                 times[port.peer] = times[port.node] + both_ways
                 if port.peer in fabric.switches:
                     frontier += fabric.switches[port.peer].ports
