@@ -52,6 +52,7 @@ Code = Literal[
     "untrusted",
     "uplink_imbalance",
     "watchdog_tripped",
+    "xoff_below_credit_loop",
 ]
 CODES: tuple[str, ...] = get_args(Code)
 
