@@ -10,6 +10,7 @@ class Scheduling:
     cell_header: int
     credit: int
     speedup: float  # of credits over the port's rate
+    link_queue: int
 
 
 @dataclass

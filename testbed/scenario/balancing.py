@@ -19,3 +19,5 @@ class Scheduled(Section):
     """The most that one grant allows."""
     speedup: Fraction = 0.02
     """How much faster than its port an egress scheduler grants."""
+    link_queue: Annotated[Bytes, whole(0, 1_000_000)] = 2048
+    """An ingress sends its next frame once a fabric link has at most this much queued."""

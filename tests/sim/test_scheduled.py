@@ -67,6 +67,35 @@ def test_a_long_credit_loop_needs_the_ingress_memory_to_cover_it():
     assert rate("100KB") < 30 < 75 < rate("1MB")
 
 
+def test_a_threshold_below_the_credit_loop_is_named_with_a_remedy_that_works():
+    def fast(xoff):
+        link = {"link": {"rate": "400G"}}
+        return scheduled((2, 2, 1), flow(size="8MB"), {"pfc": {"xoff": xoff}}, topology=link)
+
+    short = fast("100KB")
+    assert goodput(short) < 250
+    (finding,) = short["findings"]
+    assert (finding["code"], finding["where"]) == ("xoff_below_credit_loop", ["leaf1:h1"])
+    mended = fast(finding["message"].rpartition(" to ")[2].rstrip("."))
+    assert goodput(mended) > 350
+    assert codes(mended) == set()
+
+
+@pytest.mark.parametrize("control", ["nscc", "rccc"])
+def test_the_window_of_uet_covers_the_wait_for_credit(control):
+    traffic = flow(size="4MB") | {"kind": "uet"}
+    assert goodput(scheduled((2, 2, 1), traffic, nic={"congestion_control": control})) > 88
+
+
+def test_link_queue_bounds_what_waits_at_a_full_fabric_link():
+    def peak(size):
+        switch = {"scheduled": {"link_queue": size}}
+        results = scheduled((1, 2, 2), flow(src="h1-h2", dst="h3-h4", size="200KB"), switch)
+        return results["ports"]["leaf1:spine1"]["peak_queue_bytes"]
+
+    assert peak(2048) < 12_000 < 30_000 < peak(30_000)
+
+
 @pytest.mark.parametrize(
     ("message", "step", "cells"), [(180, 256, 264), (200, 256, 528), (200, 64, 336)]
 )

@@ -7,7 +7,7 @@ from testbed.engine.port cimport Port
 from testbed.engine.switch.forwarding cimport SwitchPort
 from testbed.engine.switch.paths cimport Attachment, Paths
 
-cdef int64_t SECOND, _FCS, _SHORT_QUEUE
+cdef int64_t SECOND, _FCS
 
 cdef class CellSwitch
 
@@ -24,6 +24,7 @@ cdef class Fan:
     cdef readonly object capacity_bps, crossing_ps, links
     cdef list _round
     cdef Py_ssize_t _turn
+    cdef int64_t _link_queue
 
     @cython.locals(port=SwitchPort)
     cdef int64_t has_room_at(self)

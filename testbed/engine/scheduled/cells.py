@@ -14,7 +14,6 @@ from testbed.model.units import NEVER, SECOND
 from testbed.model.wire import transmission_ps
 
 _FCS = 4
-_SHORT_QUEUE = 2048
 _TURNS_OF_THE_FASTEST = 32
 
 
@@ -31,10 +30,10 @@ class Fan:
     """A switch's links towards one egress switch, each in proportion to what it can carry there."""
 
     def __init__(
-        self, ports: list[Port], rates_bps: list[int], crossing_ps: int, salt: int
+        self, ports: list[Port], rates_bps: list[int], crossing_ps: int, salt: int, link_queue: int
     ) -> None:
         self.capacity_bps, self.crossing_ps = sum(rates_bps), crossing_ps
-        self.links = frozenset(ports)
+        self.links, self._link_queue = frozenset(ports), link_queue
         most = 1 if min(rates_bps) == max(rates_bps) else _TURNS_OF_THE_FASTEST
         places = []
         for index, rate in enumerate(rates_bps):
@@ -46,7 +45,7 @@ class Fan:
     def has_room_at(self) -> int:
         """When the queue of the link that was used last will be short."""
         port: SwitchPort = self._round[self._turn]  # type: ignore[assignment]
-        return port._free_at - _SHORT_QUEUE * 8 * SECOND // port.rate_bps
+        return port._free_at - self._link_queue * 8 * SECOND // port.rate_bps
 
     def next_port(self) -> SwitchPort:
         self._turn = self._turn + 1 if self._turn + 1 < len(self._round) else 0
@@ -130,7 +129,7 @@ class CellSwitch(Paths):
             rates.append(min(port.rate_bps, NEVER if onward is None else onward.capacity_bps))
             hop_ps = port.delay_ps + transmission_ps(self._cell + self._header, port.rate_bps)
             crossing_ps = max(crossing_ps, hop_ps + (0 if onward is None else onward.crossing_ps))
-        return Fan(ports, rates, crossing_ps, self._salt + host)
+        return Fan(ports, rates, crossing_ps, self._salt + host, self.settings.link_queue)
 
 
 def _send(port: SwitchPort, priority: int, size: int, now: int) -> int:
