@@ -159,7 +159,7 @@ def test_modelled_dcqcn_spares_real_rxe_four_fifths_of_the_pauses(shipped):
 
 def goodputs(results):
     """Of the groups that are there to move data."""
-    groups = results["groups"].items()
+    groups = [item for item in results["groups"].items() if item[1]["kind"] != "exec"]
     timed = {"rtt_us_p50", "latency_us_p50"}
     return {name: group["goodput_gbps"] for name, group in groups if not timed & group.keys()}
 
