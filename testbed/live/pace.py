@@ -20,6 +20,8 @@ SLOWEST_WALL_BPS = 8000  # tc keeps whole bytes a second, which is then good to 
 _TURNS_PER_HOP = 90
 _TURNS = 20_000
 _CPU_SHARE = 0.6
+# A user's program is loaded while the clock runs, and is never run twice.
+_COLD_START = 2.5
 _WITH_THE_AGENT = 1.3  # It also times each packet's stay, and notes it for the series.
 WORST_WAKE_UP_PS = 8 * 10**9  # what a busy machine may add to a real-time process
 _MOST_IDLE_SHARE = 0.02
@@ -42,6 +44,8 @@ def largest_scale(fabric: Fabric) -> int:
 
 def automatic_scale(fabric: Fabric, flows: Sequence[Flow]) -> int:
     by_jitter = WORST_WAKE_UP_PS / tolerance_ps(fabric.ports.values())
+    if any(flow.program for flow in flows):
+        by_jitter *= _COLD_START
     hops = _peak_hops_per_second(fabric, flows) * _WITH_THE_AGENT
     return scale_for(fabric, flows, hops, by_jitter)
 
