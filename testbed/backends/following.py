@@ -5,7 +5,8 @@ from collections.abc import Callable
 from testbed.backends.job import Job, Progress
 from testbed.linux.loop import Clock, Loop, now_ns
 
-_PROGRESS_NS = 250_000_000
+LEAD_NS = 100_000_000  # from setting the clock to its start
+PROGRESS_NS = 250_000_000
 
 
 def follow(
@@ -20,7 +21,7 @@ def follow(
     deadline_ns = clock.wall_ns(job.duration_ps)
     longest_s = (deadline_ns - clock.epoch_ns) / 1e9
     stage = f"running {clock.time_scale}x slower, for at most {_rough(longest_s)}"
-    while not loop.run_until(finished, min(now_ns() + _PROGRESS_NS, deadline_ns)):
+    while not loop.run_until(finished, min(now_ns() + PROGRESS_NS, deadline_ns)):
         if now_ns() >= deadline_ns:
             break
         tell(Progress(stage, done()))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 
-from testbed.backends.following import follow, share_done
+from testbed.backends.following import LEAD_NS, PROGRESS_NS, follow, share_done
 from testbed.backends.hybrid_model import HybridModel, Standing
 from testbed.backends.job import Job, Progress
 from testbed.backends.real_programs import RealPrograms, attribute
@@ -20,8 +20,6 @@ from testbed.model.files import TC_FILE, create_file
 from testbed.model.measurement import Measurement
 
 _URGENCY = 50
-_LEAD_NS = 100_000_000
-_PROGRESS_NS = 250_000_000
 _SEEN_BY_THE_NIC = ("np_", "rp_")  # The rest count what rxe does for itself.
 
 
@@ -72,7 +70,7 @@ def _measure(job: Job, lab: Lab, loop: Loop, tell: Callable[[Progress], None]) -
 
     if has_programs and ballast.is_needed():
         Helper("the ballast", lab.journal, ballast.spin)
-    clock = Clock(now_ns() + _LEAD_NS, lab.time_scale, job.duration_ps)
+    clock = Clock(now_ns() + LEAD_NS, lab.time_scale, job.duration_ps)
     model.call(HybridModel.start, clock)
     if has_programs:
         programs.start(clock)
@@ -123,7 +121,7 @@ def _await_end(
         if standing.lateness.worst_ns > tolerance_ns:
             break  # The rest could not be trusted either.
         tell(Progress("simulating", share_done(job, standing.now_ps, standing.bytes_delivered)))
-        loop.run_until(ended, now_ns() + _PROGRESS_NS)
+        loop.run_until(ended, now_ns() + PROGRESS_NS)
     return standing
 
 

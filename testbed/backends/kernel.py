@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 
-from testbed.backends.following import follow, share_done
+from testbed.backends.following import LEAD_NS, follow, share_done
 from testbed.backends.job import Job, Progress
 from testbed.backends.kernel_traffic import Traffic
 from testbed.linux import probes, rerouting, routing, rxe, wiring
@@ -23,7 +23,6 @@ from testbed.model.files import TC_FILE, create_file
 from testbed.model.measurement import Measurement
 
 _AGENT_URGENCY = 50
-_LEAD_NS = 100_000_000
 _SETTLE_NS = 60 * 10**9
 _MOST_BATCHES = 1000
 _NO_PEEKING = (
@@ -97,7 +96,7 @@ def _measure(
 
     if ballast.is_needed():
         Helper("the ballast", lab.journal, ballast.spin)
-    clock = Clock(now_ns() + _LEAD_NS, lab.time_scale, job.duration_ps)
+    clock = Clock(now_ns() + LEAD_NS, lab.time_scale, job.duration_ps)
     agent.call(Agent.start, clock)
     if captures:
         captures.call(Captures.start, clock)
