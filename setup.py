@@ -5,12 +5,13 @@ import runpy
 from pathlib import Path
 
 from Cython.Build import cythonize
-from setuptools import Extension, setup
+from setuptools import Extension, find_namespace_packages, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import BaseError, CCompilerError
 
 ENGINE = Path("testbed/engine")
 COMPILED = runpy.run_path("testbed/model/compiled.py")
+SHIPPED = {"testbed._shipped.scenarios": "scenarios", "testbed._shipped.traffic": "traffic"}
 DIRECTIVES = {
     "annotation_typing": False,  # The .pxd files alone give C types.
     "auto_pickle": False,
@@ -50,6 +51,11 @@ extensions = [
     for declarations in sorted(ENGINE.rglob("*.pxd"))
 ]
 setup(
+    packages=[*find_namespace_packages(include=["testbed", "testbed.*"]), *SHIPPED],
+    package_dir={"testbed": "testbed", **SHIPPED},
+    # Every file ships, except what an in-place build left.
+    package_data={"": ["*"]},
+    exclude_package_data={"": ["*.so", COMPILED["STAMP"]]},
     ext_modules=cythonize(
         extensions, build_dir="build/c", compiler_directives=DIRECTIVES, quiet=True
     ),
