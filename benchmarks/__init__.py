@@ -1,0 +1,1 @@
+"""rdma-testbed beside its peers, as ratios within one run. See docs/performance.md."""

@@ -1,0 +1,60 @@
+"""python -m benchmarks [NAME...] [--htsim DIR]"""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from benchmarks import startup
+from benchmarks.bench import Bench, Row, Unavailable
+
+BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
+    "startup": startup.rows,
+}
+_MISSED, _UNAVAILABLE = 1, 3
+
+
+def main(
+    names: Annotated[
+        list[str] | None, typer.Argument(help=f"By default all: {', '.join(BENCHMARKS)}.")
+    ] = None,
+    htsim: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", exists=True, help="Holds htsim_roce and htsim_uec."),
+    ] = None,
+    rounds: Annotated[int, typer.Option(min=1, help="Each figure is the median of these.")] = 5,
+) -> None:
+    """Measure rdma-testbed beside its peers, and print a Markdown table.
+
+    Exit status: 0 every goal was met, 1 one was missed, 3 one could not be measured here.
+    """
+    if unknown := set(names or ()) - set(BENCHMARKS):
+        raise typer.BadParameter(f"{min(unknown)} is not one of {', '.join(BENCHMARKS)}")
+    print("| Work | Figure | Goal | From |\n|---|---|---|---|", flush=True)
+    statuses = set()
+    for name in names or BENCHMARKS:
+        with tempfile.TemporaryDirectory(prefix="testbed-benchmark-") as scratch:
+            try:
+                for row in BENCHMARKS[name](Bench(rounds, Path(scratch), htsim)):
+                    print(_line(row), flush=True)
+                    if row.goal and not row.goal.is_met(row.figure):
+                        statuses.add(_MISSED)
+            except Unavailable as reason:
+                print(f"| {name} | not measured | | {reason} |", flush=True)
+                statuses.add(_UNAVAILABLE)
+    raise typer.Exit(min(statuses, default=0))
+
+
+def _line(row: Row) -> str:
+    unit, goal = row.unit if row.unit == "x" else f" {row.unit}", ""
+    if row.goal:
+        goal = f"at {'least' if row.goal.is_floor else 'most'} {row.goal.bound:,g}{unit}"
+        goal += "" if row.goal.is_met(row.figure) else ": MISSED"
+    figure = f"{row.figure:,.0f}" if row.figure >= 100 else f"{row.figure:.3g}"
+    return f"| {row.work} | {figure}{unit} | {goal} | {row.basis} |"
+
+
+if __name__ == "__main__":
+    typer.run(main)
