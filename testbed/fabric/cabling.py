@@ -4,11 +4,9 @@ import re
 from collections import deque
 from dataclasses import dataclass
 
+from testbed.model import limits
 from testbed.model.errors import SettingError
 from testbed.scenario.topology import LeafSpine, LinkChange, Topology
-
-MAX_NODES = 100_000
-MAX_LINKS = 200_000
 
 _Links = list[tuple[str, str, LinkChange | None]]
 
@@ -41,8 +39,11 @@ def cable(topology: Topology) -> Cabling:
             raise SettingError(("topology", key, index), problem)
         neighbours.setdefault(one, []).append(other)
         neighbours.setdefault(other, []).append(one)
-    _check_size(len(neighbours), len(links), key)
-    if not any(map(is_host, neighbours)):
+    hosts = sum(map(is_host, neighbours))
+    _check_size(hosts, len(neighbours) - hosts, len(links), key)
+    if key == "links":
+        _check_names(links)
+    if not hosts:
         raise SettingError(("topology", key), "there are no hosts: name them h1, h2 and so on")
     for peers in neighbours.values():
         peers.sort(key=lambda peer: not is_host(peer))
@@ -67,7 +68,7 @@ def _fat_tree(k: int) -> _Links:
     """Al-Fares et al., SIGCOMM 2008: k pods, each of k/2 leaves and k/2 spines, under the cores."""
     half = k // 2
     tier, hosts = k * half, k * half * half
-    _check_size(hosts + 2 * tier + half * half, 3 * hosts, "fat_tree")
+    _check_size(hosts, 2 * tier + half * half, 3 * hosts, "fat_tree")
     ports_up = [(n, up) for n in range(tier) for up in range(half)]
     return [
         *((f"h{n + 1}", f"leaf{n // half + 1}", None) for n in range(hosts)),
@@ -78,8 +79,8 @@ def _fat_tree(k: int) -> _Links:
 
 def _leaf_spine(shape: LeafSpine) -> _Links:
     hosts = shape.leaves * shape.hosts_per_leaf
-    nodes, links = hosts + shape.leaves + shape.spines, hosts + shape.leaves * shape.spines
-    _check_size(nodes, links, "leaf_spine")
+    links = hosts + shape.leaves * shape.spines
+    _check_size(hosts, shape.leaves + shape.spines, links, "leaf_spine")
     leaves = [f"leaf{n + 1}" for n in range(shape.leaves)]
     return [
         *((f"h{n + 1}", leaves[n // shape.hosts_per_leaf], None) for n in range(hosts)),
@@ -87,11 +88,26 @@ def _leaf_spine(shape: LeafSpine) -> _Links:
     ]
 
 
-def _check_size(nodes: int, links: int, key: str) -> None:
-    if nodes > MAX_NODES or links > MAX_LINKS:
-        limit = f"{MAX_NODES:,} nodes and {MAX_LINKS:,} links"
-        message = f"{nodes:,} nodes and {links:,} links are beyond the limit of {limit}: use fewer"
-        raise SettingError(("topology", key), message)
+def _check_size(hosts: int, switches: int, links: int, key: str) -> None:
+    for count, what, most in (
+        (hosts, "hosts", limits.HOSTS),
+        (switches, "switches", limits.SWITCHES),
+        (links, "links", limits.LINKS),
+    ):
+        if count > most:
+            message = f"{count:,} {what} are beyond the limit of {most:,}: use fewer"
+            raise SettingError(("topology", key), message)
+
+
+def _check_names(links: _Links) -> None:
+    """A slip such as S1 for s1, or h01 for h1, would quietly add a node."""
+    spellings: dict[str, str] = {}
+    for index, link in enumerate(links):
+        for node in link[:2]:
+            first = spellings.setdefault(re.sub(r"^h0+\B", "h", node.lower()), node)
+            if first != node:
+                message = f"{node} and {first} would be two nodes: spell them alike, or rename one"
+                raise SettingError(("topology", "links", index), message)
 
 
 def _problem_with(one: str, other: str, neighbours: dict[str, list[str]]) -> str | None:

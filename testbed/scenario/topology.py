@@ -11,6 +11,7 @@ from pydantic import (
     model_validator,
 )
 
+from testbed.model import limits
 from testbed.model.units import MICROSECOND
 from testbed.model.wire import SMALLEST_MTU
 from testbed.scenario.fields import Bytes, Length, Name, NotBoolean, Rate, Section, Time, whole
@@ -63,8 +64,8 @@ class FatTree(Section):
 
 
 class LeafSpine(Section):
-    spines: Annotated[int, whole(0, 1024), NotBoolean]
-    leaves: Annotated[int, whole(1, 1024), NotBoolean]
+    spines: Annotated[int, whole(0, limits.SWITCHES), NotBoolean]
+    leaves: Annotated[int, whole(1, limits.SWITCHES), NotBoolean]
     hosts_per_leaf: Annotated[int, whole(1, 1024), NotBoolean]
 
 

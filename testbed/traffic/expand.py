@@ -24,7 +24,7 @@ from testbed.scenario.traffic import AllReduce, Entry, Exec, Ib, Iperf3, Ping, R
 from testbed.traffic.collectives import slice_bytes
 from testbed.traffic.infiniband import check_adapters
 from testbed.traffic.nic_checks import check_roce, check_uet
-from testbed.traffic.patterns import Pattern, Transfer
+from testbed.traffic.patterns import Transfer, transfers_by_group
 from testbed.traffic.switchml import worker_flows
 from testbed.traffic.timeouts import Timeouts
 
@@ -37,10 +37,7 @@ _LATENCY_MESSAGE = 64
 
 def expand(scenario: Scenario, fabric: Fabric, folder: Path) -> list[Flow]:
     """Files that the entries name are found from `folder`."""
-    groups: dict[str, list[Transfer]] = {}
-    for group in scenario.traffic:
-        before = sum(map(len, groups.values()))
-        groups[group] = Pattern(scenario, fabric, folder, group, before).transfers()
+    groups = transfers_by_group(scenario, fabric, folder)
     timeouts = Timeouts(fabric, scenario.traffic, groups)
     flows: list[Flow] = []
     for group, transfers in groups.items():

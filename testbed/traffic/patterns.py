@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter
@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from testbed.fabric.graph import Fabric
 from testbed.fabric.hosts import host_set
+from testbed.model import limits
 from testbed.model.errors import SettingError
 from testbed.model.flows import Step
 from testbed.model.units import SECOND, format_time
@@ -20,10 +21,7 @@ from testbed.scenario.schema import Scenario
 from testbed.scenario.traffic import AllReduce, Entry, Roce, Stream
 from testbed.traffic.collectives import COLLECTIVES
 from testbed.traffic.matrices import Demand, read_matrix
-from testbed.traffic.sizes import find_distribution
-
-MAX_FLOWS = 1_000_000
-MAX_PROGRAMS = 10_000
+from testbed.traffic.sizes import Distribution, find_distribution
 
 
 class Transfer(NamedTuple):
@@ -35,21 +33,54 @@ class Transfer(NamedTuple):
     step: Step | None = None
 
 
+class _Plan(NamedTuple):
+    flows: float  # of arrivals, the expected number
+    transfers: Iterable[Transfer]  # not yet made
+    fewer: str = "use fewer hosts"
+
+
+def transfers_by_group(
+    scenario: Scenario, fabric: Fabric, folder: Path
+) -> dict[str, list[Transfer]]:
+    """All entries are counted before any is made, so that too many flows cost no memory."""
+    plans: dict[str, _Plan] = {}
+    flows = queue_pairs = programs = 0.0
+    for group, entry in scenario.traffic.items():
+        plan = plans[group] = _Pattern(scenario, fabric, folder, group).plan()
+        flows += plan.flows
+        if isinstance(entry, Roce):
+            queue_pairs += plan.flows * entry.qps
+        elif not isinstance(entry, AllReduce):
+            programs += plan.flows
+        for count, what, most, remedy in (
+            (programs, "flows of real programs", limits.LIVE_FLOWS, plan.fewer),
+            (flows, "flows", limits.FLOWS, plan.fewer),
+            (queue_pairs, "queue pairs", limits.QUEUE_PAIRS, "lower 'qps'"),
+        ):
+            if round(count) > most:
+                message = f"brings the run to {count:,.0f} {what}, beyond the limit of {most:,}"
+                raise SettingError(("traffic", group), f"{message}: {remedy}")
+    return {group: list(plan.transfers) for group, plan in plans.items()}
+
+
 @dataclass(frozen=True)
-class Pattern:
+class _Pattern:
     scenario: Scenario
     fabric: Fabric
     folder: Path
     group: str
-    flows_before: int  # of the entries above
 
-    def transfers(self) -> list[Transfer]:
+    def plan(self) -> _Plan:
         entry = self.scenario.traffic[self.group]
         if entry.start >= self.scenario.duration:
             deadline = f"the deadline ({format_time(self.scenario.duration)})"
             raise SettingError(self._at("start"), f"is not before {deadline}: raise duration")
         if isinstance(entry, Stream) and entry.file:
-            return list(self._from_file(entry, entry.file))
+            count, demands = read_matrix(self.folder / entry.file, self._at("file"))
+            if not count:
+                message = f"{entry.file} declares no flows: correct its count"
+                raise SettingError(self._at("file"), message)
+            return _Plan(count, self._from_file(entry, demands), "shorten the file")
         sources = host_set(entry.sources or (), self.fabric.hosts, self._at("from"))
         if entry.takes_from_alone:
             self._check_peers(sources, entry)
@@ -61,27 +92,18 @@ class Pattern:
             return self._poisson(entry, sources)
         if isinstance(entry, AllReduce):
             size = None if entry.command else entry.size
-            return [Transfer(src, None, size, entry.start) for src in sources]
+            return _Plan(len(sources), (Transfer(src, None, size, entry.start) for src in sources))
         size = entry.size if isinstance(entry, Stream) else None
         if size and entry.pattern == "all_to_all":
             if size < len(sources):
                 message = f"is each host's whole buffer, split among {len(sources)}: raise it"
                 raise SettingError(self._at("size"), message)
             size //= len(sources)
-        return [Transfer(src, dst, size, entry.start) for src, dst in self._pairs(entry, sources)]
+        count, pairs = self._pairs(entry, sources)
+        return _Plan(count, (Transfer(src, dst, size, entry.start) for src, dst in pairs))
 
     def _at(self, *keys: str) -> KeyPath:
         return ("traffic", self.group, *keys)
-
-    def _check_count(self, count: float, remedy: str) -> None:
-        synthetic = isinstance(self.scenario.traffic[self.group], Roce)
-        if not synthetic and count > MAX_PROGRAMS:
-            limit = f"the limit of {MAX_PROGRAMS:,} for real programs"
-        elif self.flows_before + count > MAX_FLOWS:
-            limit = f"the limit of {MAX_FLOWS:,} in a run"
-        else:
-            return
-        raise SettingError(self._at(), f"its {count:,.0f} flows go beyond {limit}: {remedy}")
 
     def _check_peers(self, hosts: list[str], entry: Entry) -> None:
         host, times = Counter(hosts).most_common(1)[0]
@@ -91,19 +113,20 @@ class Pattern:
             message = f"'{entry.pattern}' sends among these hosts: give at least two"
             raise SettingError(self._at("from"), message)
 
-    def _pairs(self, entry: Entry, sources: list[str]) -> Iterator[tuple[str, str | None]]:
+    def _pairs(
+        self, entry: Entry, sources: list[str]
+    ) -> tuple[int, Iterator[tuple[str, str | None]]]:
         count = len(sources)
         if entry.pattern == "all_to_all":
-            self._check_count(count * (count - 1), "use fewer hosts")
             # Each starts with its neighbour, or else all would start on the first host.
             turns = ((rank, step) for rank in range(count) for step in range(1, count))
-            return ((sources[rank], sources[(rank + step) % count]) for rank, step in turns)
-        self._check_count(count, "use fewer hosts")
+            pairs = ((sources[rank], sources[(rank + step) % count]) for rank, step in turns)
+            return count * (count - 1), pairs
         if entry.pattern == "permutation":
             draw = random.Random(f"{self.scenario.seed} {self.group}")
-            return zip(sources, _derangement(sources, draw), strict=True)
+            return count, zip(sources, _derangement(sources, draw), strict=True)
         if entry.to is None:
-            return ((src, None) for src in sources)
+            return count, ((src, None) for src in sources)
         targets = host_set(entry.to, self.fabric.hosts, self._at("to"))
         if entry.pattern == "pairs":
             if count != len(targets):
@@ -112,28 +135,27 @@ class Pattern:
             if alone := next((a for a, b in zip(sources, targets, strict=True) if a == b), None):
                 message = f"{alone} is paired with itself: reorder one list"
                 raise SettingError(self._at("to"), message)
-            return zip(sources, targets, strict=True)
+            return count, zip(sources, targets, strict=True)
         times = Counter(targets)
         total = sum(len(targets) - times[src] for src in sources)
         if not total:
             raise SettingError(self._at("to"), "a host cannot send to itself: name another")
-        self._check_count(total, "use fewer hosts")
-        return ((src, dst) for src in sources for dst in targets if src != dst)
+        return total, ((src, dst) for src in sources for dst in targets if src != dst)
 
-    def _collective(self, entry: Roce, ranks: list[str]) -> list[Transfer]:
+    def _collective(self, entry: Roce, ranks: list[str]) -> _Plan:
         assert entry.pattern
         assert entry.size
         if entry.size < (parts := len(ranks) * entry.qps):
             message = f"is each host's whole buffer, split into {parts} parts: raise it"
             raise SettingError(self._at("size"), message)
         legs = list(COLLECTIVES[entry.pattern](len(ranks), entry.size))
-        self._check_count(len(legs), "use fewer hosts")
-        return [
+        transfers = (
             Transfer(ranks[leg.src], ranks[leg.dst], leg.size, entry.start, None, leg.step)
             for leg in legs
-        ]
+        )
+        return _Plan(len(legs), transfers)
 
-    def _poisson(self, entry: Roce, hosts: list[str]) -> list[Transfer]:
+    def _poisson(self, entry: Roce, hosts: list[str]) -> _Plan:
         assert entry.sizes
         assert entry.load
         sizes = find_distribution(entry.sizes, self.folder, self._at("sizes"))
@@ -141,26 +163,26 @@ class Pattern:
         per_bit = entry.load / (8 * sizes.mean * SECOND)
         per_ps = [self.fabric.hosts[host].port.rate_bps * per_bit for host in hosts]
         fewer = "give an earlier 'stop', a lower 'load' or fewer hosts"
-        self._check_count(sum(per_ps) * (end - entry.start), fewer)
+        arrivals = self._arrivals(hosts, per_ps, sizes, entry.start, end)
+        return _Plan(sum(per_ps) * (end - entry.start), arrivals, fewer)
+
+    def _arrivals(
+        self, hosts: list[str], per_ps: list[float], sizes: Distribution, start: int, end: int
+    ) -> Iterator[Transfer]:
         transfers = []
         for rank, src in enumerate(hosts):
             # With a stream for each sender, a later end only adds arrivals.
             draw = random.Random(f"{self.scenario.seed} {self.group} {src}").random
-            now = float(entry.start)
+            now = float(start)
             while (now := now - math.log(1 - draw()) / per_ps[rank]) < end:
                 dst = hosts[(rank + 1 + int(draw() * (len(hosts) - 1))) % len(hosts)]
                 transfers.append(Transfer(src, dst, sizes.size_at(draw()), int(now)))
-        self._check_count(len(transfers), fewer)
         if not transfers:
             message = f"no flow arrives before {format_time(end)}: raise load, stop or duration"
             raise SettingError(self._at(), message)
-        return sorted(transfers, key=attrgetter("start_ps"))
+        yield from sorted(transfers, key=attrgetter("start_ps"))
 
-    def _from_file(self, entry: Stream, name: str) -> Iterator[Transfer]:
-        count, demands = read_matrix(self.folder / name, self._at("file"))
-        self._check_count(count, "shorten the file")
-        if not count:
-            raise SettingError(self._at("file"), f"{name} declares no flows: correct its count")
+    def _from_file(self, entry: Stream, demands: Iterator[Demand]) -> Iterator[Transfer]:
         hosts = host_set(entry.sources or ("all",), self.fabric.hosts, self._at("from"))
         end = min(entry.stop or self.scenario.duration, self.scenario.duration)
 

@@ -118,10 +118,10 @@ def test_entries_that_make_no_sense_are_refused(entry, says):
 @pytest.mark.parametrize(
     ("entry", "hosts", "says"),
     [
-        (POISSON, 4, "beyond the limit of 1,000,000"),
-        ({"from": "all", "pattern": "all_to_all"}, 1001, "its 1,001,000 flows"),
-        (flow(src="all", dst="all"), 1001, "its 1,001,000 flows"),
-        (flow(src="all", dst="all", kind="ping"), 101, "10,000 for real programs"),
+        (POISSON, 4, "flows, beyond the limit of 4,000,000"),
+        (flow(src=["all"] * 3, dst=["all"] * 3), 700, "4,403,700 flows"),
+        ({"from": "all", "pattern": "all_to_all", "qps": 64}, 400, "10,214,400 queue pairs"),
+        (flow(src="all", dst="all", kind="ping"), 101, "real programs, beyond the limit of 10,000"),
     ],
 )
 def test_too_many_flows_are_refused_before_they_are_made(entry, hosts, says):

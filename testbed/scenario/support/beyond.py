@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from testbed.model.control import HpccSettings
+from testbed.model.limits import HYBRID_HOSTS, KERNEL_LINKS, KERNEL_NODES, LIVE_FLOWS
 from testbed.model.measurement import Backend
 from testbed.scenario.document import KeyPath
 from testbed.scenario.support.usage import (
@@ -19,9 +20,6 @@ from testbed.scenario.support.usage import (
     where_sent,
 )
 
-# A lab has 4,096 addresses, and on `kernel` every node costs a namespace.
-_LAB_HOSTS, _LAB_NODES, _LAB_LINKS, _LAB_FLOWS = 4094, 1024, 4096, 10_000
-
 
 @dataclass(frozen=True)
 class Beyond:
@@ -34,7 +32,7 @@ class Beyond:
 
 
 def _too_large(usage: Usage) -> KeyPath | None:
-    too_large = len(usage.nics) + usage.switches > _LAB_NODES or usage.links > _LAB_LINKS
+    too_large = len(usage.nics) + usage.switches > KERNEL_NODES or usage.links > KERNEL_LINKS
     return ("topology",) if too_large else None
 
 
@@ -113,19 +111,19 @@ BEYOND = (
     ),
     Beyond(
         "topology",
-        f"it is beyond the limit of {_LAB_NODES:,} nodes and {_LAB_LINKS:,} links: use sim",
+        f"it is beyond the limit of {KERNEL_NODES:,} nodes and {KERNEL_LINKS:,} links: use sim",
         _too_large,
     ),
     Beyond(
         "topology",
-        f"it is beyond the limit of {_LAB_HOSTS:,} hosts: use sim",
-        lambda u: ("topology",) if len(u.nics) > _LAB_HOSTS else None,
+        f"it is beyond the limit of {HYBRID_HOSTS:,} hosts: use sim",
+        lambda u: ("topology",) if len(u.nics) > HYBRID_HOSTS else None,
         ("hybrid",),
     ),
     Beyond(
         "traffic",
-        f"it is beyond the limit of {_LAB_FLOWS:,} flows: use sim",
-        lambda u: ("traffic",) if len(u.flows) > _LAB_FLOWS else None,
+        f"it is beyond the limit of {LIVE_FLOWS:,} flows: use sim",
+        lambda u: ("traffic",) if len(u.flows) > LIVE_FLOWS else None,
         LIVE,
     ),
 )

@@ -1,0 +1,24 @@
+"""How large input may be. docs/scenario.md has the same table, and a test compares the two."""
+
+SCENARIO_BYTES = 2_000_000
+SCENARIO_VALUES = 200_000  # also with its aliases written out
+SCENARIO_CHARACTERS = 20_000_000  # with its aliases written out
+NESTING = 32
+VENDOR_TEXT_BYTES = 8_000_000
+DISTRIBUTION_BYTES = 2_000_000
+MATRIX_BYTES = 400_000_000
+ROW_CHARACTERS = 10_000
+RESULTS_BYTES = 4_000_000_000  # room for FLOWS
+
+HOSTS = 100_000
+SWITCHES = 10_000  # Routes take memory for each pair of them.
+LINKS = 400_000
+HOSTS_IN_A_LIST = 1_000_000  # One may be there many times.
+FLOWS = 4_000_000
+QUEUE_PAIRS = 8_000_000
+
+# A lab has 4,096 addresses. Each host costs a namespace, and on `kernel` each switch too.
+HYBRID_HOSTS = 4094
+KERNEL_NODES = 1024
+KERNEL_LINKS = 4096
+LIVE_FLOWS = 10_000

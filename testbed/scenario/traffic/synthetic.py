@@ -1,0 +1,117 @@
+"""The traffic entries whose connections the engine makes."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    Field,
+    model_validator,
+)
+
+from testbed.model.flows import Verb
+from testbed.scenario.fields import (
+    Dscp,
+    Fraction,
+    NotBoolean,
+    Rate,
+    Size,
+    Time,
+    whole,
+)
+from testbed.scenario.traffic.common import ROCE_DSCP, FileName, QueuePairs, Stream
+
+_UET_DSCP = 10
+
+
+class Roce(Stream):
+    """Synthetic RoCEv2 reliable connections."""
+
+    usual_dscp: ClassVar[int] = ROCE_DSCP
+    takes_any_pattern: ClassVar[bool] = True
+
+    kind: Literal["roce"] = "roce"
+    dscp: Dscp | None = ROCE_DSCP
+    verb: Verb = "write"
+    """The data goes from `from` to `to`, so `to` issues READs."""
+    qps: QueuePairs = 1
+    """The flow's size and rate are split evenly among them."""
+    rate: Rate | None = None
+    """A cap, on the wire."""
+    message: Size | None = None
+    """The size of each message. Left out: up to 1 GiB."""
+    gap: Time = 0
+    """Idle time after each message."""
+    load: Fraction | None = None
+    """For `poisson`: the payload that each sender offers, as a fraction of its link's rate."""
+    sizes: FileName | None = None
+    """For `poisson`: a distribution's file, or web-search."""
+
+    @model_validator(mode="after")
+    def _fits_the_pattern(self) -> Self:
+        if self.pattern != "poisson":
+            if self.load is not None or self.sizes:
+                raise ValueError("'load' and 'sizes' belong to 'pattern: poisson'")
+        elif self.size:
+            raise ValueError("'pattern: poisson' draws from 'sizes': remove 'size'")
+        elif not self.load or not self.sizes:
+            example = "as in 'load: 0.5, sizes: web-search'"
+            raise ValueError(f"'pattern: poisson' needs a 'load' above 0 and 'sizes', {example}")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_a_collective(self) -> Self:
+        if self.has_steps and not self.size:
+            raise ValueError(f"'{self.pattern}' needs 'size', which is each rank's whole buffer")
+        if self.has_steps and (self.stop or self.verb == "read"):
+            raise ValueError(
+                f"'{self.pattern}' pushes all of its data: remove 'stop' or 'verb: read'"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _fits_messages(self) -> Self:
+        if self.gap and not self.message:
+            raise ValueError("'gap' is the time between messages: give 'message' too")
+        if self.message and self.message > 2**31:
+            raise ValueError("'message' is at most 2GiB on a reliable connection")
+        if self.size and self.size < self.qps:
+            raise ValueError("'size' is too small to split among 'qps'")
+        return self
+
+
+class Ib(Roce):
+    """Synthetic InfiniBand reliable connections."""
+
+    usual_dscp: ClassVar[int] = 0
+
+    kind: Literal["ib"]  # type: ignore[assignment]
+    dscp: Annotated[int, whole(0, 15), NotBoolean] | None = Field(0, alias="sl")
+    """The service level."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leaves_priorities_to_the_file(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "dscp" in given:
+            raise ValueError("InfiniBand has no 'dscp': give the service level, as in 'sl: 1'")
+        return {"sl": None} | given if isinstance(given, dict) and given.get("file") else given
+
+
+class Uet(Roce):
+    """Synthetic Ultra Ethernet Transport. Each of `qps` is a delivery context."""
+
+    usual_dscp: ClassVar[int] = _UET_DSCP
+
+    kind: Literal["uet"]  # type: ignore[assignment]
+    dscp: Dscp | None = _UET_DSCP
+    verb: Literal["write", "send"] = "write"
+    delivery: Literal["unordered", "ordered"] = "unordered"
+    """`ordered` keeps to one path, and goes back after a loss."""
+    entropy: Literal["reps", "oblivious"] = "reps"
+    """`reps` uses again the values that met no congestion. `oblivious` takes them in turn."""
+    entropies: Annotated[int, whole(1, 16384), NotBoolean] = 256
+    """How many values, and so paths, a connection chooses from: a power of two."""
+
+    @model_validator(mode="after")
+    def _has_whole_bits(self) -> Self:
+        if self.entropies.bit_count() != 1:
+            raise ValueError("'entropies' is a power of two, such as 64 or 256")
+        return self
