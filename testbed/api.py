@@ -1,10 +1,7 @@
 """One run, from a scenario to its results."""
 
-import atexit
 import logging
 import os
-import shutil
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,12 +17,20 @@ from testbed.model.caller import Caller
 from testbed.model.collector import collector_off
 from testbed.model.errors import BadInput, Location, SettingError, suggest
 from testbed.model.flows import Flow
+from testbed.model.interruption import Interruption
 from testbed.model.measurement import Backend, Measurement
 from testbed.model.series import Sampling
 from testbed.results.assemble import Circumstances, assemble, check_judgeable
-from testbed.results.folder import OutputFolder, claim_folder
+from testbed.results.folder import (
+    RESULTS_FILE,
+    SERIES_FILE,
+    OutputFolder,
+    claim_folder,
+    json_pieces,
+)
 from testbed.results.observed import Observed
 from testbed.results.sampling import plan_sampling
+from testbed.results.scratch import scratch_folder
 from testbed.results.series import series_csv
 from testbed.scenario.load import Loaded, Source, load
 from testbed.scenario.support import approximations
@@ -50,6 +55,14 @@ class Results(dict[str, Any]):
     @property
     def passed(self) -> bool:
         return self.exit_status == 0
+
+
+class Interrupted(KeyboardInterrupt):
+    """Raised once what the run had measured has been saved."""
+
+    def __init__(self, results: Results) -> None:
+        super().__init__(f"what had been measured is in {results.directory / RESULTS_FILE}")
+        self.results = results
 
 
 @dataclass(frozen=True)
@@ -78,9 +91,13 @@ def run(
 
     A failed expectation or an untrusted run shows in `Results.exit_status`. What gives no results
     raises `testbed.Error`. Without `out`, the run's files are removed when Python exits.
+    Ctrl-C saves partial results, and then raises KeyboardInterrupt.
     """
-    with Guest() as guest:
-        return perform(prepare(scenario, set, backend), guest, out, vm, pcap, overwrite)
+    try:
+        with Guest() as guest:
+            return perform(prepare(scenario, set, backend), guest, out, vm, pcap, overwrite)
+    except Interrupted as interrupted:  # Python ends with status 130 only for the very class.
+        raise KeyboardInterrupt(*interrupted.args) from None
 
 
 @collector_off()
@@ -114,10 +131,11 @@ def perform(
     fabric = experiment.fabric
     if choice.backend == "kernel" and fabric.texts:
         fabric = build_fabric(scenario, experiment.loaded.folder, shared_buffer=False)
-    if out is None:
-        out = tempfile.mkdtemp(prefix="testbed-")
-        atexit.register(shutil.rmtree, out, ignore_errors=True)
-    with claim_folder(Path(out), caller, captures.values(), overwrite=overwrite) as folder:
+    path = scratch_folder() if out is None else Path(out)
+    with (
+        Interruption() as interruption,
+        claim_folder(path, caller, captures.values(), overwrite=overwrite) as folder,
+    ):
         job = Job(
             choice.backend,
             fabric,
@@ -125,41 +143,66 @@ def perform(
             scenario.seed,
             scenario.duration,
             None if scenario.time_scale == "auto" else scenario.time_scale,
-            {port: folder.path / name for port, name in captures.items()},
+            {port: folder.draft / name for port, name in captures.items()},
             experiment.loaded.folder,
-            folder.path,
+            folder.draft,
             caller,
             experiment.sampling,
         )
-        measurement = _measure(job, guest if choice.in_vm else None, folder, tell)
+        measurement = _measure(job, guest if choice.in_vm else None, folder, tell, interruption)
+        _point_to_saved_output(measurement, folder)
         measurement.approximations[:0] = approximations(job.backend, experiment.usage)
         observed = Observed(job.fabric, job.flows, measurement)
-        folder.save_series(series_csv(observed))
+        folder.write(SERIES_FILE, [series_csv(observed)])
         how = Circumstances(
             choice.in_vm, time.monotonic() - began, str(job.folder), folder.files_of_run()
         )
         results = Results(assemble(scenario, observed, how))
         results.directory = folder.path
-        folder.save(results)
+        folder.write(RESULTS_FILE, json_pieces(results))
+        with interruption.shielded():
+            folder.commit()
+    if interruption.asked:
+        raise Interrupted(results)
     return results
 
 
 def _measure(
-    job: Job, guest: Guest | None, folder: OutputFolder, tell: Callable[[Progress], None]
+    job: Job,
+    guest: Guest | None,
+    folder: OutputFolder,
+    tell: Callable[[Progress], None],
+    interruption: Interruption,
 ) -> Measurement:
     """Raises an automatic scale that proves too small, unless that reruns a user's command."""
     if job.backend == "sim":
         from testbed.backends import sim  # once the compiled engine is known to be current
 
-        return sim.run(job, tell)
+        def tell_and_defer(progress: Progress) -> None:
+            interruption.defer()
+            tell(progress)
+
+        return sim.run(job, tell_and_defer, lambda: interruption.asked)
     may_repeat = job.time_scale is None and not any(flow.program for flow in job.flows)
-    measurement = dispatch.execute(job, guest, tell)
+    measurement = dispatch.execute(job, guest, tell, interruption)
     for _ in range(_ATTEMPTS - 1):
-        if may_repeat and (scale := measurement.suggested_time_scale):
+        if may_repeat and not interruption.asked and (scale := measurement.suggested_time_scale):
+            interruption.stop_deferring()
             _log.info("%s: running again at time_scale %d", measurement.doubts[0], scale)
             folder.discard_run()
-            measurement = dispatch.execute(replace(job, time_scale=scale), guest, tell)
+            measurement = dispatch.execute(
+                replace(job, time_scale=scale), guest, tell, interruption
+            )
+    interruption.defer()
     return measurement
+
+
+def _point_to_saved_output(measurement: Measurement, folder: OutputFolder) -> None:
+    for outcome in measurement.flows.values():
+        for program in (outcome.client, outcome.server):
+            if program:
+                program.stdout = program.stdout.replace(str(folder.draft), str(folder.path), 1)
+                program.stderr = program.stderr.replace(str(folder.draft), str(folder.path), 1)
 
 
 def _capture_files(ports: Sequence[str], fabric: Fabric) -> dict[str, str]:

@@ -19,7 +19,8 @@ from testbed.backends.job import Job, Progress
 from testbed.linux.processes import Identity
 from testbed.model import errors
 from testbed.model.errors import LabFailure
-from testbed.model.machine import LocalMachine, Machine
+from testbed.model.interruption import Interruption
+from testbed.model.machine import LocalMachine, LocalProcess, Machine
 from testbed.model.measurement import Measurement
 from testbed.vm.guest import Guest
 
@@ -28,7 +29,9 @@ _log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).resolve().parent.parent
 
 
-def execute(job: Job, guest: Guest | None, tell: Callable[[Progress], None]) -> Measurement:
+def execute(
+    job: Job, guest: Guest | None, tell: Callable[[Progress], None], interruption: Interruption
+) -> Measurement:
     """On this machine unless a guest is given."""
     if guest:
         tell(Progress("starting the VM"))
@@ -36,7 +39,9 @@ def execute(job: Job, guest: Guest | None, tell: Callable[[Progress], None]) -> 
         compileall.compile_dir(_PACKAGE, quiet=2)
     else:
         job = replace(job, owner=Identity.of(os.getpid()))
-    writable = [job.out, job.folder] if any(flow.program for flow in job.flows) else [job.out]
+    writable = [job.out]
+    if any(flow.program for flow in job.flows):
+        writable += [job.folder, job.out.parent]
     # Whatever the current folder holds, the worker must run this very package.
     start = (
         "import sys; sys.path.append(sys.argv[1]); from testbed.backends.worker import main; main()"
@@ -52,11 +57,15 @@ def execute(job: Job, guest: Guest | None, tell: Callable[[Progress], None]) -> 
         for line in worker.lines():
             last = json.loads(line) if line.endswith("\n") else {}
             if "progress" in last:
-                tell(Progress(**last["progress"]))
+                progress = Progress(**last["progress"])
+                if progress.has_measured:
+                    interruption.defer(worker.close_input)
+                tell(progress)
     except BaseException:
         if guest:
             guest.close()
-        else:  # The lab must go before we do.
+        elif isinstance(worker, LocalProcess):  # The lab must go before we do.
+            worker.terminate()
             with contextlib.suppress(KeyboardInterrupt):
                 worker.wait()
         raise

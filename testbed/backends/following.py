@@ -16,15 +16,18 @@ def follow(
     finished: Callable[[], bool],
     done: Callable[[], float],
     tell: Callable[[Progress], None],
-) -> None:
-    """Reports progress until the traffic has finished or the deadline has come."""
+) -> bool:
+    """Reports progress until the traffic finishes or the deadline comes. False if interrupted."""
     deadline_ns = clock.wall_ns(job.duration_ps)
     longest_s = (deadline_ns - clock.epoch_ns) / 1e9
     stage = f"running {clock.time_scale}x slower, for at most {_rough(longest_s)}"
     while not loop.run_until(finished, min(now_ns() + PROGRESS_NS, deadline_ns)):
         if now_ns() >= deadline_ns:
             break
+        if loop.interrupted:
+            return False
         tell(Progress(stage, done()))
+    return True
 
 
 def share_done(job: Job, now_ps: int, bytes_delivered: int) -> float:

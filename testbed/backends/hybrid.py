@@ -72,9 +72,10 @@ def _measure(job: Job, lab: Lab, loop: Loop, tell: Callable[[Progress], None]) -
         Helper("the ballast", lab.journal, ballast.spin)
     clock = Clock(now_ns() + LEAD_NS, lab.time_scale, job.duration_ps)
     model.call(HybridModel.start, clock)
+    whole = True
     if has_programs:
         programs.start(clock)
-        follow(job, clock, loop, programs.finished, partial(_share_done, job, model), tell)
+        whole = follow(job, clock, loop, programs.finished, partial(_share_done, job, model), tell)
         model.call(HybridModel.end_with_synthetic_flows, clock.scenario_ps(now_ns()))
         programs.end()
     standing = _await_end(job, lab, clock, model, loop, tell)
@@ -82,6 +83,7 @@ def _measure(job: Job, lab: Lab, loop: Loop, tell: Callable[[Progress], None]) -
     tell(Progress("reading counters"))
     blank = Measurement("hybrid", time_scale=lab.time_scale, kernel=os.uname().release)
     measurement, conversations = model.call(HybridModel.read, blank)
+    measurement.partial = not whole or (loop.interrupted and not standing.ended)
     _keep_what_the_nics_saw(job, measurement)
     programs.collect(clock, conversations, measurement)
     attribute((c for c in measurement.crossings if c.flow is None), programs.claims())
@@ -117,7 +119,7 @@ def _await_end(
 
     follow(job, clock, loop, ended, partial(_share_done, job, model), tell)
     tolerance_ns = lab.wall_ns(scale.tolerance_ps(lab.fabric, job.flows))
-    while not (standing := model.call(HybridModel.standing)).ended:
+    while not (standing := model.call(HybridModel.standing)).ended and not loop.interrupted:
         if standing.lateness.worst_ns > tolerance_ns:
             break  # The rest could not be trusted either.
         tell(Progress("simulating", share_done(job, standing.now_ps, standing.bytes_delivered)))

@@ -21,7 +21,7 @@ class Job:
     time_scale: int | None  # None: choose one
     captures: dict[str, Path]  # by port
     folder: Path
-    out: Path
+    out: Path  # a folder of its own, within the one that the results go to
     caller: Caller
     sampling: Sampling
     owner: Identity | None = None  # the asking process, if it is on the worker's machine
@@ -31,3 +31,8 @@ class Job:
 class Progress:
     stage: str
     fraction: float | None = None
+
+    @property
+    def has_measured(self) -> bool:
+        """From here on, an interrupted run has something to show."""
+        return self.fraction is not None

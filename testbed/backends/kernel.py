@@ -103,7 +103,7 @@ def _measure(
     traffic.start(clock)
     playback = Playback(lab.fabric, job.sampling, clock)
     done = partial(_share_done, job, clock, agent, playback)
-    follow(job, clock, loop, traffic.finished, done, tell)
+    measurement.partial = not follow(job, clock, loop, traffic.finished, done, tell)
     measurement.end_ps = min(clock.scenario_ps(now_ns()), job.duration_ps)
 
     tell(Progress("reading counters"))

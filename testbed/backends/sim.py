@@ -13,13 +13,13 @@ _FIRST_ADDRESS = int(IPv4Address("198.18.0.1"))
 _EVENTS_A_STEP = 200_000  # Compiled code hears Ctrl-C only between steps.
 
 
-def run(job: Job, tell: Callable[[Progress], None]) -> Measurement:
+def run(job: Job, tell: Callable[[Progress], None], interrupted: Callable[[], bool]) -> Measurement:
     addresses = {name: _FIRST_ADDRESS + host.index for name, host in job.fabric.hosts.items()}
     measurement = Measurement(backend="sim", time_scale=None)
     try:
         with contextlib.ExitStack() as files:
             modelled = Modelled(job, addresses, files)
-            _simulate(job, modelled, tell)
+            measurement.partial = not _simulate(job, modelled, tell, interrupted)
     except OSError as error:
         raise LabFailure(f"a capture could not be written in {job.out}: {error}") from None
     modelled.read(measurement)
@@ -28,11 +28,17 @@ def run(job: Job, tell: Callable[[Progress], None]) -> Measurement:
     return measurement
 
 
-def _simulate(job: Job, modelled: Modelled, tell: Callable[[Progress], None]) -> None:
+def _simulate(
+    job: Job, modelled: Modelled, tell: Callable[[Progress], None], interrupted: Callable[[], bool]
+) -> bool:
+    """Whether it got to the end."""
     clock, workload = modelled.network.clock, modelled.workload
     workload.on_finished = clock.halt
     size = sum(flow.size or 0 for flow in job.flows) if all(f.size for f in job.flows) else None
     while clock.now < job.duration_ps and not workload.finished():
+        if interrupted():
+            return False
         done = workload.bytes_delivered() / size if size else 0
         tell(Progress("simulating", max(clock.now / job.duration_ps, done)))
         clock.run_until(job.duration_ps, _EVENTS_A_STEP)
+    return True

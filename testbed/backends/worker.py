@@ -1,7 +1,8 @@
 """The process that does a run's privileged work, on this machine or in the guest.
 
-It reads one line, a pickled job in base64, and answers in JSON lines. The end of its input
-means that whoever asked has gone or given up: it then removes the lab and leaves.
+It reads one line, a pickled job in base64, and answers in JSON lines. The end of its input asks
+it to end the run early, with what it has measured. A signal, or nobody left to answer to, makes
+it give up. Either way it removes the lab.
 """
 
 import base64
@@ -17,6 +18,7 @@ import sys
 
 from testbed.backends.job import Job, Progress
 from testbed.linux.loop import Loop
+from testbed.linux.processes import mark_children
 from testbed.model.errors import Error, LabFailure
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -26,11 +28,32 @@ class _Stopped(BaseException):
     pass
 
 
-def _say(**message: object) -> None:
+class _Asker:
+    """The process at the other end of standard input and output."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop, self._has_measured = loop, False
+        loop.watch(sys.stdin.fileno(), self._input_ended)
+
+    def tell(self, progress: Progress) -> None:
+        self._has_measured |= progress.has_measured
+        if not _say(progress=dataclasses.asdict(progress)):
+            _stop()
+
+    def _input_ended(self) -> None:
+        if not self._has_measured:
+            _stop()
+        self._loop.forget(sys.stdin.fileno())
+        self._loop.interrupted = True
+
+
+def _say(**message: object) -> bool:
+    """Whether anyone is listening."""
+    data = json.dumps(message).encode() + b"\n"
     with contextlib.suppress(BrokenPipeError):
-        data = json.dumps(message).encode() + b"\n"
         while data:
             data = data[os.write(1, data) :]
+    return not data
 
 
 def _ignore_stops() -> None:
@@ -66,16 +89,15 @@ def main() -> None:
     gc.freeze()
     gc.enable()
     _raise_limits()
+    mark_children()
     loop = Loop()
-    loop.watch(sys.stdin.fileno(), _stop)
-    for number in _STOP_SIGNALS:
-        signal.signal(number, _stop)
+    asker = _Asker(loop)
     try:
-        measurement = run(
-            job, loop, lambda progress: _say(progress=dataclasses.asdict(progress)), _ignore_stops
-        )
+        for number in _STOP_SIGNALS:
+            signal.signal(number, _stop)
+        measurement = run(job, loop, asker.tell, _ignore_stops)
     except _Stopped:
-        _say(error="the run was stopped", kind=LabFailure.__name__)
+        _say(error="the worker was told to stop", kind=LabFailure.__name__)
     except Error as error:
         _say(error=str(error), kind=type(error).__name__)
     except (OSError, NetlinkError) as error:

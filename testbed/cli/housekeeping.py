@@ -13,6 +13,7 @@ from testbed.linux.teardown import clean
 from testbed.model.caller import Caller
 from testbed.model.errors import BadInput, CannotRun, Location, suggest
 from testbed.model.files import create_file
+from testbed.results.scratch import remove_abandoned
 from testbed.scenario.shipped import shipped_scenarios
 from testbed.scenario.yaml_reader import read_yaml
 
@@ -20,10 +21,16 @@ _DEFAULT_TEMPLATE = "incast"
 
 
 def clean_up() -> None:
+    folders = remove_abandoned()
+    for folder in folders:
+        print(f"removed {folder}")
     if os.geteuid() != 0 and Journal.any_exists():
         raise CannotRun("only root can remove a lab: run 'sudo testbed clean'")
-    removed = clean()
-    print("\n".join(f"removed lab {lab}" for lab in removed) or "nothing to remove")
+    labs = clean()
+    for lab in labs:
+        print(f"removed lab {lab}")
+    if not folders and not labs:
+        print("nothing to remove")
 
 
 def show_shipped() -> None:

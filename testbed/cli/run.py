@@ -8,12 +8,12 @@ from rich.console import Console
 from testbed import api
 from testbed.backends.choice import VmPolicy
 from testbed.cli.progress import progress_bar
+from testbed.cli.streams import outlive_readers
+from testbed.model.interruption import INTERRUPTED
 from testbed.report.terminal import render
 from testbed.results.folder import RESULTS_FILE, default_folder, json_pieces
 from testbed.scenario.changes import parse_assignment
 from testbed.vm.guest import Guest
-
-_INTERRUPTED = 130
 
 
 def run_scenario(
@@ -26,17 +26,27 @@ def run_scenario(
     pcap: list[str],
     as_json: bool,
 ) -> int:
-    experiment = api.prepare(source, dict(map(parse_assignment, assignments)), backend)
-    out = out or default_folder(experiment.loaded.scenario.name)
+    outlive_readers()
     try:
+        experiment = api.prepare(source, dict(map(parse_assignment, assignments)), backend)
+        out = out or default_folder(experiment.loaded.scenario.name)
         with Guest() as guest, progress_bar() as tell:
             results = api.perform(experiment, guest, out, vm, pcap, overwrite, tell)
+    except api.Interrupted as interrupted:
+        assert out
+        _show(interrupted.results, out, as_json)
+        return INTERRUPTED
     except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return _INTERRUPTED
+        print("interrupted, with no results", file=sys.stderr)
+        return INTERRUPTED
+    _show(results, out, as_json)
+    return results.exit_status
+
+
+def _show(results: api.Results, out: Path, as_json: bool) -> None:
     if as_json:
         sys.stdout.writelines(json_pieces(results))
+        sys.stdout.flush()
     console = Console(stderr=as_json, highlight=False)
     console.print(render(results))
     console.print(f"Results: {out / RESULTS_FILE}", style="dim", markup=False, soft_wrap=True)
-    return results.exit_status

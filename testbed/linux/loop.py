@@ -30,6 +30,7 @@ class Loop:
     """asyncio's timers are only good to a millisecond, which is a whole packet here."""
 
     def __init__(self) -> None:
+        self.interrupted = False  # The user wants the run to end, with what it has measured.
         self._epoll = select.epoll()
         self._handlers: dict[int, Callback] = {}
         self._timers: list[tuple[int, int, Callback]] = []

@@ -4,11 +4,12 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 LAB_VARIABLE = "TESTBED_LAB"
+_WORKER_VARIABLE = "TESTBED_WORKER"
 
 
 class Identity(NamedTuple):
@@ -45,6 +46,22 @@ def status_of(pid: int) -> Status | None:
     return Status(fields[0].decode(), int(fields[3]), int(fields[19]))
 
 
+def mark_children() -> None:
+    """So that an `ip` or `tc` that outlives this process can be stopped from building more."""
+    os.environ[_WORKER_VARIABLE] = "{}.{}".format(*Identity.of(os.getpid()))
+
+
+def tools_of(workers: Collection[Identity]) -> list[Identity]:
+    """What dead workers started and left running in their own sessions."""
+    dead = [worker for worker in workers if not worker.alive()]
+    marks = {worker.pid: f"{_WORKER_VARIABLE}={worker.pid}.{worker.started}" for worker in dead}
+    return [
+        process
+        for process, session in (_running() if dead else ())
+        if session in marks and _carries(process, marks[session])
+    ]
+
+
 def programs_of(lab_id: str, leaders: Collection[Identity]) -> list[Identity]:
     """The programs that a lab started, with all their descendants.
 
@@ -52,17 +69,23 @@ def programs_of(lab_id: str, leaders: Collection[Identity]) -> list[Identity]:
     environment.
     """
     sessions = {leader.pid for leader in leaders if Identity.of(leader.pid) == leader}
-    mark = f"{LAB_VARIABLE}={lab_id}".encode()
-    found = []
+    mark = f"{LAB_VARIABLE}={lab_id}"
+    return [one for one, session in _running() if session in sessions or _carries(one, mark)]
+
+
+def _running() -> Iterator[tuple[Identity, int]]:
+    """Every other process, with its session."""
     for pid in (int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()):
         status = status_of(pid)
-        if status is None or status.session == 0 or status.state == "Z" or pid == os.getpid():
-            continue
-        with contextlib.suppress(OSError):
-            environment = Path(f"/proc/{pid}/environ")
-            if status.session in sessions or mark in environment.read_bytes().split(b"\0"):
-                found.append(Identity(pid, status.started))
-    return found
+        if status and status.session != 0 and status.state != "Z" and pid != os.getpid():
+            yield Identity(pid, status.started), status.session
+
+
+def _carries(process: Identity, variable: str) -> bool:
+    try:
+        return variable.encode() in Path(f"/proc/{process.pid}/environ").read_bytes().split(b"\0")
+    except OSError:
+        return False
 
 
 def wait_until(condition: Callable[[], object], seconds: float) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from testbed.linux import host_gate, namespaces
 from testbed.linux.journal import Journal
-from testbed.linux.processes import Identity, programs_of, wait_until
+from testbed.linux.processes import Identity, programs_of, tools_of, wait_until
 from testbed.linux.tc.drain import drain, release
 from testbed.model.commands import output_of
 from testbed.model.errors import LabFailure
@@ -19,7 +19,8 @@ _EXIT_S = 60
 
 def tear_down(journal: Journal) -> None:
     """Safe to repeat. The journal stays if anything could not be removed."""
-    _end(journal.processes("helper"), signal.SIGKILL, _EXIT_S)
+    builders = journal.processes("helper") + tools_of(journal.processes("worker"))
+    _end(builders, signal.SIGKILL, _EXIT_S)
     spaces = [name for name in journal.entries("namespace") if namespaces.is_usable(name)]
     links = set(journal.entries("link"))
     places: dict[str | None, set[str] | None] = dict.fromkeys(spaces)

@@ -26,11 +26,13 @@ class Machine(Protocol):
 
 
 class LocalMachine:
-    def start(self, argv: Sequence[str], stdin: str = "", writable: Sequence[Path] = ()) -> Process:
-        return _LocalProcess(argv, stdin)
+    def start(
+        self, argv: Sequence[str], stdin: str = "", writable: Sequence[Path] = ()
+    ) -> "LocalProcess":
+        return LocalProcess(argv, stdin)
 
 
-class _LocalProcess:
+class LocalProcess:
     def __init__(self, argv: Sequence[str], stdin: str) -> None:
         self._stderr = tempfile.TemporaryFile("w+")  # noqa: SIM115 (closed in wait)
         # Its own session, so that Ctrl-C reaches it through us and in good order.
@@ -55,6 +57,9 @@ class _LocalProcess:
     def close_input(self) -> None:
         with contextlib.suppress(BrokenPipeError):
             self._stdin.close()
+
+    def terminate(self) -> None:
+        self._child.terminate()
 
     def wait(self) -> tuple[int, str]:
         self.close_input()

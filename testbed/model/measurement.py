@@ -149,6 +149,7 @@ class Event:
 class Measurement:
     backend: Backend = "kernel"
     end_ps: int = 0
+    partial: bool = False  # It was interrupted at `end_ps`.
     packets_sent: int = 0
     packets_delivered: int = 0
     packets_in_flight: int = 0

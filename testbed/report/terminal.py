@@ -19,7 +19,12 @@ from testbed.results.findings.finding import listed
 
 _MOST_FINDINGS = 12
 SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
-_STATUSES = {0: ("PASSED", "green"), 1: ("FAILED", "red"), 4: ("UNTRUSTED", "yellow")}
+_STATUSES = {
+    0: ("PASSED", "green"),
+    1: ("FAILED", "red"),
+    4: ("UNTRUSTED", "yellow"),
+    130: ("PARTIAL", "yellow"),
+}
 
 
 def render(results: Results) -> RenderableType:
@@ -56,6 +61,10 @@ def _verdict(results: Results) -> RenderableType:
         summary = f"NOT LOSSLESS: {totals['drops']:,} packets dropped, {share} at {worst}"
     elif trimmed := totals.get("trimmed_packets"):
         summary = f"NOT LOSSLESS: 0 drops, but {trimmed:,} packets trimmed"
+    elif totals["lossless"] is None:
+        summary = (
+            f"interrupted, so no verdict: 0 drops so far, in {totals['packets_sent']:,} packets"
+        )
     elif not totals["lossless"]:
         summary = "NOT LOSSLESS: tc dropped nothing, but hardware would have"
     else:
@@ -81,6 +90,8 @@ def _expectations(results: Results) -> RenderableType | None:
     table = Table.grid(padding=(0, 2))
     for judged in results["expectations"]:
         mark = Text("ok", "green") if judged["passed"] else Text("FAIL", "bold red")
+        if judged["passed"] is None:
+            mark = Text("not judged", "yellow")
         values = (judged[key] for key in ("value", "other_value") if key in judged)
         seen = " against ".join("null" if value is None else as_number(value) for value in values)
         table.add_row(mark, Text(judged["expression"], overflow="fold"), Text(seen, "dim"))

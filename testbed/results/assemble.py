@@ -20,6 +20,7 @@ from testbed.results.findings.finding import CODES
 from testbed.results.findings.losses import WOULD_DROP
 from testbed.results.infiniband_figures import add_infiniband_figures
 from testbed.results.observed import Observed
+from testbed.results.partial import withhold_verdicts
 from testbed.scenario.load import RESULTS_FORMAT
 from testbed.scenario.schema import Scenario
 
@@ -76,6 +77,8 @@ def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
     met = all(expectation["passed"] for expectation in results["expectations"])
     status = _PASSED if met and errors <= set(scenario.allow) else _FAILED
     results["run"]["exit_status"] = status if results["run"]["trusted"] else _UNTRUSTED
+    if observed.measurement.partial:
+        withhold_verdicts(results, scenario, observed.measurement.end_ps)
     return results
 
 
@@ -88,6 +91,7 @@ def _run(observed: Observed, how: Circumstances) -> dict[str, Any]:
         "in_vm": how.in_vm,
         "time_scale": measurement.time_scale,
         "trusted": not measurement.doubts,
+        "partial": measurement.partial,
         "suggested_time_scale": measurement.suggested_time_scale,
         "worst_lag_us": flow_figures.microseconds(measurement.worst_lag_ps),
         "approximations": measurement.approximations + of_texts,

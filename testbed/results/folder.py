@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import re
+import shutil
 import time
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -17,6 +18,9 @@ from testbed.model.files import PROGRAMS_FOLDER, TC_FILE, create_file, create_fo
 RESULTS_FILE = "results.json"
 SERIES_FILE = "series.csv"
 
+_EVERY_RUN = (RESULTS_FILE, SERIES_FILE, TC_FILE)
+_DRAFT = ".testbed-unfinished-"
+_TRIAL_BYTES = 8192  # No run's results are smaller.
 _LONG_SECTIONS = ("flows", "ports", "switches", "hosts", "events")
 
 
@@ -44,88 +48,108 @@ def json_pieces(results: dict[str, Any]) -> Iterator[str]:
 
 
 class OutputFolder:
-    def __init__(self, path: Path, owner: Caller, captures: Collection[str]) -> None:
-        self.path, self._owner, self._captures = path, owner, captures
+    """A run writes to `draft`. An earlier run in `path` stays whole until `commit`."""
+
+    def __init__(self, path: Path, draft: Path, owner: Caller) -> None:
+        self.path, self.draft, self._owner = path, draft, owner
 
     def files_of_run(self) -> tuple[str, ...]:
-        """Those present that a run with these captures makes, besides its results."""
-        programs = self.path / PROGRAMS_FOLDER
-        outputs = [] if programs.is_symlink() else programs.glob("*.*.*.std???")
-        names = [TC_FILE, SERIES_FILE, *self._captures]
-        names += (f"{PROGRAMS_FOLDER}/{file.name}" for file in outputs)
-        return tuple(sorted(name for name in names if os.path.lexists(self.path / name)))
+        """Those written so far."""
+        files = (file for file in self.draft.rglob("*") if not file.is_dir())
+        return tuple(sorted(str(file.relative_to(self.draft)) for file in files))
 
     def discard_run(self) -> None:
+        self._check_for_links()
         for name in self.files_of_run():
-            (self.path / name).unlink()
-        with contextlib.suppress(OSError):
-            (self.path / PROGRAMS_FOLDER).rmdir()
+            (self.draft / name).unlink()
 
-    def save(self, results: dict[str, Any]) -> None:
-        self._write(RESULTS_FILE, json_pieces(results))
+    def write(self, name: str, pieces: Iterable[str]) -> None:
+        with self._saving(), create_file(self.draft / name, self._owner) as file:
+            file.writelines(piece.encode() for piece in pieces)
 
-    def save_series(self, text: str) -> None:
-        self._write(SERIES_FILE, [text])
-
-    def _write(self, name: str, pieces: Iterable[str]) -> None:
-        try:
-            with self.draft() as draft:
-                with create_file(draft, self._owner) as file:
-                    file.writelines(piece.encode() for piece in pieces)
-                draft.replace(self.path / name)
-        except OSError as error:
-            raise LabFailure(f"the results could not be saved in {self.path}: {error}") from None
+    def commit(self) -> None:
+        """results.json goes first and comes last, so it never stands beside another run's files."""
+        with self._saving():
+            names = sorted(self.files_of_run(), key=lambda name: name == RESULTS_FILE)
+            for name in _files_of_earlier_run(self.path):
+                (self.path / name).unlink(missing_ok=True)
+            _remove_if_empty(self.path / PROGRAMS_FOLDER)
+            if not (self.path / PROGRAMS_FOLDER).exists():
+                with contextlib.suppress(FileNotFoundError):  # in one step, and needing no space
+                    (self.draft / PROGRAMS_FOLDER).rename(self.path / PROGRAMS_FOLDER)
+            for name in names:
+                if os.path.lexists(self.draft / name):
+                    (self.draft / name).replace(self.path / name)
 
     @contextlib.contextmanager
-    def draft(self) -> Iterator[Path]:
-        draft = self.path / f".{RESULTS_FILE}-{os.getpid()}"
+    def _saving(self) -> Iterator[None]:
+        self._check_for_links()
         try:
-            yield draft
-        finally:
-            draft.unlink(missing_ok=True)
+            yield
+        except OSError as error:
+            message = f"the results could not be saved in {self.path}: {error.strerror}"
+            raise LabFailure(message) from None
+
+    def _check_for_links(self) -> None:
+        """The scenario's commands may have made one, for root to follow."""
+        for folder in (self.draft / PROGRAMS_FOLDER, self.path / PROGRAMS_FOLDER):
+            if folder.resolve() != folder:
+                raise LabFailure(f"{folder} has come to lead through a link, so nothing was saved")
 
 
 @contextlib.contextmanager
 def claim_folder(
     path: Path, owner: Caller, captures: Collection[str], *, overwrite: bool
 ) -> Iterator[OutputFolder]:
-    """Tries the folder before the run. If the run then gives no results, nothing of it stays."""
-    folder, where = OutputFolder(path.resolve(), owner, captures), Location(str(path))
+    """Tries the folder before the run. Unless the run is committed, nothing of it stays."""
+    where = Location(str(path))
     with contextlib.ExitStack() as stack:
         try:
-            for made in reversed(create_folders(folder.path, owner)):
+            with contextlib.suppress(FileNotFoundError):
+                path.stat()  # The kernel can refuse a stranger's link in /tmp, as resolve cannot.
+            path = path.resolve()
+            for made in reversed(create_folders(path, owner)):
                 stack.callback(_remove_if_empty, made)
-            lock = os.open(folder.path, os.O_RDONLY | os.O_DIRECTORY)
+            lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
             stack.callback(os.close, lock)
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            with folder.draft() as trial:
-                create_file(trial, owner).close()
-            _make_room(folder, owner, where, overwrite)
+            _check_room(path, captures, where, overwrite)
+            for abandoned in path.glob(f"{_DRAFT}*"):
+                shutil.rmtree(abandoned, ignore_errors=True)
+            draft = path / f"{_DRAFT}{os.urandom(3).hex()}"
+            stack.callback(shutil.rmtree, draft, ignore_errors=True)
+            create_folders(draft, owner)
+            with create_file(draft / RESULTS_FILE, owner) as trial:
+                trial.write(bytes(_TRIAL_BYTES))
+            (draft / RESULTS_FILE).unlink()
         except BlockingIOError:
             raise BadInput("another run is writing here: choose another --out", where) from None
         except OSError as error:
             message = f"cannot be written ({error.strerror}): choose another --out"
             raise BadInput(message, where) from None
-        try:
-            yield folder
-        except BaseException:
-            folder.discard_run()
-            raise
+        yield OutputFolder(path, draft, owner)
 
 
-def _make_room(folder: OutputFolder, owner: Caller, where: Location, overwrite: bool) -> None:
-    """An earlier results.json stays until the new one replaces it."""
-    earlier = folder.path / RESULTS_FILE
-    if (folder.path / PROGRAMS_FOLDER).is_symlink():
-        raise BadInput(f"'{PROGRAMS_FOLDER}' is a symbolic link: choose another --out", where)
-    present = (RESULTS_FILE,) if os.path.lexists(earlier) else folder.files_of_run()
-    if present and not overwrite:
-        raise BadInput(f"already holds {present[0]}: add --overwrite, or choose another", where)
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        listed = json.loads(earlier.read_bytes())["run"]["files"]
-        captures = [name for name in listed if re.fullmatch(r"[\w-]+\.pcap", name)]
-        OutputFolder(folder.path, owner, captures).discard_run()
-    folder.discard_run()
+def _check_room(path: Path, captures: Collection[str], where: Location, overwrite: bool) -> None:
+    programs = path / PROGRAMS_FOLDER
+    if programs.is_symlink() or programs.is_file():
+        raise BadInput(f"'{PROGRAMS_FOLDER}' is a link or a file: choose another --out", where)
+    for name in (*_files_of_earlier_run(path), *captures):
+        if (path / name).is_dir() and not (path / name).is_symlink():
+            raise BadInput(f"'{name}' is a folder: choose another --out", where)
+        if os.path.lexists(path / name) and not overwrite:
+            raise BadInput(f"already holds {name}: add --overwrite, or choose another", where)
+
+
+def _files_of_earlier_run(path: Path) -> list[str]:
+    """The names that it may have used, with its results first."""
+    names = list(_EVERY_RUN)
+    names += (f"{PROGRAMS_FOLDER}/{f.name}" for f in (path / PROGRAMS_FOLDER).glob("*.*.*.std???"))
+    if any(path.glob("*.pcap")):  # Some may be the user's own.
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+            listed = json.loads((path / RESULTS_FILE).read_bytes())["run"]["files"]
+            names += [name for name in listed if re.fullmatch(r"[\w-]+\.pcap", name)]
+    return names
 
 
 def _remove_if_empty(folder: Path) -> None:

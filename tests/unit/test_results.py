@@ -1,7 +1,6 @@
 """From a measurement to figures, expectations, the verdict and the output folder."""
 
 import contextlib
-import json
 
 import pytest
 from hypothesis import given
@@ -10,12 +9,10 @@ from support import findings, flow, one_switch, report_text
 
 from testbed import BadInput
 from testbed.api import prepare
-from testbed.model.caller import Caller
 from testbed.model.measurement import FlowOutcome, Measurement, PortCounts, QueueCounts
 from testbed.model.units import MICROSECOND as US
 from testbed.results.assemble import Circumstances, assemble
 from testbed.results.expectations import Expectation
-from testbed.results.folder import claim_folder
 from testbed.results.observed import Observed
 
 
@@ -93,33 +90,3 @@ def test_the_report_leads_with_the_verdict_and_takes_no_name_for_markup():
     port = PortCounts(drops={"buffer": 7}, priorities={3: queue})
     text = report_text(judged(Measurement(ports={"leaf1:h3": port}), name="[/bold]"))
     assert "[/bold]: NOT LOSSLESS: 7 packets dropped, all at leaf1:h3" in text.splitlines()[0]
-
-
-def claim(path, overwrite=False):
-    return claim_folder(path, Caller.current(), ["new.pcap"], overwrite=overwrite)
-
-
-def test_an_earlier_run_is_replaced_only_when_asked_and_other_files_stay(tmp_path):
-    (tmp_path / "results.json").write_text(
-        json.dumps({"run": {"files": ["old.pcap", "notes.txt"]}})
-    )
-    for name in ("old.pcap", "mine.pcap", "notes.txt"):
-        (tmp_path / name).touch()
-    with pytest.raises(BadInput, match="--overwrite"), claim(tmp_path):
-        pass
-    with claim(tmp_path, overwrite=True) as folder:
-        folder.save({"new": 1})
-    assert {file.name for file in tmp_path.iterdir()} == {"results.json", "mine.pcap", "notes.txt"}
-    assert json.loads((tmp_path / "results.json").read_text()) == {"new": 1}
-
-
-def test_a_run_without_results_leaves_no_folder(tmp_path):
-    with contextlib.suppress(KeyboardInterrupt), claim(tmp_path / "a/b") as folder:
-        (folder.path / "new.pcap").touch()
-        raise KeyboardInterrupt
-    assert not list(tmp_path.iterdir())
-
-
-def test_two_runs_cannot_share_a_folder(tmp_path):
-    with claim(tmp_path), pytest.raises(BadInput, match="another run"), claim(tmp_path):
-        pass

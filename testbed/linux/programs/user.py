@@ -70,7 +70,7 @@ class UserCommand(Driver):
 
     def halt(self) -> None:
         if self._client:
-            self._client.halt(timed_out=True)
+            self._client.halt(timed_out=not self.stage.loop.interrupted)
 
     def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
         client, server = self._client, self._server
@@ -85,10 +85,13 @@ class UserCommand(Driver):
             outcome.failure = server.complaint("the server")
         elif not self._was_ready:
             outcome.failure = f"the server on {self.flow.dst} never became ready: check 'ready'"
-        elif not outcome.completed:
+        elif not outcome.completed and not self._cut_short():
             remedy = "raise duration, or the entry's timeout"
             outcome.failure = f"{self._client_name} on {self.flow.src} timed out: {remedy}"
         return outcome
+
+    def _cut_short(self) -> bool:
+        return self.stage.loop.interrupted and not (self._client and self._client.exit().timed_out)
 
     def _shows_ready(self, server: Program) -> bool:
         spec, lab = self._spec, self.stage.lab

@@ -38,6 +38,7 @@ def _incomplete_captures(observed: Observed) -> Iterator[Finding]:
 
 # Causes come before their effects. Each gives its worst finding first.
 _DIAGNOSES = (
+    traffic.interruption,
     classes.trust_mismatches,
     classes.flow_control_mismatches,
     classes.roce_on_lossy_queues,
@@ -67,6 +68,7 @@ _DIAGNOSES = (
     thresholds.never_marked,
 )
 _OF_INFINIBAND = (
+    traffic.interruption,
     credit_loops.credit_loops,
     congestion_trees.slow_hosts,
     losses.undeliverable,
@@ -78,6 +80,8 @@ _OF_INFINIBAND = (
     traffic.incomplete_flows,
     traffic.needless_retransmissions,
 )
+# These tell of what never happened.
+_OF_WHOLE_RUNS = (traffic.incomplete_flows, thresholds.never_paused, thresholds.never_marked)
 
 
 def diagnose(observed: Observed) -> list[Finding]:
@@ -90,9 +94,10 @@ def diagnose(observed: Observed) -> list[Finding]:
         )
         return [Finding("untrusted", "error", [], message)]
     evidence = Evidence.of(observed)
+    too_early = _OF_WHOLE_RUNS if measurement.partial else ()
     kinds: dict[tuple[str, str], list[Finding]] = {}
     for diagnosis in _OF_INFINIBAND if observed.fabric.is_infiniband else _DIAGNOSES:
-        for finding in diagnosis(evidence):
+        for finding in () if diagnosis in too_early else diagnosis(evidence):
             kinds.setdefault((finding.code, finding.severity), []).append(finding)
     findings = [_bounded(finding) for alike in kinds.values() for finding in _merged(alike)]
     return sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))

@@ -22,6 +22,7 @@ Code = Literal[
     "headroom_exceeds_buffer",
     "headroom_too_small",
     "incomplete",
+    "interrupted",
     "link_down",
     "link_loss",
     "lossless_drops",

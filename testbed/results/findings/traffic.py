@@ -5,8 +5,19 @@ from collections.abc import Iterator
 from testbed.model.flows import Flow
 from testbed.model.units import MICROSECOND, about_size
 from testbed.results.findings.balancing import suffers_from_reordering
-from testbed.results.findings.finding import Finding, listed
+from testbed.results.findings.finding import Finding, about_time, listed
 from testbed.results.observed import Observed
+
+
+def interruption(observed: Observed) -> Iterator[Finding]:
+    if observed.measurement.partial:
+        done = sum(observed.outcome(flow).completed for flow in observed.flows)
+        message = (
+            f"The run was interrupted at {about_time(observed.measurement.end_ps)}, with {done} "
+            f"of {len(observed.flows)} flows finished. The figures cover only that time, and "
+            "completion times only those flows. Run it again for a verdict."
+        )
+        yield Finding("interrupted", "error", [], message)
 
 
 def failed_programs(observed: Observed) -> Iterator[Finding]:
