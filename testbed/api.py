@@ -100,11 +100,15 @@ def run(
         raise KeyboardInterrupt(*interrupted.args) from None
 
 
-@collector_off()
 def prepare(
     source: Source, changes: Mapping[str, Any] | None = None, backend: str | None = None
 ) -> Experiment:
-    loaded = load(source, {**(changes or {}), **({"backend": backend} if backend else {})})
+    chosen = {"backend": backend} if backend else {}
+    return prepare_loaded(load(source, {**(changes or {}), **chosen}))
+
+
+@collector_off()
+def prepare_loaded(loaded: Loaded) -> Experiment:
     with loaded.locating_errors():
         fabric = build_fabric(loaded.scenario, loaded.folder)
         flows = expand(loaded.scenario, fabric, loaded.folder)

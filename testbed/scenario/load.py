@@ -42,12 +42,22 @@ class Loaded:
 
 
 def load(source: Source, changes: Mapping[str, Any] | None = None) -> Loaded:
+    return load_document(*read_source(source), changes)
+
+
+def read_source(source: Source) -> tuple[Document, Path]:
+    """The scenario as it was written, and the folder of its files."""
     if isinstance(source, Mapping):
         document, folder = _unwrap(Document(_plain(source), Location("scenario")), Path.cwd())
     else:
         path = _find(Path(source))
         document, folder = _unwrap(_read(path), path.resolve().parent)
         document.data.setdefault("name", path.stem)
+    return document, folder
+
+
+def load_document(document: Document, folder: Path, changes: Mapping[str, Any] | None) -> Loaded:
+    """It changes the document."""
     apply_changes(document, _plain(changes or {}))
     read_files(document, folder)
     try:
@@ -99,7 +109,7 @@ def _unwrap(document: Document, folder: Path) -> tuple[Document, Path]:
                 with contextlib.suppress(KeyError, TypeError, ValidationError):
                     _leave_to_profile(section["congestion_control"])
         with contextlib.suppress(KeyError, TypeError):
-            original = Path(saved["run"]["scenario_folder"])
+            original = (folder / saved["run"]["scenario_folder"]).resolve()
             folder = original if original.is_dir() else folder
     if not isinstance(document.data, dict):
         message = "a scenario is a mapping with 'topology' and 'traffic': start with 'testbed new'"
