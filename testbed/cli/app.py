@@ -1,6 +1,5 @@
 """The commands and their options. Each imports what it needs only when it runs."""
 
-import enum
 import signal
 import sys
 from pathlib import Path
@@ -8,37 +7,45 @@ from typing import Annotated
 
 import typer
 
+from testbed.cli import completion, options
+from testbed.cli.options import Vm
 from testbed.model.errors import Error
 
 app = typer.Typer(
     help="Try PFC, ECN and buffer changes on a RoCE fabric without hardware.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
 )
 
 
-class Vm(enum.StrEnum):
-    auto = "auto"
-    always = "always"
-    never = "never"
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib import metadata
+
+        print(f"rdma-testbed {metadata.version('rdma-testbed')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
 def run(
-    scenario: Annotated[
-        str, typer.Argument(help="A file, a shipped scenario's name, or a saved results.json.")
-    ],
-    backend: Annotated[str | None, typer.Option(help="auto, kernel, hybrid or sim.")] = None,
-    changes: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. VALUE is YAML."),
-    ] = None,
+    scenario: options.Scenario,
+    backend: options.Backend = None,
+    changes: options.Changes = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="By default, a new folder in results/.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run in DIR.")] = False,
-    vm: Annotated[Vm, typer.Option(help="When to run in a throwaway QEMU guest.")] = Vm.auto,
+    vm: options.When = Vm.auto,
     pcap: Annotated[
         list[str] | None, typer.Option(metavar="PORT", help="Capture a port, such as leaf1:h1.")
     ] = None,
@@ -61,7 +68,8 @@ def check(
     files: Annotated[
         list[str],
         typer.Argument(
-            help="Vendor text or scenarios. FILE:5-32 is part of a text, and - is stdin."
+            help="Vendor text or scenarios. FILE:5-32 is part of a text, and - is stdin.",
+            autocompletion=completion.scenarios,
         ),
     ],
     changes: Annotated[
@@ -117,10 +125,21 @@ def list_scenarios() -> None:
 
 @app.command()
 def new(
-    name: Annotated[str, typer.Argument(help="A shipped scenario, or a name for your own.")],
+    name: Annotated[
+        str,
+        typer.Argument(
+            help="A shipped scenario, or a name for your own.",
+            autocompletion=completion.shipped_names,
+        ),
+    ],
     template: Annotated[
         str | None,
-        typer.Option("--from", metavar="SHIPPED", help="By default NAME, or else incast."),
+        typer.Option(
+            "--from",
+            metavar="SHIPPED",
+            help="By default NAME, or else incast.",
+            autocompletion=completion.shipped_names,
+        ),
     ] = None,
 ) -> None:
     """Copy a shipped scenario to NAME.yaml, to edit."""

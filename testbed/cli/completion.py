@@ -1,0 +1,23 @@
+"""What the shell offers for an argument."""
+
+import glob
+import os
+
+from testbed.scenario.shipped import shipped_scenarios
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def shipped_names(incomplete: str) -> list[str]:
+    return [name for name in shipped_scenarios() if name.startswith(incomplete)]
+
+
+def scenarios(incomplete: str) -> list[str]:
+    """Files too, since the shell offers its own only when this offers nothing."""
+    shipped = shipped_names(incomplete)
+    nearby = sorted(glob.glob(f"{glob.escape(incomplete)}*")) if shipped else []  # noqa: PTH207
+    return shipped + [n for n in nearby if n.endswith(_SUFFIXES) or os.path.isdir(n)]  # noqa: PTH112
+
+
+def backends(incomplete: str) -> list[str]:
+    return [name for name in ("auto", "kernel", "hybrid", "sim") if name.startswith(incomplete)]

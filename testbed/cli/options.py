@@ -1,0 +1,45 @@
+"""The arguments and options that several commands take."""
+
+import enum
+from typing import Annotated
+
+import typer
+
+from testbed.cli import completion
+
+
+class Vm(enum.StrEnum):
+    auto = "auto"
+    always = "always"
+    never = "never"
+
+
+Scenario = Annotated[
+    str,
+    typer.Argument(
+        help="A file, a shipped scenario's name, or a saved results.json.",
+        autocompletion=completion.scenarios,
+    ),
+]
+Backend = Annotated[
+    str | None,
+    typer.Option(help="auto, kernel, hybrid or sim.", autocompletion=completion.backends),
+]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. VALUE is YAML."),
+]
+When = Annotated[Vm, typer.Option(help="When to run in a throwaway QEMU guest.")]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="A Dask scheduler. By default, this machine's cores."),
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option(min=1, max=1024, metavar="N", help="Runs at once here. By default, one a core."),
+]
+Included = Annotated[
+    list[str] | None,
+    typer.Option("--include", metavar="PATH", help="Also send this file or folder to the workers."),
+]
+Afresh = Annotated[bool, typer.Option("--overwrite", help="Start again, and do not resume DIR.")]
