@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator
 
 from testbed.fabric.graph import Port
+from testbed.fabric.routing import shortest_routes
 from testbed.model.flows import Flow
 from testbed.model.units import about_size, format_rate
 from testbed.model.wire import bytes_in
@@ -25,8 +26,13 @@ def uneven_uplinks(evidence: Evidence) -> Iterator[Finding]:
         return evidence.counts(port.name).tx_bytes / max(bytes_in(span_ps, port.rate_bps), 1)
 
     found = []
+    failed = evidence.failed_ports  # A way over one of these is idle for a reason.
+    detours = shortest_routes(evidence.fabric, failed) if failed else {}
     for switch in evidence.fabric.switches.values():
-        for ports in {id(ports): ports for ports in switch.routes.values() if ports[1:]}.values():
+        if switch.load_balancing == "adaptive":  # It evens out the queues, and not the loads.
+            continue
+        routes = detours.get(switch.name, switch.routes)
+        for ports in {id(ports): ports for ports in routes.values() if ports[1:]}.values():
             fullest = max(ports, key=busy)
             others = [port for port in ports if port is not fullest]
             usual = statistics.fmean(map(busy, others))
@@ -48,8 +54,9 @@ def uneven_uplinks(evidence: Evidence) -> Iterator[Finding]:
             f"{name} was {share:.0%} busy with {about_size(evidence.counts(name).tx_bytes)}, while "
             f"the links parallel to it averaged {usual:.0%}.{slower if rate < fastest else ''} "
             f"{f'The same goes for {listed(names[1:])}. ' if names[1:] else ''}"
-            "A hash or a turn takes no account of load. 'load_balancing: adaptive' and a scheduled "
-            "fabric do, and so does UET's 'entropy: reps', given switch.ecn and 'nic.ack_every: 1'."
+            "A hash or a turn takes no account of load. 'load_balancing: adaptive' does, for NICs "
+            "with 'recovery: out_of_order'. So do a scheduled fabric and UET's 'entropy: reps', "
+            "given switch.ecn and 'nic.ack_every: 1'."
         )
         yield Finding("uplink_imbalance", "warning", names, message)
 

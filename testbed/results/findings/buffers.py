@@ -63,8 +63,13 @@ def _full_queue(evidence: Evidence, queue: Queue, drops: int) -> Finding:
         return Finding("lossless_drops", "error", [name], message)
     if losing and not any(map(evidence.is_data, losing)):
         cure = f"They were ACKs or CNPs, not data: {remedy}"
+    elif losing and all(c.flow is not None and evidence.flows[c.flow].delivery for c in losing):
+        cure = f"UET is meant to run lossy: have switch.ecn mark sooner, trim, or {remedy}"
     elif all(entry.qos.flow_control == "none" for entry in unpaused):
-        cure = f"Flow control is off: set 'flow_control: pfc', or {remedy}"
+        cure = (
+            f"Flow control is off: set 'flow_control: pfc' with {priority} among pfc.priorities, "
+            f"or {remedy}"
+        )
     else:
         places = listed(entry.name for entry in unpaused)
         cure = f"That priority is lossy at {places}: make it lossless, or {remedy}"

@@ -16,7 +16,7 @@ def trust_mismatches(evidence: Evidence) -> Iterator[Finding]:
         qos = fabric.ports[crossing.ingress].qos
         if crossing.ingress in fabric.texts and qos.flow_control == "pause":
             continue  # Recipes for global pause leave the vendor's trust alone, and lose nothing.
-        if qos.trust == "pcp" and not crossing.tagged and qos.dscp_priorities[crossing.dscp]:
+        if _is_misread(evidence, crossing):
             misread.setdefault(crossing.ingress, []).append(crossing)
     for name, crossings in sorted(misread.items(), key=lambda item: -_dropped(item[1])):
         port, busiest = fabric.ports[name], max(crossings, key=lambda c: c.packets)
@@ -51,13 +51,16 @@ def roce_on_lossy_queues(evidence: Evidence) -> Iterator[Finding]:
         entries, drops = [c.ingress for c in shown], _dropped(losing)
         places = [crossing.egress or crossing.ingress for crossing in losing]
         harm = f"{drops} packets were dropped at {listed(places)}" if drops else "None was dropped"
+        remedy = "Give it a DSCP that these ports map to a lossless priority"
+        if deaf := [c.ingress for c in shown if _ignores_dscp(evidence, c)]:
+            remedy = f"Have {listed(deaf)} trust DSCP, with one that maps to a lossless priority"
         yield Finding(
             "roce_on_lossy_queue",
             "error" if drops else "warning",
             list(dict.fromkeys(places + entries)),
             f"RoCE of '{group}' ({flows_of(shown)}) with DSCP {listed(c.dscp for c in shown)} got "
-            f"priority {priority}, which is lossy at {listed(entries)}. {harm}. Give it a DSCP "
-            "that these ports map to a lossless priority, or make this priority lossless.",
+            f"priority {priority}, which is lossy at {listed(entries)}. {harm}. {remedy}, "
+            "or make this priority lossless.",
         )
 
 
@@ -68,14 +71,26 @@ def flow_control_mismatches(evidence: Evidence) -> Iterator[Finding]:
         sent = {p for p, counts in queues.items() if counts.pause_tx and p in port.qos.lossless}
         same_kind = port.qos.flow_control == peer.qos.flow_control
         if ignored := sorted(sent - peer.qos.obeyed if same_kind else sent):
-            has = f"no PFC on priority {listed(ignored)}" if same_kind else peer.qos.flow_control
+            why = f"its flow control is '{peer.qos.flow_control}'"
+            if same_kind:
+                why = f"it obeys none on priority {listed(ignored)}"
             yield Finding(
                 "flow_control_mismatch",
                 "error",
                 [name, peer.name],
                 f"{name} sent {evidence.counts(name).pause_tx} '{port.qos.flow_control}' frames, "
-                f"which {peer.name} ignored: its flow control is {has}. Give both ends the same.",
+                f"which {peer.name} ignored: {why}. Give both ends the same.",
             )
+
+
+def _ignores_dscp(evidence: Evidence, crossing: Crossing) -> bool:
+    return evidence.fabric.ports[crossing.ingress].qos.trust == "pcp" and not crossing.tagged
+
+
+def _is_misread(evidence: Evidence, crossing: Crossing) -> bool:
+    qos = evidence.fabric.ports[crossing.ingress].qos
+    meant = qos.dscp_priorities[crossing.dscp]
+    return _ignores_dscp(evidence, crossing) and meant not in (0, qos.default_priority)
 
 
 def _overflowing(evidence: Evidence, crossings: list[Crossing]) -> list[Crossing]:

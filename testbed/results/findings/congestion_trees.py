@@ -136,7 +136,8 @@ def spreading(evidence: Evidence) -> Iterator[Finding]:
         )
         hurt = listed(f"{victim.flow.src} to {victim.flow.dst}" for victim in tree.victims)
         remedy = "Slow those senders with ibcc or rrcc, or give the victims"
-        if evidence.fabric.hosts[flow.src].nic.congestion_control:
+        senders = (evidence.fabric.hosts[evidence.flows[n].src] for n in tree.contributors)
+        if all(sender.nic.congestion_control for sender in senders):
             remedy = "Make the congestion control act sooner, or give the victims"
         message = (
             f"{tree.root} was the root of a congestion tree, fed by {culprits}. "

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from testbed.fabric.graph import Port
-from testbed.model.faults import LinkDown
 from testbed.model.flows import Flow
 from testbed.model.measurement import Crossing
 from testbed.model.units import about_size
@@ -112,10 +111,7 @@ def _load(evidence: Evidence, port: Port, during: Flow) -> _Load:
 def _parallel(evidence: Evidence, port: Port, flow: Flow) -> tuple[Port, ...]:
     """The ports that the flow might have taken at that step. None where a link failed."""
     assert flow.dst
-    fabric = evidence.fabric
-    steps = fabric.hops(flow.src, flow.dst)
-    failed = {fault.port for fault in fabric.faults if isinstance(fault, LinkDown)}
-    failed |= {evidence.far_end(name).name for name in failed}
+    steps, failed = evidence.fabric.hops(flow.src, flow.dst), evidence.failed_ports
     if failed and any(other.name in failed for step in steps for other in step):
         return ()
     return next((step for step in steps if any(other is port for other in step)), ())

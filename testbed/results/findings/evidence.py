@@ -8,6 +8,7 @@ from itertools import accumulate
 
 from testbed.fabric.graph import Port
 from testbed.model import infiniband
+from testbed.model.faults import LinkDown
 from testbed.model.flows import Flow
 from testbed.model.measurement import Crossing, QueueCounts
 from testbed.model.wire import FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
@@ -80,6 +81,12 @@ class Evidence(Observed):
         """Of the queues that were ever paused."""
         end = self.measurement.end_ps
         return {q: Pauses(c.pause_edges_ps, end) for q, _, c in self.queues if c.pause_edges_ps}
+
+    @cached_property
+    def failed_ports(self) -> set[str]:
+        """Both ends of each link that was ever down."""
+        ports = {fault.port for fault in self.fabric.faults if isinstance(fault, LinkDown)}
+        return ports | {self.far_end(name).name for name in ports}
 
     def leaving(self, port: str, priority: int | None = None) -> list[Crossing]:
         crossings = self._by_egress.get(port, [])

@@ -11,6 +11,8 @@ from testbed.results.findings.evidence import Evidence
 from testbed.results.findings.finding import Finding, about_time, counted, listed
 from testbed.results.port_figures import headroom_peak
 
+_HEADROOM = "its headroom (in switch.pfc, or in switch.groups or overrides if it is set there)"
+
 
 def overruns(evidence: Evidence) -> Iterator[Finding]:
     """One for each port, about its worst priority."""
@@ -80,7 +82,7 @@ def _overrun(evidence: Evidence, port: Port, priority: int, counts: QueueCounts)
     if not too_small:
         return None
     outcome = dropped if overran else "It sufficed this time"
-    message = f"{place} {outcome}. Raise switch.pfc.headroom, or set it to auto."
+    message = f"{place} {outcome}. Raise {_HEADROOM}, or set it to auto."
     return Finding("headroom_too_small", "error" if overran else "warning", [port.name], message)
 
 
@@ -98,13 +100,16 @@ def _why_it_kept_coming(evidence: Evidence, port: Port, priority: int) -> str:
     allowed = peer.qos.pause_response_ps
     took = min(obeyed, default=evidence.measurement.end_ps) - port.delay_ps
     took -= sent_at.get("first_pause", took)
-    if took > allowed + transmission_ps(port.largest_frame, port.rate_bps):
+    limits = _thresholds(port, priority)
+    if limits and took > allowed + transmission_ps(port.largest_frame, port.rate_bps):
+        # A longer pause_response would add headroom, but make the peer as much slower.
+        enough = limits.headroom_required + bytes_in(took - allowed, port.rate_bps)
         return (
             f"{port.peer} took {'' if obeyed else 'over '}{about_time(took)} to obey a pause, and "
-            f"the headroom allows for {about_time(allowed)}: mend it, or raise its pause_response "
-            "so that the headroom covers it."
+            f"the headroom allows for {about_time(allowed)}: mend {port.peer}, or give "
+            f"{port.name} {'' if obeyed else 'over '}{-(-enough // 1000)} KB of headroom."
         )
     return (
-        f"{port.peer} kept sending after a pause: it obeyed late, or the pause ran out. Raise its "
-        "pause_response so that the headroom covers it, or raise switch.pfc.quanta."
+        f"{port.peer} kept sending after a pause: it obeyed late, or the pause ran out. Mend "
+        f"{port.peer}, give {port.name} more headroom, or raise switch.pfc.quanta."
     )

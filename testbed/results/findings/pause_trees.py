@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from testbed.model.control import DcqcnSettings
 from testbed.model.flows import Flow
+from testbed.model.measurement import Crossing
 from testbed.model.wire import TTL
 from testbed.results.findings.evidence import Evidence, Queue
 from testbed.results.findings.finding import Finding, about_time, counted, flows_of, listed
@@ -120,13 +122,23 @@ def _last_port(evidence: Evidence, flow: Flow) -> str | None:
     return flow.dst and evidence.fabric.opposite(evidence.fabric.hosts[flow.dst].port).name
 
 
+def _how_to_slow(evidence: Evidence, root: str, culprits: list[Crossing]) -> str:
+    senders = [evidence.fabric.hosts[c.src] for c in culprits if c.src and c.roce]
+    controls = [sender.nic.congestion_control for sender in senders]
+    if not controls or not all(controls):
+        return "Slow those senders with congestion control"
+    if isinstance(controls[0], DcqcnSettings) and not evidence.counts(root).ecn_marks:
+        return "Their DCQCN got no marks there: set switch.ecn to mark well below XOFF"
+    return "Their congestion control was too late: make it act sooner, raise xoff"
+
+
 def _finding(evidence: Evidence, root: str, hurt: list[Victim]) -> Finding:
     port, worst = evidence.fabric.ports[root], hurt[0]
     culprits = sorted(evidence.leaving(root), key=lambda crossing: -crossing.bytes)
     culprits = [crossing for crossing in culprits if evidence.is_data(crossing)] or culprits
     flow, (start, stop) = worst.flow, evidence.life(worst.flow)
     cause = f"{root} was congested by {flows_of(culprits)}"
-    remedy = "Slow those senders with congestion control, or move the victims to another priority"
+    remedy = f"{_how_to_slow(evidence, root, culprits)}, or move the victims to another priority"
     if evidence.faces_host(root) and evidence.counts(root).paused_ps:
         cause = f"{port.peer} paused {root}, where {flows_of(culprits)} backed up"
         remedy = f"Mend {port.peer}, or move the victims to another priority"

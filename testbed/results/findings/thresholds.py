@@ -53,6 +53,8 @@ def never_marked(evidence: Evidence) -> Iterator[Finding]:
             why = "ECN is off for that queue: turn it on with switch.ecn and its priorities."
         elif counts.refusals and "wred" in counts.refusals:
             why = "Its packets were not ECN-capable, so WRED dropped them: have senders set ECT."
+        elif _sent_without_ect(evidence, (name, priority)):
+            why = "Its packets were not ECN-capable: set 'nic.ect: true' on their senders."
         elif peak <= marking.min_bytes + port.largest_frame:
             why = f"Marking begins above {about_size(marking.min_bytes)}: lower switch.ecn.min."
         elif peak > marking.max_bytes + 2 * port.largest_frame and not counts.paused_ps:
@@ -68,6 +70,11 @@ def never_marked(evidence: Evidence) -> Iterator[Finding]:
             )
         message = f"Nothing was marked, though {_depth(name, priority, counts)}. {why}"
         yield Finding("never_marked", "note", [name], message)
+
+
+def _sent_without_ect(evidence: Evidence, queue: Queue) -> bool:
+    hosts, data = evidence.fabric.hosts, list(filter(evidence.is_data, evidence.leaving(*queue)))
+    return bool(data) and all(c.roce and c.src and not hosts[c.src].nic.ect for c in data)
 
 
 def _deepest(evidence: Evidence) -> list[tuple[Queue, Port, QueueCounts]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from testbed.model.flows import Flow
 from testbed.model.units import MICROSECOND, about_size
 from testbed.results.findings.balancing import suffers_from_reordering
-from testbed.results.findings.finding import Finding, about_time, listed
+from testbed.results.findings.finding import Finding, about_time, counted, listed
 from testbed.results.observed import Observed
 
 
@@ -57,7 +57,7 @@ def incomplete_flows(observed: Observed) -> Iterator[Finding]:
         got = f"{flow.src} delivered {about_size(outcome.bytes_delivered or 0)}"
         if flow.size:
             got += f" of {about_size(flow.size)}"
-        why = f"the run ended at {observed.measurement.end_ps / MICROSECOND:.0f} us: raise duration"
+        why = f"the run ended at {observed.measurement.end_ps / MICROSECOND:.0f} us"
         ran_out = bool(outcome.client and outcome.client.exit_status is None)
         if outcome.failure:
             why = outcome.failure if flow.synthetic else "its program failed"
@@ -67,6 +67,10 @@ def incomplete_flows(observed: Observed) -> Iterator[Finding]:
             why = f"{held_at} had been paused for most of the run: cure that, or raise duration"
         elif flow.kind == "ping" and not ran_out:
             why = "some requests went unanswered"
+        elif losses := _losses_on_the_way(observed, flow):
+            why += f". On its way {losses}: cure that before you raise duration"
+        else:
+            why += ": raise duration"
         yield Finding(
             "incomplete",
             "warning" if flow.kind == "ping" else "error",
@@ -83,6 +87,19 @@ def _held_at_the_end(observed: Observed, flow: Flow) -> str | None:
             if edges and 2 * edges[-1] < observed.measurement.end_ps:
                 return crossing.egress
     return None
+
+
+def _losses_on_the_way(observed: Observed, flow: Flow) -> str | None:
+    """At the port of its path that dropped most."""
+    first = observed.fabric.hosts[flow.src].port
+    names = [first.name, observed.fabric.opposite(first).name]
+    for crossing in observed.crossings_by_flow.get(flow.index, ()):
+        names += filter(None, (crossing.ingress, crossing.egress))
+    found = [(n, name, cause) for name in names for cause, n in observed.counts(name).drops.items()]
+    if not found:
+        return None
+    count, name, cause = max(found)
+    return f"{name} dropped {counted(count, 'packet')} ({cause})"
 
 
 def unused_fabric(observed: Observed) -> Iterator[Finding]:
