@@ -7,11 +7,12 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import startup
+from benchmarks import labs, startup
 from benchmarks.bench import Bench, Row, Unavailable
 
 BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "startup": startup.rows,
+    "labs": labs.rows,
 }
 _MISSED, _UNAVAILABLE = 1, 3
 

@@ -9,6 +9,7 @@ import base64
 import contextlib
 import dataclasses
 import gc
+import importlib.util
 import json
 import os
 import pickle
@@ -75,12 +76,17 @@ def _raise_limits() -> None:
         resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY,) * 2)
 
 
+def _import_pyroute2_lightly() -> None:
+    """Its `__init__` loads all that it has, and asyncio: seconds, for an emulated CPU."""
+    if "pyroute2" not in sys.modules and (spec := importlib.util.find_spec("pyroute2")):
+        sys.modules["pyroute2"] = importlib.util.module_from_spec(spec)
+
+
 def main() -> None:
     job: Job = pickle.loads(base64.b64decode(sys.stdin.readline()))
     _say(progress=dataclasses.asdict(Progress("loading")))
     gc.disable()  # It would take a fifth of the import's time, and find nothing.
-    from pyroute2 import NetlinkError
-
+    _import_pyroute2_lightly()
     if job.backend == "hybrid":
         from testbed.backends.hybrid import run
     else:
@@ -100,7 +106,7 @@ def main() -> None:
         _say(error="the worker was told to stop", kind=LabFailure.__name__)
     except Error as error:
         _say(error=str(error), kind=type(error).__name__)
-    except (OSError, NetlinkError) as error:
+    except OSError as error:
         _say(error=f"the lab failed: {error}", kind=LabFailure.__name__)
         raise
     else:

@@ -5,6 +5,7 @@ import ctypes
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 FOLDER = Path("/run/netns")
 
@@ -18,7 +19,7 @@ def inside(name: str | None) -> Iterator[None]:
     if name is None:
         yield
         return
-    with _returning(), (FOLDER / name).open("rb") as target:
+    with _returning(), opened(name) as target:
         _check(_libc.setns(target.fileno(), _CLONE_NEWNET))
         yield
 
@@ -29,6 +30,11 @@ def scratch() -> Iterator[None]:
     with _returning():
         _check(_libc.unshare(_CLONE_NEWNET))
         yield
+
+
+def opened(name: str | None) -> BinaryIO:
+    """None is the current namespace."""
+    return (FOLDER / name if name else Path("/proc/thread-self/ns/net")).open("rb", buffering=0)
 
 
 def remove(name: str) -> None:
@@ -52,7 +58,7 @@ def sysctl(name: str) -> Path:
 
 @contextlib.contextmanager
 def _returning() -> Iterator[None]:
-    with Path("/proc/thread-self/ns/net").open("rb") as home:
+    with opened(None) as home:
         try:
             yield
         finally:

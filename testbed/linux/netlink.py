@@ -1,4 +1,4 @@
-"""The netlink requests that are made while packets are flowing.
+"""A netlink socket, and the requests that are made while packets are flowing.
 
 They are packed by hand, since pyroute2 takes longer over one than a pause may.
 """
@@ -6,15 +6,17 @@ They are packed by hand, since pyroute2 takes longer over one than a pause may.
 import os
 import socket
 import struct
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 from testbed.linux.tc.elements import HtbClass
 
 _HEADER = struct.Struct("=IHHII")
 _TC_MESSAGE = struct.Struct("=BxxxiIII")
 _ROUTE_MESSAGE = struct.Struct("=8BI")
-_ERROR, _GET_ROUTE, _NEW_QDISC, _GET_QDISC = 2, 26, 36, 38
-_REQUEST, _ACK, _ECHO = 1, 4, 8
+_ERROR, _DONE, _GET_ROUTE, _NEW_QDISC, _GET_QDISC = 2, 3, 26, 36, 38
+_REQUEST, _ACK, _ECHO, _DUMP = 1, 4, 8, 0x300
+_LARGEST_REPLY = 32768
 _TCA_KIND, _TCA_OPTIONS, _TCA_STATS = 1, 2, 3
 _RTA_DST, _RTA_SRC, _RTA_IIF, _RTA_OIF, _RTA_IP_PROTO, _RTA_SPORT, _RTA_DPORT = (
     1,
@@ -43,6 +45,14 @@ class QueueState(NamedTuple):
     drops: int
     packets: int
     bytes: int
+
+
+class ListedQdisc(NamedTuple):
+    ifindex: int
+    handle: int
+    parent: int
+    kind: str
+    packets: int
 
 
 class ActionUse(NamedTuple):
@@ -99,19 +109,32 @@ class Netlink:
     def __init__(self) -> None:
         self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._socket.close()
+
     def ask(self, request: bytes) -> bytes:
         """The kernel answers before `send` returns, so this never waits."""
         self._socket.send(request)
         reply = self._socket.recv(8192, socket.MSG_DONTWAIT)
         if _HEADER.unpack_from(reply)[1] == _ERROR:
-            [code] = struct.unpack_from("=i", reply, _HEADER.size)
-            if code:
-                raise OSError(-code, os.strerror(-code))
+            _check(reply)
         return reply
 
     def queue(self, ifindex: int, handle: int) -> QueueState:
         reply = self.ask(_message(_GET_QDISC, _ECHO, _TC_MESSAGE.pack(0, ifindex, handle, 0, 0)))
         return QueueState(*_QUEUE.unpack_from(_find(reply, _TC_MESSAGE.size, _TCA_STATS)))
+
+    def qdiscs(self) -> list[ListedQdisc]:
+        listed = []
+        for reply in self._dump(_GET_QDISC, bytes(_TC_MESSAGE.size)):
+            _, ifindex, handle, parent, _ = _TC_MESSAGE.unpack_from(reply, _HEADER.size)
+            kind = _find(reply, _TC_MESSAGE.size, _TCA_KIND).rstrip(b"\0").decode()
+            state = QueueState(*_QUEUE.unpack_from(_find(reply, _TC_MESSAGE.size, _TCA_STATS)))
+            listed.append(ListedQdisc(ifindex, handle, parent, kind, state.packets))
+        return listed
 
     def action_use(self, index: int) -> ActionUse:
         """Of an skbedit action."""
@@ -134,6 +157,22 @@ class Netlink:
             body += _attribute(_RTA_SPORT, ports[:2]) + _attribute(_RTA_DPORT, ports[2:])
         reply = self.ask(_message(_GET_ROUTE, 0, body))
         return int(struct.unpack("=I", _find(reply, _ROUTE_MESSAGE.size, _RTA_OIF))[0])
+
+    def _dump(self, kind: int, body: bytes) -> Iterator[bytes]:
+        self._socket.send(_message(kind, _DUMP, body))
+        while replies := self._socket.recv(_LARGEST_REPLY, socket.MSG_DONTWAIT):
+            while replies:
+                length, kind = _HEADER.unpack_from(replies)[:2]
+                if kind in (_DONE, _ERROR):
+                    _check(replies)
+                    return
+                yield replies[:length]
+                replies = replies[length + -length % 4 :]
+
+
+def _check(last_reply: bytes) -> None:
+    if code := struct.unpack_from("=i", last_reply, _HEADER.size)[0]:
+        raise OSError(-code, os.strerror(-code))
 
 
 def _plug_message(ifindex: int, handle: int, action: int, limit: int) -> bytes:

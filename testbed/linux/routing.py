@@ -2,23 +2,20 @@
 
 import socket
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
-
-from pyroute2 import IPRoute
+from ipaddress import IPv4Network, collapse_addresses
 
 from testbed.fabric.graph import Port, Switch
-from testbed.linux import namespaces
-from testbed.linux.lab import GATEWAY, Lab
+from testbed.linux import namespaces, requests
+from testbed.linux.lab import Lab
+from testbed.linux.netlink import Netlink
 from testbed.model.commands import output_of
 from testbed.model.flows import Flow
 
-_ONLINK = 4
-_PERMANENT = 0x80
-_LOCAL_TABLE, _MAIN_TABLE = 255, 254
+_LOOPBACK = 1
 _FIRST_TABLE = 0x7B000000
 _RULE_PRIORITY = 90  # ahead of the rules that VPNs and container engines add
-_LOCK_RTO_MIN = 1 << 13
 _RTO_MIN_MS = (200, 30_000)
 # One key hashes for all namespaces, so each tier hashes other fields lest its choice repeat the
 # last tier's. All have both addresses and the source port.
@@ -27,18 +24,17 @@ _HASH_FIELDS = (0x37, 0x33, 0x17, 0x13)
 
 def route(lab: Lab, flows: Sequence[Flow], seed: int) -> None:
     rto_ms = lab.wall_ns(max(flow.timeout_ps for flow in _maybe_tcp(flows))) // 10**6
-    metrics = {"lock": _LOCK_RTO_MIN, "rto_min": min(max(rto_ms, _RTO_MIN_MS[0]), _RTO_MIN_MS[1])}
+    rto_ms = min(max(rto_ms, _RTO_MIN_MS[0]), _RTO_MIN_MS[1])
     for name, ports in lab.ports_by_namespace.items():
-        with namespaces.inside(name), IPRoute() as netlink:
+        with namespaces.inside(name), Netlink() as netlink:
             if name:
-                netlink.link("set", index=socket.if_nametoindex("lo"), state="up")
-            for port in ports:
-                _bring_up(lab, netlink, port)
+                netlink.ask(requests.bring_up(_LOOPBACK))
+            indexes = {port.index: _bring_up(lab, netlink, port) for port in ports}
             if switch := lab.fabric.switches.get(ports[0].node):
-                _route_switch(lab, netlink, switch, seed)
+                _route_switch(lab, netlink, switch, indexes, seed)
             else:
                 for port in ports:
-                    _route_host(lab, netlink, port, metrics)
+                    _route_host(lab, netlink, port.node, indexes[port.index], rto_ms)
     if lab.rdma_hosts:
         _steer_rdma_hosts(lab, flows)
 
@@ -48,37 +44,34 @@ def _maybe_tcp(flows: Sequence[Flow]) -> Sequence[Flow]:
     return [flow for flow in flows if not flow.uses_rxe] or flows
 
 
-def _index(lab: Lab, port: Port) -> int:
-    return socket.if_nametoindex(lab.veth(port))
-
-
-def _bring_up(lab: Lab, netlink: Any, port: Port) -> None:
+def _bring_up(lab: Lab, netlink: Netlink, port: Port) -> int:
+    """Gives the index of the port's veth."""
     if port.peer not in lab.modelled:
-        netlink.link("set", index=socket.if_nametoindex(lab.wire(port)), state="up")
-    netlink.link("set", index=_index(lab, port), state="up")
+        netlink.ask(requests.bring_up(socket.if_nametoindex(lab.wire(port))))
+    index = socket.if_nametoindex(lab.veth(port))
+    netlink.ask(requests.bring_up(index))
+    return index
 
 
-def _meet_neighbour(lab: Lab, netlink: Any, port: Port) -> None:
-    mac = lab.fabric.opposite(port).mac.hex(":")
-    netlink.neigh("add", ifindex=_index(lab, port), dst=GATEWAY, lladdr=mac, state=_PERMANENT)
-
-
-def _route_switch(lab: Lab, netlink: Any, switch: Switch, seed: int) -> None:
+def _route_switch(
+    lab: Lab, netlink: Netlink, switch: Switch, indexes: dict[int, int], seed: int
+) -> None:
     namespaces.sysctl("net/ipv4/fib_multipath_hash_policy").write_text("3")
     fields = _HASH_FIELDS[_tier(lab, switch) % len(_HASH_FIELDS)]
     namespaces.sysctl("net/ipv4/fib_multipath_hash_fields").write_text(str(fields))
     if (key := namespaces.sysctl("net/ipv4/fib_multipath_hash_seed")).exists():
         key.write_text(str(zlib.crc32(f"{seed} {switch.name}".encode()) >> 1 | 1))
     for port in switch.ports:
-        _meet_neighbour(lab, netlink, port)
+        netlink.ask(requests.add_gateway(indexes[port.index], lab.fabric.opposite(port).mac))
+    by_way: dict[tuple[int, ...], list[IPv4Network]] = defaultdict(list)
     for host, address in lab.addresses.items():
-        hops = [
-            {"gateway": GATEWAY, "oif": _index(lab, port), "flags": _ONLINK}
-            for port in lab.fabric.next_hops(switch.name, host)
-        ]
-        netlink.route("add", dst=f"{address}/32", multipath=hops)
+        ports = lab.fabric.next_hops(switch.name, host)
+        by_way[tuple(indexes[port.index] for port in ports)].append(IPv4Network(int(address)))
+    for way, addresses in by_way.items():
+        for prefix in collapse_addresses(addresses):
+            netlink.ask(requests.add_route(prefix, way))
     # A switch forwards and is otherwise silent: ICMP errors would be packets that nobody sent.
-    netlink.rule("add", priority=_RULE_PRIORITY, iifname="lo", action="blackhole")
+    netlink.ask(requests.silence(_RULE_PRIORITY))
 
 
 def _tier(lab: Lab, switch: Switch) -> int:
@@ -90,19 +83,16 @@ def _tier(lab: Lab, switch: Switch) -> int:
     return tier
 
 
-def _route_host(lab: Lab, netlink: Any, port: Port, metrics: dict[str, int]) -> None:
-    index, address = _index(lab, port), str(lab.addresses[port.node])
-    netlink.addr("add", index=index, address=address, prefixlen=32)
-    _meet_neighbour(lab, netlink, port)
-    table = _MAIN_TABLE
-    if port.node in lab.rdma_hosts:
+def _route_host(lab: Lab, netlink: Netlink, host: str, index: int, rto_ms: int) -> None:
+    address, table = lab.addresses[host], requests.MAIN_TABLE
+    netlink.ask(requests.add_address(index, address))
+    netlink.ask(requests.add_gateway(index, lab.fabric.opposite(lab.fabric.hosts[host].port).mac))
+    if host in lab.rdma_hosts:
         # While the address is in the local table, its neighbours here reach it through loopback.
-        local = {"dst": f"{address}/32", "oif": index, "type": "local", "scope": "host"}
-        netlink.route("del", table=_LOCAL_TABLE, proto="kernel", **local)
-        netlink.route("add", table=_arrival_table(lab), **local)
-        table = _departure_table(lab, port.node)
-    hop = {"gateway": GATEWAY, "oif": index, "flags": _ONLINK}
-    netlink.route("add", dst=str(lab.block), table=table, metrics=metrics, **hop)
+        netlink.ask(requests.local_route(index, address, requests.LOCAL_TABLE, present=False))
+        netlink.ask(requests.local_route(index, address, _arrival_table(lab), present=True))
+        table = _departure_table(lab, host)
+    netlink.ask(requests.add_route(lab.block, (index,), table, rto_ms))
 
 
 def _arrival_table(lab: Lab) -> int:

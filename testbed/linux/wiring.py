@@ -1,18 +1,21 @@
 """Makes a lab's namespaces and links."""
 
+import contextlib
 import fcntl
-import os
 import socket
 import struct
+import threading
 from array import array
+from collections.abc import Iterator
 from ipaddress import IPv4Network
 from pathlib import Path
 
-from pyroute2 import IPRoute, netns
+from pyroute2 import netns
 
 from testbed.fabric.graph import Port
-from testbed.linux import namespaces
+from testbed.linux import namespaces, requests
 from testbed.linux.lab import BLOCKS, Lab
+from testbed.linux.netlink import Netlink
 from testbed.model.pause import PRIORITIES
 
 _SIOCETHTOOL, _ETHTOOL_SET_TX_CHECKSUM = 0x8946, 0x17
@@ -49,12 +52,15 @@ def make_links(lab: Lab) -> None:
     for port in lab.ports_by_namespace.get(None, ()):
         lab.journal.record("link", lab.veth(port))
         lab.journal.record("link", lab.wire(port))
-    with IPRoute() as netlink:
+    with Netlink() as netlink:
         for port in lab.fabric.ports.values():
             opposite = lab.fabric.opposite(port)
-            if port.index < opposite.index:
-                netlink.link("add", kind="veth", peer=_end(lab, opposite), **_end(lab, port))
-            netlink.link("add", kind="ifb", ifname=lab.wire(port), **_placement(lab, port))
+            with _placement(lab.namespace(port.node)) as here:
+                if port.index < opposite.index:
+                    with _placement(lab.namespace(opposite.node)) as there:
+                        ends = _end(lab, port) | here, _end(lab, opposite) | there
+                        netlink.ask(requests.add_veth(*ends))
+                netlink.ask(requests.add_ifb({"IFLA_IFNAME": lab.wire(port), **here}))
     for port in lab.ports_by_namespace.get(None, ()):
         _quieten(lab.veth(port))
         _disable_ipv6(lab.wire(port))
@@ -69,13 +75,15 @@ def make_edge(lab: Lab) -> None:
     cabled = [port for ports in lab.ports_by_namespace.values() for port in ports]
     for port in lab.ports_by_namespace.get(None, ()):
         lab.journal.record("link", lab.veth(port))
-    with IPRoute() as netlink:
+    with Netlink() as netlink, _placement(lab.edge) as edge:
         for port in cabled:
-            far = {"ifname": lab.wire(port), "mtu": port.mtu, "net_ns_fd": lab.edge}
-            netlink.link("add", kind="veth", peer=far, **_end(lab, port) | {"num_tx_queues": 1})
-    with namespaces.inside(lab.edge), IPRoute() as netlink:
+            far = {"IFLA_IFNAME": lab.wire(port), "IFLA_MTU": port.mtu, **edge}
+            with _placement(lab.namespace(port.node)) as here:
+                near = _end(lab, port) | here | {"IFLA_NUM_TX_QUEUES": 1}
+                netlink.ask(requests.add_veth(near, far))
+    with namespaces.inside(lab.edge), Netlink() as netlink:
         for port in cabled:
-            netlink.link("set", index=socket.if_nametoindex(lab.wire(port)), state="up")
+            netlink.ask(requests.bring_up(socket.if_nametoindex(lab.wire(port))))
     for namespace, ports in lab.ports_by_namespace.items():
         with namespaces.inside(namespace):
             for port in ports:
@@ -86,7 +94,8 @@ def make_edge(lab: Lab) -> None:
 def _make_namespace(lab: Lab, name: str, sysctls: dict[str, str]) -> None:
     lab.journal.record("namespace", name)
     with namespaces.scratch():
-        netns.attach(name, os.getpid())
+        # Given the process's id, pyroute2 would name the main thread's namespace: the machine's.
+        netns.attach(name, threading.get_native_id())
         _disable_ipv6("default")
         for key, value in sysctls.items():
             namespaces.sysctl(key).write_text(value)
@@ -107,18 +116,20 @@ def _checksum_in_software(device: str) -> None:
 
 def _end(lab: Lab, port: Port) -> dict[str, object]:
     return {
-        "ifname": lab.veth(port),
-        "address": port.mac.hex(":"),
-        "mtu": port.mtu,
-        "gso_max_segs": 1,  # so that queues and counters see the frames of a real wire
-        "num_tx_queues": len(PRIORITIES) if port.node in lab.fabric.hosts else 1,
-        **_placement(lab, port),
+        "IFLA_IFNAME": lab.veth(port),
+        "IFLA_ADDRESS": port.mac.hex(":"),
+        "IFLA_MTU": port.mtu,
+        "IFLA_GSO_MAX_SEGS": 1,  # so that queues and counters see the frames of a real wire
+        "IFLA_NUM_TX_QUEUES": len(PRIORITIES) if port.node in lab.fabric.hosts else 1,
+        "IFLA_NUM_RX_QUEUES": 1,  # and not one for each CPU, each with its files in sysfs
     }
 
 
-def _placement(lab: Lab, port: Port) -> dict[str, object]:
-    name = lab.namespace(port.node)
-    return {"net_ns_fd": name} if name else {"net_ns_pid": os.getpid()}
+@contextlib.contextmanager
+def _placement(namespace: str | None) -> Iterator[dict[str, object]]:
+    """Given a name, pyroute2 would close the namespace's file before the request is sent."""
+    with namespaces.opened(namespace) as file:
+        yield {"IFLA_NET_NS_FD": file.fileno()}
 
 
 def _disable_ipv6(device: str) -> None:

@@ -1,6 +1,8 @@
 """Plans every port's tc tree, installs it, and checks that the kernel has what was asked."""
 
+import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from testbed.linux import namespaces
@@ -9,7 +11,6 @@ from testbed.linux.tc import classifiers, intake, losses, queues
 from testbed.linux.tc.elements import Element, Qdisc, batch
 from testbed.linux.tc.queues import PortQueues
 from testbed.linux.tc.readback import verify
-from testbed.model.commands import output_of
 from testbed.model.faults import PauseStorm
 from testbed.model.flows import Flow
 from testbed.model.pause import PRIORITIES
@@ -62,10 +63,13 @@ def plan(lab: Lab, flows: Sequence[Flow], peek: bool) -> TcPlan:
 
 
 def install(tc: TcPlan) -> None:
-    for namespace, elements in tc.elements.items():
+    def install_in(namespace: str | None) -> None:
         with namespaces.inside(namespace):
-            output_of(["tc", "-batch", "-"], stdin=tc.script(namespace))
-            verify(elements)
+            verify(tc.elements[namespace], after=tc.script(namespace))
+
+    # Most of the time goes in starting tc, which each CPU can do for a namespace of its own.
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(install_in, tc.elements))
 
 
 def _tree(lab: Lab, own: PortQueues, flows: Sequence[Flow], peek: bool) -> Iterator[Element]:

@@ -21,10 +21,11 @@ def qdiscs(devices: Collection[str] | None = None) -> dict[tuple[str, str], dict
     return {(q["dev"], q["handle"]): q for q in listed if devices is None or q["dev"] in devices}
 
 
-def verify(elements: Sequence[Element]) -> None:
+def verify(elements: Sequence[Element], after: str = "") -> None:
+    """`after` is a batch to run first, which saves starting another tc."""
     classes = [e for e in elements if isinstance(e, HtbClass)]
     filters = [e for e in elements if isinstance(e, Filter)]
-    shown = _show_each({_show_command(e) for e in elements if not isinstance(e, Qdisc)})
+    shown = _show_each({_show_command(e) for e in elements if not isinstance(e, Qdisc)}, after)
     differences = [
         *_qdisc_differences([e for e in elements if isinstance(e, Qdisc)]),
         *_class_differences(classes, shown),
@@ -84,9 +85,9 @@ def _show_command(element: HtbClass | Filter) -> str:
     return f"filter show dev {element.device} {element.direction}"
 
 
-def _show_each(commands: Collection[str]) -> dict[str, str]:
+def _show_each(commands: Collection[str], after: str) -> dict[str, str]:
     """One tc for all of them. Showing loopback's qdisc marks where each answer ends."""
-    script = "".join(f"{command}\nqdisc show dev lo\n" for command in commands)
+    script = after + "".join(f"{command}\nqdisc show dev lo\n" for command in commands)
     shown = output_of(["tc", "-d", "-batch", "-"], stdin=script)
     return dict(zip(commands, re.split(r"^qdisc .*$", shown, flags=re.M)[:-1], strict=True))
 

@@ -1,0 +1,51 @@
+"""Runs as root. Wires a small lab from a thread, and prints what `ip` sees in each namespace."""
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+from testbed.api import prepare
+from testbed.linux import namespaces, routing, wiring
+from testbed.linux.journal import Journal
+from testbed.linux.lab import Lab
+from testbed.linux.teardown import tear_down
+from testbed.model.commands import output_of
+
+SCENARIO = {
+    "topology": {
+        "leaf_spine": {"spines": 2, "leaves": 3, "hosts_per_leaf": 4},
+        "link": {"mtu": 3000},
+        "routes": {"leaf1": {"h10": "spine2"}},
+    },
+    "traffic": {"a": {"kind": "ping", "from": "h1", "to": "h12"}},
+}
+
+
+def look(lab, node):
+    with namespaces.inside(lab.namespace(node)):
+        seen = {
+            kind: json.loads(output_of(["ip", "-d", "-j", kind]))
+            for kind in ("link", "route", "neigh", "rule")
+        }
+        return seen | {"namespace": os.readlink("/proc/thread-self/ns/net")}
+
+
+def wire_and_look():
+    experiment = prepare(SCENARIO)
+    lab = Lab(experiment.fabric, Journal.begin(None, wiring.slots_in_use()), 1, frozenset())
+    try:
+        wiring.make_namespaces(lab)
+        assert look(lab, "h1")["namespace"] != os.readlink("/proc/self/ns/net")
+        wiring.make_links(lab)
+        routing.route(lab, experiment.flows, 1)
+        return {
+            "nodes": {node: look(lab, node) for node in ("h1", "leaf1")},
+            "ports": {lab.veth(port): name for name, port in lab.fabric.ports.items()},
+            "hosts": {host: str(address) for host, address in lab.addresses.items()},
+        }
+    finally:
+        tear_down(lab.journal)
+
+
+with ThreadPoolExecutor(1) as pool:
+    print(json.dumps(pool.submit(wire_and_look).result()))
