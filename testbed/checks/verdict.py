@@ -36,7 +36,7 @@ _RULES = (
 # Warnings after which "lossless" would be a promise that cannot be made.
 _DOUBTS = {"not_modelled", "config_note", "needs_vlan", "no_tos", "trust_mismatch", "pfc_deadlock"}
 _DOUBTS |= {"headroom_too_small", "pool_oversubscribed", "roce_on_lossy_queue", "pause_one_way"}
-_DOUBTS |= {"flow_control_mismatch"}
+_DOUBTS |= {"flow_control_mismatch", "not_checked"}
 
 
 @dataclass
@@ -93,6 +93,17 @@ def check_scenario(name: str, scenario: Scenario, fabric: Fabric, flows: list[Fl
     checked.pipelines += switchml.pipelines(fabric)
     checked.files.append({"file": name, "dialects": ["scenario"]})
     return checked
+
+
+def check_without_fabric(name: str, code: str) -> Checked:
+    message = (
+        f"The topology comes from {code}, which is code, and 'check' runs none. The scenario's "
+        "keys and values are valid, but nothing that needs the fabric was checked: host and port "
+        "names, traffic, expectations, buffers, classes and deadlocks. Run it, and then check its "
+        "results.json, which holds the links."
+    )
+    files = [{"file": name, "dialects": ["scenario"]}]
+    return Checked([Finding("not_checked", "warning", [], message)], [], files)
 
 
 def check_texts(readings: list[Reading], given: of_texts.Assumptions) -> Checked:

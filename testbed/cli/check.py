@@ -12,13 +12,20 @@ from rich.console import Console
 
 from testbed import api
 from testbed.checks.of_texts import Assumptions
-from testbed.checks.verdict import Checked, check_first_recipe, check_scenario, check_texts
+from testbed.checks.verdict import (
+    Checked,
+    check_first_recipe,
+    check_scenario,
+    check_texts,
+    check_without_fabric,
+)
 from testbed.configs.read import outside, read
 from testbed.configs.text import read_text
 from testbed.model import units
 from testbed.model.errors import BadInput, Location
 from testbed.report.check import render_check
 from testbed.scenario.changes import parse_assignment
+from testbed.scenario.load import load
 
 _SCENARIO_KEY = re.compile(
     r"""^(topology|traffic|switch|nic|overrides|expect): *($|[{#\[&])"""
@@ -53,9 +60,12 @@ def check_files(
         raise BadInput(message, Location("--dscp, --cable, --rate and --buffer"))
     checked = _check_texts(texts, given) if texts else Checked()
     for name in scenarios:
-        experiment = api.prepare(name, dict(map(parse_assignment, assignments)))
-        scenario = experiment.loaded.scenario
-        checked.add(check_scenario(name, scenario, experiment.fabric, experiment.flows))
+        loaded = load(name, dict(map(parse_assignment, assignments)), run_code=False)
+        if mininet := loaded.scenario.topology.mininet:
+            checked.add(check_without_fabric(name, str(mininet.custom)))
+            continue
+        experiment = api.prepare_loaded(loaded)
+        checked.add(check_scenario(name, loaded.scenario, experiment.fabric, experiment.flows))
     if as_json:
         print(json.dumps(checked.as_json(), indent=1))
     if isinstance(sys.stdout, io.TextIOWrapper):  # Findings quote lines, whatever the locale.

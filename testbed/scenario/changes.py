@@ -14,9 +14,10 @@ _ALTERNATIVES = {
     "file": ("text",),
     "length": ("delay",),
     "alpha": ("xoff", "xon"),
-    "leaf_spine": ("fat_tree", "links"),
-    "fat_tree": ("leaf_spine", "links"),
-    "links": ("leaf_spine", "fat_tree"),
+    "leaf_spine": ("fat_tree", "links", "mininet", "from_mininet"),
+    "fat_tree": ("leaf_spine", "links", "mininet", "from_mininet"),
+    "links": ("leaf_spine", "fat_tree", "mininet", "from_mininet"),
+    "mininet": ("leaf_spine", "fat_tree", "links", "from_mininet"),
 }
 _STEP = re.compile(r"""\[?"([^"]*)"\]?|\[?'([^']*)'\]?|\[(\d+)\]|([^.\[\]"']+)""")
 _PATH = re.compile(rf"(?:{_STEP.pattern})(?:(?:\.|(?=\[))(?:{_STEP.pattern}))*+")
@@ -85,6 +86,8 @@ def _assign(document: Document, key: str, value: Any, where: Location) -> None:
             holder[step] = {"name": current}
         elif step == "config" and isinstance(current, str):
             holder[step] = {"file": current}
+        elif step == "mininet" and isinstance(current, str):
+            holder[step] = {"topo": current}
         holder = holder[step]
 
 

@@ -41,8 +41,11 @@ class Loaded:
             raise self.document.error(error.path, str(error)) from None
 
 
-def load(source: Source, changes: Mapping[str, Any] | None = None) -> Loaded:
-    return load_document(*read_source(source), changes)
+def load(
+    source: Source, changes: Mapping[str, Any] | None = None, *, run_code: bool = True
+) -> Loaded:
+    """Without `run_code`, a topology that only the user's code can give stays in `mininet`."""
+    return load_document(*read_source(source), changes, run_code=run_code)
 
 
 def read_source(source: Source) -> tuple[Document, Path]:
@@ -56,12 +59,24 @@ def read_source(source: Source) -> tuple[Document, Path]:
     return document, folder
 
 
-def load_document(document: Document, folder: Path, changes: Mapping[str, Any] | None) -> Loaded:
+def load_document(
+    document: Document, folder: Path, changes: Mapping[str, Any] | None, *, run_code: bool = True
+) -> Loaded:
     """It changes the document."""
     apply_changes(document, _plain(changes or {}))
     read_files(document, folder)
+    scenario = _validated(document)
+    if (mininet := scenario.topology.mininet) and (run_code or not mininet.custom):
+        from testbed.scenario.mininet.resolve import resolve
+
+        resolve(document, mininet, folder)
+        scenario = _validated(document)
+    return Loaded(scenario, document, folder)
+
+
+def _validated(document: Document) -> Scenario:
     try:
-        return Loaded(Scenario.model_validate(document.data), document, folder)
+        return Scenario.model_validate(document.data)
     except ValidationError as error:
         raise explain(error, document) from None
 

@@ -89,12 +89,40 @@ Cable = Annotated[
 ]
 
 
+class Mininet(Section):
+    topo: str
+    """As for `mn --topo`: a name and its arguments, such as tree,depth=2,fanout=4."""
+    custom: str | None = None
+    """As for `mn --custom`: a Python file, from the scenario's folder. `run` runs it."""
+    ignore: tuple[str, ...] = ()
+    """Options of its nodes and links to leave out, where they would be refused."""
+
+
+def _topo_alone(value: object) -> object:
+    return {"topo": value} if isinstance(value, str) else value
+
+
+class FromMininet(Section):
+    topo: str
+    custom: str | None = None
+    left_out: tuple[str, ...] = ()
+    """Options of its nodes and links."""
+    renamed: dict[str, str] = {}  # noqa: RUF012
+    """By Mininet's name, each node that has another here."""
+
+
 class Topology(Section):
     leaf_spine: LeafSpine | None = None
     """`spines: 0, leaves: 1` is a single switch."""
     fat_tree: FatTree | None = None
     links: tuple[Cable, ...] | None = None
     """Pairs of nodes. Names of the form hN are hosts."""
+    mininet: Annotated[
+        Mininet | None, BeforeValidator(_topo_alone, json_schema_input_type=Mininet | str | None)
+    ] = None
+    """A Mininet `Topo`. Saved results hold its `links` instead."""
+    from_mininet: FromMininet | None = None
+    """In saved results, where `links` came from. It changes nothing."""
     link: Link = Link()
     """Every link's settings."""
     uplink: LinkChange | None = None
@@ -104,6 +132,7 @@ class Topology(Section):
 
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
-        if sum(shape is not None for shape in (self.leaf_spine, self.fat_tree, self.links)) != 1:
-            raise ValueError("give exactly one of 'leaf_spine', 'fat_tree' and 'links'")
+        shapes = self.leaf_spine, self.fat_tree, self.links, self.mininet
+        if sum(shape is not None for shape in shapes) != 1:
+            raise ValueError("give exactly one of 'leaf_spine', 'fat_tree', 'links' and 'mininet'")
         return self

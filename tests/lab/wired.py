@@ -1,8 +1,8 @@
 """Runs as root. Wires a small lab from a thread, and prints what `ip` sees in each namespace."""
 
 import json
-import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from testbed.api import prepare
 from testbed.linux import namespaces, routing, wiring
@@ -27,7 +27,7 @@ def look(lab, node):
             kind: json.loads(output_of(["ip", "-d", "-j", kind]))
             for kind in ("link", "route", "neigh", "rule")
         }
-        return seen | {"namespace": os.readlink("/proc/thread-self/ns/net")}
+        return seen | {"namespace": str(Path("/proc/thread-self/ns/net").readlink())}
 
 
 def wire_and_look():
@@ -35,7 +35,7 @@ def wire_and_look():
     lab = Lab(experiment.fabric, Journal.begin(None, wiring.slots_in_use()), 1, frozenset())
     try:
         wiring.make_namespaces(lab)
-        assert look(lab, "h1")["namespace"] != os.readlink("/proc/self/ns/net")
+        assert look(lab, "h1")["namespace"] != str(Path("/proc/self/ns/net").readlink())
         wiring.make_links(lab)
         routing.route(lab, experiment.flows, 1)
         return {

@@ -47,7 +47,19 @@ def _shares_a_host(usage: Usage) -> bool:
     return any(flow.kind == "roce" and parts[flow.src] > 1 for flow in usage.flows)
 
 
+def _differs_from_mininet(usage: Usage) -> bool:
+    origin = usage.scenario.topology.from_mininet
+    return bool(origin and (origin.renamed or origin.left_out))
+
+
 APPROXIMATED = (
+    Approximated(
+        "topology.mininet",
+        "Hosts are renamed hN, and addresses, OpenFlow options and those in `ignore` are left out. "
+        "The saved scenario lists both under `topology.from_mininet`.",
+        _differs_from_mininet,
+        ("kernel", "hybrid", "sim"),
+    ),
     Approximated(
         "switch.buffer",
         "tc has no shared buffer, so each egress queue may hold all of it. "

@@ -1,0 +1,1 @@
+"""`topology.mininet`: a Mininet `Topo`, turned into plain links before anything else sees it."""
