@@ -8,7 +8,7 @@ import logging
 import os
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from testbed.linux.processes import Identity
 from testbed.model import errors
 from testbed.model.errors import LabFailure
 from testbed.model.interruption import Interruption
-from testbed.model.machine import LocalMachine, LocalProcess, Machine
+from testbed.model.machine import LocalMachine, LocalProcess, Machine, Process
 from testbed.model.measurement import Measurement
 from testbed.vm.guest import Guest
 
@@ -35,23 +35,10 @@ def execute(
     """On this machine unless a guest is given."""
     if guest:
         tell(Progress("starting the VM"))
-        # The guest's own bytecode would be slow to make, and thrown away.
-        compileall.compile_dir(_PACKAGE, quiet=2)
-    else:
-        job = replace(job, owner=Identity.of(os.getpid()))
     writable = [job.out]
     if any(flow.program for flow in job.flows):
         writable += [job.folder, job.out.parent]
-    # Whatever the current folder holds, the worker must run this very package.
-    start = (
-        "import sys; sys.path.append(sys.argv[1]); from testbed.backends.worker import main; main()"
-    )
-    machine: Machine = guest or LocalMachine()
-    worker = machine.start(
-        [sys.executable, "-P", "-c", start, str(_PACKAGE.parent)],
-        base64.b64encode(pickle.dumps(job)).decode() + "\n",
-        writable,
-    )
+    worker = start(job, guest, "testbed.backends.worker", writable)
     last: dict[str, Any] = {}
     try:
         for line in worker.lines():
@@ -77,3 +64,21 @@ def execute(
         raise getattr(errors, last["kind"])(last["error"])
     leftovers = "" if guest else "; run 'sudo testbed clean' to remove what it left"
     raise LabFailure(f"the worker died with status {status}{leftovers}\n{stderr[-2000:]}".strip())
+
+
+def start(job: Job, guest: Guest | None, module: str, writable: Sequence[Path]) -> Process:
+    """Gives the job to a worker, which is the module's `main`."""
+    if guest:
+        # The guest's own bytecode would be slow to make, and thrown away.
+        compileall.compile_dir(_PACKAGE, quiet=2)
+    else:
+        job = replace(job, owner=Identity.of(os.getpid()))
+    machine: Machine = guest or LocalMachine()
+    line = base64.b64encode(pickle.dumps(job)).decode() + "\n"
+    return machine.start(python_command(module), line, writable)
+
+
+def python_command(module: str) -> list[str]:
+    """Whatever the current folder holds, it must run this very package."""
+    code = f"import sys; sys.path.append(sys.argv[1]); from {module} import main; main()"
+    return [sys.executable, "-P", "-c", code, str(_PACKAGE.parent)]

@@ -19,7 +19,7 @@ from testbed.live.hybrid import scale
 from testbed.model.files import TC_FILE, create_file
 from testbed.model.measurement import Measurement
 
-_URGENCY = 50
+URGENCY = 50
 _SEEN_BY_THE_NIC = ("np_", "rp_")  # The rest count what rxe does for itself.
 
 
@@ -34,7 +34,7 @@ def run(
     lab = Lab(fabric, journal, job.time_scale or automatic, rdma_hosts, modelled)
     try:
         tell(Progress("building the hosts"))
-        _build(job, lab)
+        build(job, lab)
         measurement = _measure(job, lab, loop, tell)
         tell(Progress("removing the hosts"))
     finally:
@@ -47,7 +47,7 @@ def run(
     return measurement
 
 
-def _build(job: Job, lab: Lab) -> None:
+def build(job: Job, lab: Lab) -> None:
     wiring.make_namespaces(lab)
     wiring.make_edge(lab)
     routing.route(lab, job.flows, job.seed)
@@ -63,7 +63,7 @@ def _build(job: Job, lab: Lab) -> None:
 def _measure(job: Job, lab: Lab, loop: Loop, tell: Callable[[Progress], None]) -> Measurement:
     has_programs = bool(lab.ports_by_namespace)
     make = partial(HybridModel, job, lab)
-    model = Helper("the modelled fabric", lab.journal, make, _URGENCY if has_programs else 0)
+    model = Helper("the modelled fabric", lab.journal, make, URGENCY if has_programs else 0)
     tell(Progress("starting programs"))
     programs = RealPrograms(job, lab, loop)
     programs.prepare(lambda: tell(Progress("starting programs")))

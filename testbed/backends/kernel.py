@@ -22,7 +22,7 @@ from testbed.live import ballast, pace
 from testbed.model.files import TC_FILE, create_file
 from testbed.model.measurement import Measurement
 
-_AGENT_URGENCY = 50
+AGENT_URGENCY = 50
 _SETTLE_NS = 60 * 10**9
 _MOST_BATCHES = 1000
 _NO_PEEKING = (
@@ -43,7 +43,7 @@ def run(
     measurement = Measurement(time_scale=lab.time_scale, kernel=os.uname().release)
     try:
         tell(Progress("building the fabric"))
-        tc = _build(job, lab, measurement)
+        tc = build(job, lab, measurement)
         _measure(job, lab, tc, loop, tell, measurement)
         tell(Progress("removing the fabric"))
     finally:
@@ -54,7 +54,7 @@ def run(
     return measurement
 
 
-def _build(job: Job, lab: Lab, measurement: Measurement) -> install.TcPlan:
+def build(job: Job, lab: Lab, measurement: Measurement) -> install.TcPlan:
     marks_while_paused = any(p.qos.marking and p.qos.lossless for p in lab.fabric.ports.values())
     peek = marks_while_paused and probes.red_survives_peeking()
     if marks_while_paused and not peek:
@@ -84,7 +84,7 @@ def _measure(
     measurement: Measurement,
 ) -> None:
     make_agent = partial(Agent, lab, tc, rerouting.install(lab, job.duration_ps))
-    agent = Helper("the pause agent", lab.journal, make_agent, _AGENT_URGENCY)
+    agent = Helper("the pause agent", lab.journal, make_agent, AGENT_URGENCY)
     captures = None
     if job.captures:
         captures = Helper(

@@ -7,6 +7,7 @@ from testbed.backends.job import Job
 from testbed.backends.real_programs import RealPrograms, attribute
 from testbed.engine.workload import queue_pairs
 from testbed.linux.agent.service import AgentReport
+from testbed.linux.agent.timeliness import Timeliness
 from testbed.linux.helper import Helper
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop
@@ -37,6 +38,13 @@ class Traffic:
         if not self._programs.finished():
             return False
         return self._nics is None or self._nics.call(LiveNics.finished)
+
+    def review(self, timeliness: Timeliness) -> None:
+        """Adds how the synthetic NIC has kept up since the last call."""
+        if self._nics:
+            lag_ns, missed = self._nics.call(LiveNics.take_lag_and_misses)
+            timeliness.lagged(lag_ns)
+            timeliness.missed_sightings += missed
 
     def end(self) -> None:
         self._programs.end()

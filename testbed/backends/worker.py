@@ -16,11 +16,15 @@ import pickle
 import resource
 import signal
 import sys
+from collections.abc import Callable
 
 from testbed.backends.job import Job, Progress
 from testbed.linux.loop import Loop
 from testbed.linux.processes import mark_children
 from testbed.model.errors import Error, LabFailure
+from testbed.model.measurement import Measurement
+
+Run = Callable[[Job, Loop, Callable[[Progress], None], Callable[[], None]], Measurement]
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -38,7 +42,7 @@ class _Asker:
 
     def tell(self, progress: Progress) -> None:
         self._has_measured |= progress.has_measured
-        if not _say(progress=dataclasses.asdict(progress)):
+        if not say(progress=dataclasses.asdict(progress)):
             _stop()
 
     def _input_ended(self) -> None:
@@ -48,7 +52,7 @@ class _Asker:
         self._loop.interrupted = True
 
 
-def _say(**message: object) -> bool:
+def say(**message: object) -> bool:
     """Whether anyone is listening."""
     data = json.dumps(message).encode() + b"\n"
     with contextlib.suppress(BrokenPipeError):
@@ -82,16 +86,21 @@ def _import_pyroute2_lightly() -> None:
         sys.modules["pyroute2"] = importlib.util.module_from_spec(spec)
 
 
-def main() -> None:
-    job: Job = pickle.loads(base64.b64decode(sys.stdin.readline()))
-    _say(progress=dataclasses.asdict(Progress("loading")))
-    gc.disable()  # It would take a fifth of the import's time, and find nothing.
-    _import_pyroute2_lightly()
+def _backend_of(job: Job) -> Run:
     if job.backend == "hybrid":
         from testbed.backends.hybrid import run
     else:
         from testbed.backends.kernel import run
 
+    return run
+
+
+def main(load: Callable[[Job], Run] = _backend_of) -> None:
+    job: Job = pickle.loads(base64.b64decode(sys.stdin.readline()))
+    say(progress=dataclasses.asdict(Progress("loading")))
+    gc.disable()  # It would take a fifth of the import's time, and find nothing.
+    _import_pyroute2_lightly()
+    run = load(job)
     gc.freeze()
     gc.enable()
     _raise_limits()
@@ -103,12 +112,12 @@ def main() -> None:
             signal.signal(number, _stop)
         measurement = run(job, loop, asker.tell, _ignore_stops)
     except _Stopped:
-        _say(error="the worker was told to stop", kind=LabFailure.__name__)
+        say(error="the worker was told to stop", kind=LabFailure.__name__)
     except Error as error:
-        _say(error=str(error), kind=type(error).__name__)
+        say(error=str(error), kind=type(error).__name__)
     except OSError as error:
-        _say(error=f"the lab failed: {error}", kind=LabFailure.__name__)
+        say(error=f"the lab failed: {error}", kind=LabFailure.__name__)
         raise
     else:
-        _say(measurement=dataclasses.asdict(measurement))
+        say(measurement=dataclasses.asdict(measurement))
     os._exit(0)  # Tidying up the interpreter takes an emulated CPU a second.

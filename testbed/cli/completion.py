@@ -21,3 +21,9 @@ def scenarios(incomplete: str) -> list[str]:
 
 def backends(incomplete: str) -> list[str]:
     return [name for name in ("auto", "kernel", "hybrid", "sim") if name.startswith(incomplete)]
+
+
+def labs(incomplete: str) -> list[str]:
+    from testbed.labs.records import all_records
+
+    return [record.name for record in all_records() if record.name.startswith(incomplete)]

@@ -30,6 +30,10 @@ Changes = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. VALUE is YAML."),
 ]
 When = Annotated[Vm, typer.Option(help="When to run in a throwaway QEMU guest.")]
+Lab = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Which, if several are up.", autocompletion=completion.labs),
+]
 Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="A Dask scheduler. By default, this machine's cores."),

@@ -26,7 +26,7 @@ def read_network(
 ) -> None:
     now, hosts = network.clock.now, network.hosts.values()
     measurement.end_ps = now
-    measurement.ports = {name: _port_counts(port, now) for name, port in network.ports.items()}
+    measurement.ports = {name: port_counts(port, now) for name, port in network.ports.items()}
     measurement.peak_buffer_bytes = {name: b.peak for name, b in network.buffers.items()}
     measurement.events += network.events
     measurement.packets_sent = sum(host.tx_packets for host in hosts)
@@ -60,7 +60,7 @@ def sample_ports(network: Network) -> tuple[list[int], list[int], list[int]]:
     )
 
 
-def _port_counts(port: Port, now: int) -> PortCounts:
+def port_counts(port: Port, now: int) -> PortCounts:
     counts = PortCounts(tx_bytes=port.tx_bytes, rx_bytes=port.rx_bytes, firsts_ps=port.firsts_ps)
     counts.paused_ps = port.paused_ps(now)
     counts.priorities = queues = {lane.priority: _lane_counts(lane, now) for lane in port.lanes}

@@ -30,6 +30,7 @@ Kind = Literal[
     "gate",
     "rule",
     "rdma",
+    "cgroup",
     "sysctl",
 ]
 

@@ -39,6 +39,16 @@ def route(lab: Lab, flows: Sequence[Flow], seed: int) -> None:
         _steer_rdma_hosts(lab, flows)
 
 
+def add_own_loopbacks(lab: Lab) -> None:
+    """Sockets that are bound to an RDMA host's link cannot use the machine's loopback route."""
+    links = {host: lab.veth(lab.fabric.hosts[host].port) for host in lab.rdma_hosts}
+    if script := "".join(
+        f"route add local 127.0.0.0/8 dev {link} table {_departure_table(lab, host)}\n"
+        for host, link in links.items()
+    ):
+        output_of(["ip", "-batch", "-"], stdin=script)
+
+
 def _maybe_tcp(flows: Sequence[Flow]) -> Sequence[Flow]:
     """Under a congestion control, rxe's timeouts are far longer than TCP needs."""
     return [flow for flow in flows if not flow.uses_rxe] or flows

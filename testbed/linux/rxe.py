@@ -1,6 +1,7 @@
 """Soft-RoCE devices."""
 
 import contextlib
+import math
 from ipaddress import IPv6Address
 from pathlib import Path
 
@@ -16,6 +17,8 @@ PLACEMENT = (
     "routing forces their packets through the fabric."
 )
 _GIDS_TO_SEARCH = 16
+_TIMEOUT_UNIT_NS = 4096
+_SHORTEST_TIMEOUT = 14  # 67 ms, the usual default; rxe counts in jiffies
 
 
 def add_devices(lab: Lab) -> None:
@@ -49,6 +52,12 @@ def gid_index(lab: Lab, host: str) -> int:
     if not wait_until(search, 10):
         raise LabFailure(f"{lab.rdma_device(host)} has no GID for {lab.addresses[host]}")
     return found[0]
+
+
+def qp_timeout(lab: Lab, timeout_ps: int) -> int:
+    """The exponent that verbs take, for the slowed clock."""
+    exponent = math.ceil(math.log2(max(lab.wall_ns(timeout_ps) / _TIMEOUT_UNIT_NS, 1)))
+    return min(max(exponent, _SHORTEST_TIMEOUT), 31)
 
 
 def counters(lab: Lab, host: str) -> dict[str, int]:

@@ -6,7 +6,7 @@ import signal
 import socket
 from pathlib import Path
 
-from testbed.linux import host_gate, namespaces
+from testbed.linux import bound_sockets, host_gate, namespaces
 from testbed.linux.journal import Journal
 from testbed.linux.processes import Identity, programs_of, tools_of, wait_until
 from testbed.linux.tc.drain import drain, release
@@ -33,6 +33,7 @@ def tear_down(journal: Journal) -> None:
         with namespaces.inside(name):
             release(devices)
     _end_programs(journal)
+    bound_sockets.remove_groups(journal)
     for name, devices in places.items():
         with namespaces.inside(name):
             drain(devices)
@@ -44,12 +45,14 @@ def tear_down(journal: Journal) -> None:
     journal.end()
 
 
-def clean() -> list[str]:
-    """Tears down every lab whose run has died, and gives their ids."""
+def clean(owner: Identity | None = None) -> list[str]:
+    """Tears down every lab whose run has died, and gives their ids. `owner` picks its own."""
     removed = []
     for journal in Journal.all():
+        if owner and owner not in journal.processes("owner"):
+            continue
         lab_id, workers = journal.id, journal.processes("worker")
-        if any(not owner.alive() for owner in journal.processes("owner")):
+        if any(not asker.alive() for asker in journal.processes("owner")):
             # An orphaned worker tidies up by itself, unless it is stuck.
             _end(workers, signal.SIGTERM, _EXIT_S)
             _end(workers, signal.SIGKILL, _EXIT_S)

@@ -77,6 +77,11 @@ class LiveNics:
     def halt(self) -> None:
         self._clock = None
 
+    def take_lag_and_misses(self) -> tuple[int, int]:
+        """Since the last call."""
+        lag_ns, self._worst_lag_ns = self._worst_lag_ns, 0
+        return lag_ns, sum(tap.missed() for tap in self._taps)
+
     def report(self, end_ps: int) -> NicReport:
         return NicReport(
             self._workload.outcomes(),

@@ -14,6 +14,9 @@ class Process(Protocol):
     def lines(self) -> Iterator[str]:
         """Standard output, from where the last reader stopped."""
 
+    def send(self, text: str) -> None:
+        """More standard input."""
+
     def close_input(self) -> None: ...
 
     def wait(self) -> tuple[int, str]:
@@ -47,8 +50,11 @@ class LocalProcess:
         assert self._child.stdin
         assert self._child.stdout
         self._stdin, self._stdout = self._child.stdin, self._child.stdout
+        self.send(stdin)
+
+    def send(self, text: str) -> None:
         with contextlib.suppress(BrokenPipeError):
-            self._stdin.write(stdin)
+            self._stdin.write(text)
             self._stdin.flush()
 
     def lines(self) -> Iterator[str]:

@@ -15,7 +15,7 @@ _MOST_ROWS = 24
 
 
 def as_table(
-    all_rows: Sequence[Mapping[str, str]], most: int = _MOST_ROWS
+    all_rows: Sequence[Mapping[str, str]], most: int = _MOST_ROWS, rest_in: str = "results.json"
 ) -> RenderableType | None:
     """Leaves out the columns in which nothing was measured."""
     rows = all_rows[:most]
@@ -30,7 +30,7 @@ def as_table(
     for row in rows:
         table.add_row(*(Text(row.get(key, "-")) for key in (first, *others)))
     more = len(all_rows) - len(rows)
-    return Group(table, f"and {more:,} more in results.json") if more else table
+    return Group(table, f"and {more:,} more in {rest_in}") if more else table
 
 
 def as_number(value: float | None) -> str:

@@ -123,6 +123,9 @@ class _GuestProcess:
             else:
                 self._receive()
 
+    def send(self, text: str) -> None:
+        self._boot.send(stdin=text)
+
     def close_input(self) -> None:
         self._boot.send(close=True)
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from testbed.model.commands import SETUP_REMEDY, find, output_of, require
 from testbed.model.errors import CannotRun, LabFailure
+from testbed.model.private import check_private, make_private
 
 _log = logging.getLogger(__name__)
 
@@ -44,16 +45,22 @@ class Image:
 def cache_folder() -> Path:
     if os.geteuid() == 0:
         return _SYSTEM_CACHE
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rdma-testbed"
+    chosen = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    return (chosen if chosen.is_absolute() else Path.home() / ".cache") / "rdma-testbed"
 
 
 def kernel_package() -> str:
-    return os.environ.get("TESTBED_VM_KERNEL", "linux-image-amd64")
+    """It becomes a folder's name in the cache, and an argument of apt."""
+    name = os.environ.get("TESTBED_VM_KERNEL") or "linux-image-amd64"
+    if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]+", name):
+        raise CannotRun(f"TESTBED_VM_KERNEL is '{name}', which is not the name of a Debian package")
+    return name
 
 
 def cached() -> Image | None:
     images = (Image(cache / _image_name()) for cache in (cache_folder(), _SYSTEM_CACHE))
-    return next((image for image in images if image.initramfs.exists()), None)
+    found = next((image for image in images if os.access(image.initramfs, os.R_OK)), None)
+    return found and Image(check_private(found.folder, readable=True))
 
 
 def check_obtainable() -> None:
@@ -72,9 +79,8 @@ def obtain() -> Image:
     if image := cached():
         return image
     _log.info("fetching %s for the VM (once)", kernel_package())
-    image = Image(cache_folder() / _image_name())
+    image = Image(make_private(cache_folder(), readable=True) / _image_name())
     try:
-        image.folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=image.folder.parent) as scratch:
             made = _make(Path(scratch))
             made.folder.rename(image.folder)

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from testbed.model.commands import require
+from testbed.model.errors import CannotRun
+from testbed.model.private import check_private, make_private
 from testbed.vm import image
 
 _log = logging.getLogger(__name__)
@@ -56,13 +58,14 @@ def _base(accelerator: Sequence[str], guest: image.Image) -> list[str]:
     return [
         *(require("setpriv"), "--pdeathsig", "KILL", require("qemu-system-x86_64")),
         *("-machine", "q35", "-smp", "1", "-m", "1G", *accelerator),
-        *("-nodefaults", "-no-reboot", "-nic", "none", "-display", "none", "-serial", "stdio"),
+        *("-nodefaults", "-no-user-config", "-no-reboot", "-nic", "none"),
+        *("-display", "none", "-serial", "stdio"),
         *("-kernel", str(guest.kernel)),
     ]
 
 
 def _export(folder: Path, tag: str) -> str:
-    path = str(folder).replace(",", ",,")
+    path = str(folder).replace(",", ",,")  # Only options with parts need this, and not -kernel.
     return f"local,path={path},mount_tag={tag},security_model=none,multidevs=remap"
 
 
@@ -72,6 +75,7 @@ def kvm_works(guest: image.Image) -> bool:
         return False
     answer = image.cache_folder() / "kvm"
     with contextlib.suppress(OSError):
+        check_private(answer.parent, readable=True)
         return answer.read_text().strip() == "works"
     _log.info("trying KVM (once)")
     # With no root file system the kernel boots, panics and ends QEMU.
@@ -81,7 +85,7 @@ def kvm_works(guest: image.Image) -> bool:
         works = b"Unable to mount root" in done.stdout
     except subprocess.TimeoutExpired:
         works = False
-    with contextlib.suppress(OSError):
-        answer.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(OSError, CannotRun):
+        make_private(answer.parent, readable=True)
         answer.write_text("works\n" if works else "fails\n")
     return works

@@ -80,3 +80,8 @@ class Egress:
     def idle_share(self) -> float:
         floor_ns = _FRAMES_TO_JUDGE_BY * self.port.largest_frame * self._ns_per_byte
         return self._idle_ns / max(self._busy_ns, floor_ns)
+
+    def take_idle_share(self) -> float:
+        share = self.idle_share()
+        self._idle_ns = self._busy_ns = 0
+        return share

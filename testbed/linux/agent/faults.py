@@ -1,5 +1,6 @@
 """Starts and stops a scenario's faults on time, and counts what they dropped."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -69,6 +70,15 @@ class Faults:
                     first_ns = max(now_ns() - use.since_first_ns, clock.wall_ns(fault.start_ps))
                     firsts = gate.firsts_ns
                     firsts["first_drop"] = min(firsts.get("first_drop", first_ns), first_ns)
+
+    def drops_so_far(self) -> Counter[tuple[str, int, str]]:
+        """By port, priority and cause."""
+        drops: Counter[tuple[str, int, str]] = Counter()
+        for dropper in self._droppers:
+            for priority, counter in dropper.counters.items():
+                use = self._far_end(dropper).action_use(counter)
+                drops[dropper.sender.name, priority, dropper.fault.kind] += use.packets
+        return +drops
 
     def _equip(self, fault: SlowReceiver | PauseStorm) -> None:
         lab, name, gate = self._lab, fault.port, self._gates[fault.port]

@@ -1,6 +1,7 @@
 """Obeys the pause frames that reach a port, by blocking and releasing its plugs."""
 
 import socket
+from dataclasses import replace
 from functools import partial
 
 from testbed.linux.agent.timeliness import Timeliness
@@ -78,6 +79,15 @@ class Gate:
         return self._paused_ns[priority] + max(
             at_ns - self._paused_since_ns.get(priority, at_ns), 0
         )
+
+    def counts_so_far(self) -> PortCounts:
+        """A copy, with the pauses that have yet to end."""
+        counts = replace(self.counts)
+        counts.priorities = {p: replace(own) for p, own in counts.priorities.items()}
+        for priority, since_ns in self._paused_since_ns.items():
+            own = counts if priority is None else counts.priorities[priority]
+            own.paused_ps += (now_ns() - since_ns) * 1000 // self._lab.time_scale
+        return counts
 
     def set_link(self, *, down: bool) -> None:
         self.down = down

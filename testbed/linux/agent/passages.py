@@ -37,6 +37,10 @@ class Passages:
     def forget_routes(self) -> None:
         self._known.clear()
 
+    def forget_all(self) -> None:
+        self._known.clear()
+        self._crossings.clear()
+
     def of(self, gate: Gate, frame: bytes, pcp: int | None) -> Passage:
         ends = ends_of(frame)
         key = (gate, frame[:14], pcp, frame[15] >> 2, frame[23], frame[26:34], ends)

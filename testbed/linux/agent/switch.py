@@ -82,6 +82,17 @@ class SwitchWatch:
         self._netlink.ask(rule_request(self._rule, table))
         self._passages.forget_routes()
 
+    def egress_of(self, gate: Gate) -> Egress:
+        return self._egresses[gate.ifindex]
+
+    def review(self) -> None:
+        """For a lab that stays up: judges the time since the last call, and forgets its flows."""
+        self._audit()
+        timeliness, shares = self._timeliness, map(Egress.take_idle_share, self._egresses.values())
+        timeliness.missed_sightings += self._tap.missed()
+        timeliness.worst_idle_share = max(timeliness.worst_idle_share, *shares)
+        self._passages.forget_all()
+
     def finish(self) -> list[Crossing]:
         """Adds peaks to the gates' counts."""
         self._audit(settled_ns=0)

@@ -1,6 +1,6 @@
 """How far the machine fell behind the times that the scenario called for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass
@@ -13,6 +13,12 @@ class Timeliness:
     forwarded: int = 0
     worst_idle_share: float = 0.0  # of a link's busy time, lost while packets were waiting
     frozen: bool = False  # Blocking every plug at the end takes a while, and harms nothing.
+
+    def take(self) -> "Timeliness":
+        """What it holds. It then starts again."""
+        taken = replace(self)
+        vars(self).update(vars(Timeliness()))
+        return taken
 
     def lagged(self, late_ns: int) -> None:
         if late_ns > self.worst_lag_ns and not self.frozen:

@@ -31,6 +31,9 @@ class Trace:
         del self._notes[:_BATCH]
         return taken
 
+    def clear(self) -> None:
+        del self._notes[:]
+
 
 class Playback:
     def __init__(self, fabric: Fabric, sampling: Sampling, clock: Clock) -> None:

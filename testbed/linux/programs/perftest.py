@@ -1,6 +1,5 @@
 """perftest's bandwidth and latency tests over rxe."""
 
-import math
 from collections.abc import Iterable
 
 from testbed.linux import rxe
@@ -19,8 +18,6 @@ from testbed.model.wire import ECT
 _MESSAGE = 65536
 _ITERATIONS = (5, 100_000_000)  # perftest's bounds
 _RXE_WINDOW_PACKETS = 128
-_TIMEOUT_UNIT_NS = 4096
-_SHORTEST_TIMEOUT = 14  # 67 ms, the usual default; rxe counts in jiffies
 
 
 class Perftest(Driver):
@@ -119,7 +116,6 @@ class Perftest(Driver):
 
     def _launch(self, host: str, role: str, port: int, *target: str) -> Program:
         flow, lab = self.flow, self.stage.lab
-        timeout = math.ceil(math.log2(max(lab.wall_ns(flow.timeout_ps) / _TIMEOUT_UNIT_NS, 1)))
         options: dict[str, object] = {
             "ib-dev": lab.rdma_device(host),
             "gid-index": rxe.gid_index(lab, host),
@@ -127,7 +123,7 @@ class Perftest(Driver):
             "mtu": flow.payload,
             "size": self._message,
             "iters": self._iterations,
-            "qp-timeout": min(max(timeout, _SHORTEST_TIMEOUT), 31),
+            "qp-timeout": rxe.qp_timeout(lab, flow.timeout_ps),
             "port": port,
         }
         flags = ["--CPU-freq"]

@@ -18,7 +18,7 @@ from testbed.model.files import create_file, create_folders
 from testbed.model.measurement import ProgramExit
 
 # RDMA programs poll without rest, and must not crowd out the kernel threads that serve them.
-_NICENESS = 10
+NICENESS = 10
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Program:
         self.pid = self._child.pid
         stage.lab.journal.record("program", Identity.of(self.pid))
         with contextlib.suppress(ProcessLookupError):
-            os.setpriority(os.PRIO_PGRP, self.pid, _NICENESS)
+            os.setpriority(os.PRIO_PGRP, self.pid, NICENESS)
         self._pidfd = os.pidfd_open(self.pid)
         stage.loop.watch(self._pidfd, self._ended)
 

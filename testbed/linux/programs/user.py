@@ -2,36 +2,23 @@
 
 import contextlib
 import pwd
-import re
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from ipaddress import IPv4Address
 
-from testbed.linux import rxe
 from testbed.linux.agent.conversations import Conversations
 from testbed.linux.loop import Clock, now_ns
 from testbed.linux.processes import status_of
 from testbed.linux.programs.driver import Driver
+from testbed.linux.programs.placeholders import filled, installed, of_host
 from testbed.linux.programs.process import Program, Stage
 from testbed.linux.programs.sockets import is_listening, rdma_cm_is_listening
 from testbed.model.commands import require
 from testbed.model.flows import Flow, UserProgram
 from testbed.model.measurement import FlowOutcome
 from testbed.model.switchml import switch_address
-from testbed.model.wire import ECT
-from testbed.scenario.shipped import shipped_programs
 
 _POLLS_ASLEEP = 5
 _SERVER_GRACE_NS = 10**9
-
-
-def _installed() -> dict[str, object]:
-    return {"python": sys.executable, "shipped": shipped_programs()}
-
-
-def _filled(word: str, values: Mapping[str, object]) -> str:
-    """Other braces are the program's own business."""
-    return re.sub(r"{(\w+)}", lambda m: str(values.get(m[1], m[0])), word)
 
 
 class UserCommand(Driver):
@@ -41,7 +28,7 @@ class UserCommand(Driver):
         assert flow.program
         self._spec: UserProgram = flow.program
         self._client: Program | None = None
-        self._client_name = _filled(self._spec.command[0], _installed())
+        self._client_name = filled(self._spec.command[0], installed())
         self._server: Program | None = None
         self._was_ready = not self._spec.server
         self._polls_asleep = 0
@@ -107,22 +94,12 @@ class UserCommand(Driver):
 
     def _launch(self, words: Sequence[str], host: str, peer: str | None, name: str) -> Program:
         lab, caller = self.stage.lab, self.stage.caller
-        port = lab.fabric.hosts[host].port
-        values: dict[str, object] = {
-            "address": lab.addresses[host],
-            "peer": lab.addresses[peer or host],
-            "interface": lab.veth(port),
-            "gateway_mac": lab.fabric.opposite(port).mac.hex(":"),
-            "tos": self.flow.dscp << 2 | (ECT if self._spec.rdma else 0),
-            **_installed(),
-        }
-        if self._spec.rdma:
-            values |= {"device": lab.rdma_device(host), "gid_index": rxe.gid_index(lab, host)}
+        values = of_host(lab, host, peer, self.flow.dscp, self._spec.rdma, self.flow.timeout_ps)
         if (job := lab.fabric.switchml_job(host)) and job.group == self.flow.group:
             switch = IPv4Address(switch_address(map(int, lab.addresses.values())))
             values |= {"switch": switch, "rank": [*job.routes].index(host), "size": job.size}
             values |= {"workers": len(job.routes), "payload": job.payload, "slots": job.slots}
-        argv = [_filled(word, values) for word in words]
+        argv = [filled(word, values) for word in words]
         as_caller = [require("setpriv"), f"--reuid={caller.uid}", f"--regid={caller.gid}"]
         if self._spec.raw_sockets:
             as_caller += ["--inh-caps=+net_raw", "--ambient-caps=+net_raw"]

@@ -88,7 +88,7 @@ class Ready(Section):
 
 class Exec(Common):
     """Your own programs. {address}, {peer}, {device}, {gid_index}, {interface}, {gateway_mac},
-    {tos}, {python} and {shipped} are filled in."""
+    {tos}, {qp_timeout}, {python} and {shipped} are filled in."""
 
     kind: Literal["exec"]
     command: Command
@@ -121,6 +121,6 @@ class Exec(Common):
             raise ValueError("'server', 'pattern' and {peer} need 'to'")
         if self.ready and not self.server:
             raise ValueError("'ready' describes the server: give 'server' too")
-        if not self.rdma and used & {"device", "gid_index"}:
-            raise ValueError("{device} and {gid_index} need 'rdma: true'")
+        if not self.rdma and used & {"device", "gid_index", "qp_timeout"}:
+            raise ValueError("{qp_timeout}, {device} and {gid_index} need 'rdma: true'")
         return self

@@ -1,0 +1,93 @@
+"""`testbed up`, `status` and `down`."""
+
+import json
+import os
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.live import Live
+
+from testbed.labs import records
+from testbed.labs.connection import read_status
+from testbed.labs.ending import take_down
+from testbed.labs.records import Record
+from testbed.model.errors import BadInput
+from testbed.report import lab as shown
+
+if TYPE_CHECKING:
+    from testbed.backends.choice import VmPolicy
+
+_WATCH_S = 1
+_LINES_AROUND_TABLE = 11
+
+
+def up(
+    source: str,
+    name: str | None,
+    backend: str | None,
+    assignments: list[str],
+    vm: "VmPolicy",
+    rdma: bool | None,
+    traffic: bool,
+    as_json: bool,
+) -> None:
+    from testbed.cli.progress import progress_bar
+    from testbed.labs.plan import plan_lab
+    from testbed.labs.starting import bring_up
+    from testbed.scenario.changes import parse_assignment
+
+    with progress_bar() as tell:
+        plan = plan_lab(
+            source, dict(map(parse_assignment, assignments)), backend, vm, rdma, traffic
+        )
+        record = bring_up(records.lab_name(name, plan.scenario), plan, tell)
+    about = record.read("about")
+    if as_json:
+        print(json.dumps(about, indent=1))
+    sudo = "sudo " if os.geteuid() == 0 and "SUDO_UID" in os.environ else ""
+    which = f" --lab {record.name}" if len(records.all_records()) > 1 else ""
+    console = Console(stderr=as_json, highlight=False)
+    console.print(shown.welcome(about, f"{sudo}testbed {{}}{which}"), crop=False)
+
+
+def status(name: str | None, watch: bool, as_json: bool) -> None:
+    record, console = records.find(name), Console(highlight=False)
+    now = read_status(record)
+    if not watch and as_json:
+        print(json.dumps(now, indent=1))
+    elif not watch:
+        console.print(shown.standing(now))
+    else:
+        try:
+            _watch(record, now, console, as_json)
+        except KeyboardInterrupt:
+            return
+
+
+def _watch(record: Record, now: shown.Status, console: Console, as_json: bool) -> None:
+    """Until Ctrl-C, or the end of the lab."""
+    before = now
+    with Live(console=console, auto_refresh=False, redirect_stdout=False) as screen:
+        while True:
+            if as_json:
+                print(json.dumps(now), flush=True)
+            elif console.is_terminal:
+                rows = max(console.height - _LINES_AROUND_TABLE, 3)
+                screen.update(shown.standing(now, before, rows), refresh=True)
+            else:
+                console.print(shown.standing(now, before), "")
+            time.sleep(_WATCH_S)
+            before, now = now, read_status(record)
+
+
+def down(name: str | None, everything: bool) -> None:
+    if name and everything:
+        raise BadInput("give --lab or --all, and not both")
+    known = records.all_records()
+    if not known and not name:
+        print(records.none_is_up().partition(":")[0], file=sys.stderr)
+    for record in known if everything or not (known or name) else [records.find(name)]:
+        take_down(record)
+        print(f"lab {record.name} is down")

@@ -1,0 +1,154 @@
+"""Runs a command in a lab, with this process's input, output and signals joined to it."""
+
+import contextlib
+import os
+import select
+import signal
+import termios
+import tty
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from testbed.labs import messages
+from testbed.labs.connection import Connection
+from testbed.labs.messages import Message
+from testbed.labs.records import Record
+from testbed.model.caller import Caller
+from testbed.model.errors import BadInput
+
+_PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP)
+_MOST_SIGNALS = 3  # The last of them ends this process too, in case the lab no longer answers.
+_STREAMS = {"stdout": 1, "stderr": 2}
+
+
+def execute(record: Record, node: str, argv: Sequence[str], peer: str | None, root: bool) -> int:
+    """Gives the exit status, as a shell has it."""
+    on_terminal = all(map(os.isatty, (0, 1, 2))) and _may_read_input()
+    user = Caller(0, 0) if root else Caller.current()
+    environment = user.environment()
+    request = {
+        "node": node,
+        "peer": peer,
+        "argv": list(argv) or [_shell(environment)],
+        "user": asdict(user),
+        "folder": _current_folder(),
+        "environment": environment,
+        "size": termios.tcgetwinsize(0) if on_terminal else None,
+    }
+    with Connection(record) as connection, contextlib.ExitStack() as undo:
+        connection.send(exec=request)
+        answers = connection.receive()
+        signals = undo.enter_context(_caught(*_PASSED_ON, signal.SIGWINCH))
+        if on_terminal:
+            undo.enter_context(_raw_terminal())
+            connection.send(size=termios.tcgetwinsize(0))  # It may have changed meanwhile.
+        try:
+            return _Relay(connection, signals, on_terminal).run(answers)
+        except BrokenPipeError:
+            return 128 + signal.SIGPIPE
+
+
+class _Relay:
+    def __init__(self, connection: Connection, signals: int, on_terminal: bool) -> None:
+        self._connection, self._signals, self._on_terminal = connection, signals, on_terminal
+        self._passed_on = 0
+        self._input_is_open = self._wants_input = True
+
+    def run(self, answers: list[Message]) -> int:
+        while True:
+            for answer in answers:
+                if "exit" in answer:
+                    return int(answer["exit"])
+                self._hear(answer)
+            sources = [self._connection.fileno(), self._signals]
+            if self._input_is_open and self._wants_input:
+                sources.append(0)
+            ready = select.select(sources, [], [])[0]
+            if self._signals in ready and (last := self._pass_on_signals()):
+                return 128 + last
+            if 0 in ready:
+                self._pass_on_input()
+            answers = self._connection.receive() if self._connection.fileno() in ready else []
+
+    def _hear(self, answer: Message) -> None:
+        if "taken" in answer:
+            self._wants_input = True
+        if "started" in answer and not _may_read_input():
+            self._send_input(b"")
+        for name in _STREAMS.keys() & answer.keys():
+            data = messages.as_bytes(answer[name])
+            while data:
+                select.select([], [_STREAMS[name]], [])  # Our parent may have left it non-blocking.
+                data = data[os.write(_STREAMS[name], data) :]
+            self._connection.send(taken=True)
+
+    def _pass_on_input(self) -> None:
+        data = b""
+        with contextlib.suppress(OSError):
+            data = os.read(0, messages.CHUNK) if _may_read_input() else b""
+        self._send_input(data)
+
+    def _send_input(self, data: bytes) -> None:
+        self._input_is_open, self._wants_input = bool(data), False
+        self._connection.send(stdin=messages.as_text(data))
+
+    def _pass_on_signals(self) -> int | None:
+        """Gives the signal to leave by, if the time has come."""
+        for number in os.read(self._signals, 64):
+            if number == signal.SIGWINCH:
+                if self._on_terminal:
+                    self._connection.send(size=termios.tcgetwinsize(0))
+                continue
+            self._connection.send(signal=number)
+            self._passed_on += 1
+            # A shell on a terminal heeds none of these, but does heed our hanging up.
+            if self._on_terminal or self._passed_on == _MOST_SIGNALS:
+                return number
+        return None
+
+
+def _may_read_input() -> bool:
+    """A background job that reads its terminal is stopped."""
+    try:
+        return os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:  # It is a file, a pipe, or a terminal that does not control us.
+        return True
+
+
+def _shell(environment: dict[str, str]) -> str:
+    shell = environment.get("SHELL", "")
+    return shell if shell.endswith("sh") else "/bin/sh"  # and not nologin
+
+
+def _current_folder() -> str:
+    try:
+        return str(Path.cwd())
+    except FileNotFoundError:
+        raise BadInput("the current folder has been removed: change to another") from None
+
+
+@contextlib.contextmanager
+def _caught(*numbers: signal.Signals) -> Iterator[int]:
+    """Gives a pipe that carries the signals' numbers. What nohup has ignored stays ignored."""
+    reading, writing = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    with contextlib.ExitStack() as undo:
+        undo.callback(os.close, reading)
+        undo.callback(os.close, writing)
+        undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writing))
+        for number in numbers:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                undo.callback(signal.signal, number, signal.signal(number, lambda *_: None))
+        yield reading
+
+
+@contextlib.contextmanager
+def _raw_terminal() -> Iterator[None]:
+    """Keys such as Ctrl-C then reach the lab's own terminal, which acts on them."""
+    before = termios.tcgetattr(0)
+    tty.setraw(0, termios.TCSADRAIN)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(termios.error):  # The terminal may have gone.
+            termios.tcsetattr(0, termios.TCSADRAIN, before)

@@ -1,0 +1,51 @@
+"""Builds a lab and keeps it, until its input ends or the lab breaks."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NoReturn
+
+from testbed.backends import worker
+from testbed.backends.job import Job, Progress
+from testbed.labs.inside.desk import Desk
+from testbed.labs.inside.readings import KeptFabric
+from testbed.labs.job import LabJob
+from testbed.linux import wiring
+from testbed.linux.journal import Journal
+from testbed.linux.lab import Lab
+from testbed.linux.loop import Loop
+from testbed.linux.teardown import tear_down
+
+
+def main() -> None:
+    worker.main(_keeping)
+
+
+def _keeping(job: Job) -> worker.Run:
+    if job.backend == "hybrid":
+        from testbed.labs.inside.hybrid import KeptHybrid
+
+        return partial(_keep, KeptHybrid)
+    from testbed.labs.inside.kernel import KeptKernel
+
+    return partial(_keep, KeptKernel)
+
+
+def _keep(
+    kind: type[KeptFabric],
+    job: Job,
+    loop: Loop,
+    tell: Callable[[Progress], None],
+    guard: Callable[[], None],
+) -> NoReturn:
+    assert isinstance(job, LabJob)
+    time_scale = kind.time_scale_for(job)
+    rdma_hosts = frozenset(host for flow in job.flows if flow.uses_rxe for host in flow.hosts)
+    modelled = frozenset(job.fabric.switches if job.backend == "hybrid" else ())
+    journal = Journal.begin(job.owner, wiring.slots_in_use())
+    try:
+        lab = Lab(job.fabric, journal, time_scale, rdma_hosts, modelled)
+        tell(Progress("building the lab"))
+        Desk(job, lab, kind(job, lab, loop), loop).serve(lambda: tell(Progress("starting traffic")))
+    finally:
+        guard()
+        tear_down(journal)

@@ -1,0 +1,151 @@
+"""A lab that is up, as `up` and `status` show it in the terminal."""
+
+import heapq
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from testbed.report.tables import as_number, as_size, as_table
+
+Status = Mapping[str, Any]
+
+_MOST_HOSTS, _MOST_PORTS = 32, 16
+
+
+def welcome(about: Status, command: str) -> RenderableType:
+    """`command` is how `exec` is called for this lab."""
+    scale = about["time_scale"]
+    slowed = (
+        f"Time runs {scale:,}x slower: multiply the rates that programs show by that, "
+        "and divide their times."
+    )
+    notes = [slowed, *about["notes"], *_fault_times(about)]
+    tries = [Text(f"  {line}", overflow="ignore", no_wrap=True) for line in _tries(about, command)]
+    return Group(
+        _heading(about),
+        "",
+        _hosts(about),
+        "",
+        *(Text(note) for note in notes),
+        *(Text(f"Approximated: {line}", "dim") for line in about["approximations"]),
+        "",
+        Text("Try:", "bold"),
+        *tries,
+    )
+
+
+def standing(status: Status, before: Status | None = None, rows: int = _MOST_PORTS) -> Group:
+    """With an earlier status, it has rates in place of the hosts."""
+    totals = status["totals"]
+    causes = ", ".join(f"{n:,} {cause}" for cause, n in totals["drops_by_cause"].items())
+    summary = Text.assemble(
+        f"At {as_number(status['time_us'])} us: ",
+        (f"{totals['drops']:,} drops{causes and f' ({causes})'}", "red" if causes else ""),
+        f", {totals['pause_frames']:,} pause frames, {totals['ecn_marks']:,} ECN marks.",
+        f" The traffic is {status['traffic']}." if status["traffic"] else "",
+    )
+    hosts = [] if before else [_hosts(status), ""]
+    return Group(
+        _heading(status), _pace(status), "", *hosts, summary, *_ports(status, before, rows)
+    )
+
+
+def _heading(about: Status) -> Text:
+    place = "in a VM" if about["in_vm"] else "on this machine"
+    facts = f"{about['backend']}, {place}, time scale {about['time_scale']:,}"
+    return Text.assemble((" UP ", "bold reverse green"), " ", (about["name"], "bold"), f": {facts}")
+
+
+def _pace(status: Status) -> Text:
+    if not (last := status["last_lapse"]):
+        return Text("Keeping up.", "green")
+    remedy = f"If figures matter, start again with --set time_scale={2 * status['time_scale']}."
+    if not status["keeping_up"]:
+        return Text(f"NOT KEEPING UP: {last['why']}. {remedy}", "bold red")
+    times = "once," if status["lapses"] == 1 else f"{status['lapses']} times, last"
+    when = f"{times} {last['seconds_ago']:.0f} s ago"
+    return Text(f"Keeping up now, but not {when}: {last['why']}. {remedy}", "yellow")
+
+
+def _hosts(about: Status) -> RenderableType:
+    rows = [
+        {
+            "Host": name,
+            "Address": host["address"],
+            "Interface": host["interface"],
+            "Switch": host["switch"],
+            "RDMA\N{NO-BREAK SPACE}device": host["device"] or "-",
+            "GID\N{NO-BREAK SPACE}index": as_number(host["gid_index"]),
+        }
+        for name, host in about["hosts"].items()
+    ]
+    return as_table(rows, _MOST_HOSTS, "status --json") or ""
+
+
+def _fault_times(about: Status) -> Iterator[str]:
+    def seconds(time_us: float) -> str:
+        return f"{as_number(time_us * about['time_scale'] / 1e6)} s"
+
+    for fault in about["faults"]:
+        stop = f"to {seconds(fault['stop_us'])}" if fault["stop_us"] else "on"
+        yield f"  {fault['kind']} at {fault['at']}, from {seconds(fault['start_us'])} {stop}"
+
+
+def _tries(about: Status, command: str) -> Iterator[str]:
+    names = list(about["hosts"])
+    first, last = names[0], names[-1]
+    run = command.format("exec")
+    yield f"{run} {first} -- ping -c 3 {last}"
+    if (host := about["hosts"][first])["device"]:
+        perftest = f"ib_write_bw -F -n 20 --tclass={host['tos']} -u {host['qp_timeout']}"
+        yield f"{run} {last} -- {perftest} &"
+        yield f"{run} {first} -- {perftest} {last}"
+    yield f"{run} --root {last} -- tcpdump -i {{interface}}"
+    yield f"{run} {first}"
+    yield f"{command.format('status')} --watch"
+    yield command.format("down")
+
+
+def _ports(status: Status, before: Status | None, most: int) -> list[RenderableType]:
+    queues = [
+        (name, priority, queue, _rate(status, before, name, priority))
+        for name, port in status["ports"].items()
+        for priority, queue in port["priorities"].items()
+        if name.partition(":")[0] not in status["hosts"] or queue["drops"] or queue["paused"]
+    ]
+    busy = [row for row in queues if any(_trouble(row))]
+    shown = heapq.nlargest(most, busy, key=_trouble)
+    rows = [
+        {
+            "Port": name,
+            "Pri": priority,
+            "Gb/s": "-" if rate is None else f"{rate:.1f}",
+            "Sent": as_size(queue["tx_bytes"]),
+            "Queue": as_size(queue["queue_bytes"]),
+            "Peak queue": as_size(queue["peak_queue_bytes"]),
+            "Drops": as_number(queue["drops"]),
+            "ECN marks": as_number(queue["ecn_marks"]),
+            "Pause tx/rx": f"{queue['pause_tx']}/{queue['pause_rx']}",
+            "Now": "paused" if queue["paused"] else "-",
+        }
+        # In the fabric's order, so that rows stay where they are.
+        for name, priority, queue, rate in (*(row for row in busy if row in shown), *busy)
+    ]
+    table = as_table(rows[: len(busy)], len(shown), "status --json")
+    return ["", table] if table else ["Nothing has crossed a switch yet."]
+
+
+def _rate(status: Status, before: Status | None, port: str, priority: str) -> float | None:
+    if not before or status["time_us"] <= before["time_us"]:
+        return None
+    earlier = before["ports"][port]["priorities"].get(priority, {"tx_bytes": 0})
+    sent: int = status["ports"][port]["priorities"][priority]["tx_bytes"] - earlier["tx_bytes"]
+    return sent * 8 / 1000 / float(status["time_us"] - before["time_us"])
+
+
+def _trouble(row: tuple[str, str, Any, float | None]) -> tuple[float, ...]:
+    *_, queue, rate = row
+    now = queue["paused"], queue["queue_bytes"] or 0, rate or 0
+    return queue["drops"], *now, queue["ecn_marks"], queue["pause_tx"], queue["tx_bytes"]
