@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import labs, startup
+from benchmarks import hybrid, labs, startup
 from benchmarks.bench import Bench, Row, Unavailable
 
 BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "startup": startup.rows,
     "labs": labs.rows,
+    "hybrid": hybrid.rows,
 }
 _MISSED, _UNAVAILABLE = 1, 3
 

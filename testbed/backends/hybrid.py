@@ -5,9 +5,10 @@ from collections.abc import Callable
 from functools import partial
 
 from testbed.backends.following import LEAD_NS, PROGRESS_NS, follow, share_done
-from testbed.backends.hybrid_model import HybridModel, Standing
+from testbed.backends.hybrid_model import HybridModel, Standing, leeway_of
 from testbed.backends.job import Job, Progress
 from testbed.backends.real_programs import RealPrograms, attribute
+from testbed.backends.vigil import Vigil
 from testbed.linux import host_gate, namespaces, routing, rxe, wiring
 from testbed.linux.helper import Helper
 from testbed.linux.journal import Journal
@@ -15,7 +16,7 @@ from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
 from testbed.linux.teardown import tear_down
 from testbed.live import ballast, pace
-from testbed.live.hybrid import scale
+from testbed.live.hybrid import leeway, scale
 from testbed.model.files import TC_FILE, create_file
 from testbed.model.measurement import Measurement
 
@@ -27,7 +28,7 @@ def run(
     job: Job, loop: Loop, tell: Callable[[Progress], None], guard: Callable[[], None]
 ) -> Measurement:
     """`guard` is called before the teardown, which must then not be interrupted."""
-    fabric, automatic = job.fabric, scale.automatic(job.fabric, job.flows)
+    fabric, automatic = job.fabric, scale.automatic(job.fabric, job.flows, leeway_of(job))
     rdma_hosts = frozenset(host for flow in job.flows if flow.uses_rxe for host in flow.hosts)
     modelled = frozenset({*fabric.switches, *fabric.hosts} - scale.real_hosts(job.flows))
     journal = Journal.begin(job.owner, wiring.slots_in_use())
@@ -42,6 +43,8 @@ def run(
         tear_down(journal)
     if measurement.doubts:
         tolerance_ps = scale.tolerance_ps(fabric, job.flows)
+        if 2 * lab.time_scale > automatic:  # Leeway has had its chance.
+            automatic = scale.automatic(fabric, job.flows)
         better = pace.better_scale(fabric, measurement, automatic, tolerance_ps)
         measurement.suggested_time_scale = better
     return measurement
@@ -68,16 +71,19 @@ def _measure(job: Job, lab: Lab, loop: Loop, tell: Callable[[Progress], None]) -
     programs = RealPrograms(job, lab, loop)
     programs.prepare(lambda: tell(Progress("starting programs")))
 
+    vigil = Vigil(lab, scale.tolerance_ps(lab.fabric, job.flows), has_programs)
     if has_programs and ballast.is_needed():
         Helper("the ballast", lab.journal, ballast.spin)
     clock = Clock(now_ns() + LEAD_NS, lab.time_scale, job.duration_ps)
     model.call(HybridModel.start, clock)
     whole = True
     if has_programs:
+        vigil.start(clock)
         programs.start(clock)
         whole = follow(job, clock, loop, programs.finished, partial(_share_done, job, model), tell)
         model.call(HybridModel.end_with_synthetic_flows, clock.scenario_ps(now_ns()))
         programs.end()
+        vigil.end()
     standing = _await_end(job, lab, clock, model, loop, tell)
 
     tell(Progress("reading counters"))
@@ -89,14 +95,27 @@ def _measure(job: Job, lab: Lab, loop: Loop, tell: Callable[[Progress], None]) -
     attribute((c for c in measurement.crossings if c.flow is None), programs.claims())
     if lab.rdma_hosts:
         measurement.approximations.append(rxe.PLACEMENT)
-    measurement.worst_lag_ps = standing.lateness.worst_ns * 1000 // lab.time_scale
-    lost = standing.lost_frames + _dropped_by_gates(lab)
-    measurement.doubts += scale.doubts(
-        lab.fabric, job.flows, lab.time_scale, standing.lateness, lost
-    )
+    _judge(job, lab, standing, vigil, measurement)
+    return measurement
+
+
+def _judge(job: Job, lab: Lab, standing: Standing, vigil: Vigil, measurement: Measurement) -> None:
+    fabric, flows, lateness = lab.fabric, job.flows, standing.lateness
+    measurement.worst_lag_ps = lateness.worst_ns * 1000 // lab.time_scale
+    late = pace.doubts_of_lag(measurement.worst_lag_ps, scale.tolerance_ps(fabric, flows))
+    late += pace.doubts_of_waits(fabric, flows, measurement, vigil.waits)
+    lost_ns = leeway.most_lost_ns(lateness, vigil.waits, lab.wall_ns(standing.dry_ps))
+    if late and lost_ns <= lab.wall_ns(leeway_of(job)) and leeway.was_calm(measurement):
+        late.clear()
+        measurement.approximations.append(
+            "time_scale: the machine was late at times, which can have cost a flow up to "
+            f"{lost_ns / 1000 / lab.time_scale:,.1f} us."
+        )
+    lost_frames = standing.lost_frames + _dropped_by_gates(lab)
+    others = scale.doubts(fabric, flows, lab.time_scale, lateness, lost_frames)
+    measurement.doubts += [*vigil.doubts, *late, *others]
     if discrepancy := measurement.unaccounted():
         measurement.doubts.append(discrepancy)
-    return measurement
 
 
 def _share_done(job: Job, model: Helper[HybridModel]) -> float:
@@ -118,7 +137,7 @@ def _await_end(
         return model.call(HybridModel.standing).ended
 
     follow(job, clock, loop, ended, partial(_share_done, job, model), tell)
-    tolerance_ns = lab.wall_ns(scale.tolerance_ps(lab.fabric, job.flows))
+    tolerance_ns = lab.wall_ns(max(scale.tolerance_ps(lab.fabric, job.flows), leeway_of(job)))
     while not (standing := model.call(HybridModel.standing)).ended and not loop.interrupted:
         if standing.lateness.worst_ns > tolerance_ns:
             break  # The rest could not be trusted either.

@@ -10,7 +10,9 @@ from testbed.linux.agent.conversations import Conversations
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop
 from testbed.live.hybrid.edge import Edge
-from testbed.live.hybrid.pacer import Lateness, Pacer
+from testbed.live.hybrid.leeway import leeway_ps
+from testbed.live.hybrid.pacer import Pacer
+from testbed.live.lateness import Lateness
 from testbed.model.measurement import Measurement
 
 
@@ -21,6 +23,11 @@ class Standing:
     bytes_delivered: int
     lateness: Lateness
     lost_frames: int
+    dry_ps: int
+
+
+def leeway_of(job: Job) -> int:
+    return leeway_ps(job.fabric, job.flows, job.duration_ps, job.sampling.edges_ps)
 
 
 class HybridModel:
@@ -30,7 +37,7 @@ class HybridModel:
         self._files = contextlib.ExitStack()
         self._modelled = modelled = Modelled(job, addresses, self._files)
         self._workload, self._virtual = modelled.workload, modelled.network.clock
-        self._edge = Edge(lab, job.flows, modelled.network, modelled.workload, loop)
+        self._edge = Edge(lab, job.flows, modelled.network, modelled.workload, loop, leeway_of(job))
         for chip in modelled.chips:
             self._edge.switchboard.hand_over(chip.results_for_programs())
         self._pacer: Pacer
@@ -52,12 +59,20 @@ class HybridModel:
         real = sum(conversation.bytes for conversation in edge.switchboard.watched.values())
         delivered = real + self._workload.bytes_delivered()
         ended = self._pacer.has_ended()
-        return Standing(self._virtual.now, ended, delivered, edge.lateness, edge.lost_frames())
+        return Standing(
+            self._virtual.now,
+            ended,
+            delivered,
+            edge.lateness,
+            edge.lost_frames(),
+            edge.longest_dry_ps(),
+        )
 
     def read(self, measurement: Measurement) -> tuple[Measurement, Conversations]:
         self._pacer.stop()
         self._files.close()
         self._modelled.read(measurement, self._edge.switchboard.conversations)
+        measurement.packets_in_flight -= self._edge.frames_yet_to_enter()
         return measurement, self._edge.switchboard.watched
 
     def abandon(self) -> None:

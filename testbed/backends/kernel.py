@@ -7,6 +7,7 @@ from functools import partial
 from testbed.backends.following import LEAD_NS, follow, share_done
 from testbed.backends.job import Job, Progress
 from testbed.backends.kernel_traffic import Traffic
+from testbed.backends.vigil import Vigil
 from testbed.linux import probes, rerouting, routing, rxe, wiring
 from testbed.linux.agent.service import Agent
 from testbed.linux.agent.trace import Playback
@@ -94,12 +95,15 @@ def _measure(
     traffic = Traffic(job, lab, loop)
     traffic.prepare(lambda: tell(Progress("starting programs")))
 
+    has_programs = not all(flow.synthetic for flow in job.flows)
+    vigil = Vigil(lab, pace.tolerance_ps(lab.fabric.ports.values()), has_programs)
     if ballast.is_needed():
         Helper("the ballast", lab.journal, ballast.spin)
     clock = Clock(now_ns() + LEAD_NS, lab.time_scale, job.duration_ps)
     agent.call(Agent.start, clock)
     if captures:
         captures.call(Captures.start, clock)
+    vigil.start(clock)
     traffic.start(clock)
     playback = Playback(lab.fabric, job.sampling, clock)
     done = partial(_share_done, job, clock, agent, playback)
@@ -109,6 +113,7 @@ def _measure(
     tell(Progress("reading counters"))
     traffic.end()
     agent.call(Agent.freeze)
+    vigil.end()
     loop.run_until(lambda: wires_are_empty(lab, tc), now_ns() + _SETTLE_NS)
     report = agent.call(Agent.report, clock)
     measurement.ports, measurement.crossings = report.ports, report.crossings
@@ -120,7 +125,9 @@ def _measure(
     if captures:
         measurement.capture_gaps = captures.call(Captures.finish)
     measurement.worst_lag_ps = report.timeliness.worst_lag_ns * 1000 // lab.time_scale
+    measurement.doubts += vigil.doubts
     measurement.doubts += pace.doubts(lab.fabric, job.flows, lab.time_scale, report.timeliness)
+    measurement.doubts += pace.doubts_of_waits(lab.fabric, job.flows, measurement, vigil.waits)
 
 
 def _share_done(job: Job, clock: Clock, agent: Helper[Agent], playback: Playback) -> float:

@@ -10,6 +10,10 @@ _TCP, _UDP = 6, 17
 _TOS, _TTL, _CHECKSUM = 15, 22, 24
 _ACK_REQUEST_BYTE, _ACK_REQUEST = 50, 0x80
 _SHORTEST_IPV4, _HEADERS = 34, 60
+_number = int.from_bytes
+# Of the first 50 bytes: the MAC, EtherType, DSCP, TTL, protocol, addresses, ports and queue pair.
+_IN_HEADING = "ff" * 6 + "00" * 6 + "fffffffc" + "00" * 6 + "ffff0000" + "ff" * 12 + "00" * 9
+_OF_OTHERS, _OF_ROCE = int(_IN_HEADING + "000000", 16), int(_IN_HEADING + "ffffff", 16)
 
 
 class Heading(NamedTuple):
@@ -44,20 +48,38 @@ def heading_of(frame: bytes) -> Heading:
     )
 
 
+def signature_of(frame: bytes) -> int:
+    """Quicker than the heading, which is equal where this is. 0 for a frame that has none."""
+    if len(frame) < ROCE_HEADERS or frame[14] != _PLAIN_HEADER or frame[20] & 0x1F or frame[21]:
+        return 0
+    if frame[12] != 8 or frame[13] or (frame[23] != _TCP and frame[23] != _UDP):
+        return 0
+    roce = frame[23] == _UDP and frame[36] * 256 + frame[37] == ROCE_PORT
+    return _number(frame[:50]) & (_OF_ROCE if roce else _OF_OTHERS)
+
+
+def dscp_of(frame: bytes) -> int:
+    return frame[_TOS] >> 2 if len(frame) > _TOS else 0
+
+
 def ecn_of(frame: bytes) -> int:
     return frame[_TOS] & 3 if len(frame) > _TOS else 0
 
 
 def stamped(frame: bytes, dscp: int, roce: bool) -> bytes:
     """RoCE also becomes ECN-capable."""
-    return _rewritten(frame, dscp << 2 | (ECT if roce else ecn_of(frame)), frame[_TTL])
+    changed = bytearray(frame)
+    _rewrite(changed, dscp << 2 | (ECT if roce else ecn_of(frame)), frame[_TTL])
+    return bytes(changed)
 
 
-def forwarded(frame: bytes, macs: bytes, ecn: int, hops: int) -> bytes:
+def forwarded(frame: bytes, macs: bytes, ecn: int, hops: int) -> bytearray:
     """As it leaves the last of `hops` routers."""
-    if not hops:
-        return frame
-    return macs + _rewritten(frame, frame[_TOS] & ~3 | ecn, max(frame[_TTL] - hops, 0))[12:]
+    changed = bytearray(frame)
+    if hops:
+        changed[:12] = macs
+        _rewrite(changed, frame[_TOS] & ~3 | ecn, max(frame[_TTL] - hops, 0))
+    return changed
 
 
 def asks_for_ack(roce: bytes) -> bool:
@@ -70,10 +92,9 @@ def asking_for_ack(roce: bytes) -> bytes:
     return codec.sealed(bytes(changed))
 
 
-def _rewritten(frame: bytes, tos: int, ttl: int) -> bytes:
+def _rewrite(frame: bytearray, tos: int, ttl: int) -> None:
     """The checksum moves with the change, as in a router, so a wrong one stays wrong."""
-    change = tos - frame[_TOS] + (ttl - frame[_TTL] << 8)
-    checksum = (int.from_bytes(frame[_CHECKSUM : _CHECKSUM + 2]) - change) % 0xFFFF
-    header = bytearray(frame[: _CHECKSUM + 2])
-    header[_TOS], header[_TTL], header[_CHECKSUM:] = tos, ttl, checksum.to_bytes(2)
-    return bytes(header) + frame[_CHECKSUM + 2 :]
+    change = tos - frame[_TOS] + (ttl - frame[_TTL]) * 256
+    checksum = (frame[_CHECKSUM] * 256 + frame[_CHECKSUM + 1] - change) % 0xFFFF
+    frame[_TOS], frame[_TTL] = tos, ttl
+    frame[_CHECKSUM], frame[_CHECKSUM + 1] = checksum >> 8, checksum & 0xFF

@@ -29,7 +29,7 @@ _ROOT, _FIRST_TBF = 1, 0x400
 _FIRST_CLASS, _BIN, _UNGATED = 0x10, 0x20, 0x21
 _LIMIT = 2**30  # A drop here would fail an rxe queue pair. Senders block long before.
 _UNSHAPED_BPS, _UNSHAPED_BURST = 32 * 10**9, 4_000_000
-_OVERHEAD = 128  # charged for each frame, so that a window of tiny ones fits the tap's ring
+OVERHEAD = 128  # charged for each frame, so that a window of tiny ones fits the tap's ring
 _KICK = bytes(60)
 
 
@@ -68,26 +68,18 @@ class HostGate:
     """Make it inside the host's namespace."""
 
     def __init__(self, device: str, window: int, netlink: Netlink) -> None:
-        self._window, self._netlink = window, netlink
+        self._netlink = netlink
         ifindex = socket.if_nametoindex(device)
         self._refills = [
-            refill_request(ifindex, (_FIRST_TBF + priority) << 16, window, _OVERHEAD, _LIMIT)
+            refill_request(ifindex, (_FIRST_TBF + priority) << 16, window, OVERHEAD, _LIMIT)
             for priority in pause.PRIORITIES
         ]
-        self._spent = [0] * len(pause.PRIORITIES)
         self._kicker = frame_sender(device)
         self._kicker.setsockopt(socket.SOL_SOCKET, socket.SO_PRIORITY, _ROOT << 16 | _BIN)
         for priority in pause.PRIORITIES:
             self.refill(priority)
 
-    def passed(self, priority: int, size: int) -> None:
-        self._spent[priority] += size + _OVERHEAD
-
-    def is_low(self, priority: int) -> bool:
-        return 2 * self._spent[priority] > self._window
-
     def refill(self, priority: int) -> None:
-        self._spent[priority] = 0
         self._netlink.ask(self._refills[priority])
         # Only a new frame restarts the queue, and one that is dropped will do.
         with contextlib.suppress(OSError):

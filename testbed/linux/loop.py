@@ -35,6 +35,7 @@ class Loop:
         self._handlers: dict[int, Callback] = {}
         self._timers: list[tuple[int, int, Callback]] = []
         self._order = itertools.count()
+        self._rest_until_ns = 0
 
     def watch(self, fd: int, handler: Callback, events: int = select.EPOLLIN) -> None:
         self._handlers[fd] = handler
@@ -53,7 +54,15 @@ class Loop:
     def at(self, wall_ns: int, handler: Callback) -> None:
         heapq.heappush(self._timers, (wall_ns, next(self._order), handler))
 
+    def rest_until(self, wall_ns: int) -> None:
+        """The next step does not begin before, whatever happens meanwhile."""
+        self._rest_until_ns = wall_ns
+
     def step(self, longest_s: float = 1.0) -> None:
+        if self._rest_until_ns:
+            if (rest_ns := self._rest_until_ns - now_ns()) > 0:
+                time.sleep(min(rest_ns / 1e9, longest_s))
+            self._rest_until_ns = 0
         timers = self._timers
         wait_s = min(max((timers[0][0] - now_ns()) / 1e9, 0), longest_s) if timers else longest_s
         # epoll rounds its timeout up to a millisecond, and select does not.

@@ -4,7 +4,7 @@ import ctypes
 import mmap
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 _SOL_PACKET, _RX_RING, _STATISTICS, _VERSION, _TPACKET_V2 = 263, 5, 6, 10, 1
 _SO_ATTACH_FILTER = 26
@@ -13,6 +13,7 @@ _READY, _HAS_TAG = 1, 16
 _BLOCK = 1 << 16
 # struct tpacket2_hdr, and the interface in the sockaddr_ll after it.
 _SLOT = struct.Struct("=IIIHxxIIH6x4xi")
+_STATUS = struct.Struct("=I")
 _SLOT_OVERHEAD = 96
 _FREE = bytes(4)
 
@@ -32,20 +33,15 @@ class Tap:
         keep: int,
         slots: int,
         ethertype: int | None = None,
-        *,
-        arriving: bool = False,
     ) -> None:
-        """`device` None watches the whole namespace, which must then be one of ours.
-
-        With `arriving` it sees what comes in, and not what leaves.
-        """
+        """`device` None watches the whole namespace, which must then be one of ours."""
         self._slot_size = 1 << (keep + _SLOT_OVERHEAD - 1).bit_length()
         self._size = -(-slots * self._slot_size // _BLOCK) * _BLOCK
         self._offset = 0
         # Only the constructor can listen to every device. The filter comes before the ring.
         protocol = 0 if device else socket.htons(_ALL_PROTOCOLS)
         self._socket = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, protocol)
-        attach_filter(self._socket, _one_way(keep, ethertype, arriving))
+        attach_filter(self._socket, _outgoing(keep, ethertype))
         self._socket.setsockopt(_SOL_PACKET, _VERSION, _TPACKET_V2)
         ring = (_BLOCK, self._size // _BLOCK, self._slot_size, self._size // self._slot_size)
         self._socket.setsockopt(_SOL_PACKET, _RX_RING, struct.pack("=4I", *ring))
@@ -55,6 +51,9 @@ class Tap:
 
     def fileno(self) -> int:
         return self._socket.fileno()
+
+    def has_frames(self) -> bool:
+        return bool(_STATUS.unpack_from(self._ring, self._offset)[0] & _READY)
 
     def read(self, most: int = 64) -> Iterator[Sighting]:
         """Bounded, so that a flood cannot keep the caller from its other duties."""
@@ -80,6 +79,23 @@ class Tap:
         return int(struct.unpack("=II", self._socket.getsockopt(_SOL_PACKET, _STATISTICS, 8))[1])
 
 
+class Feeder:
+    """Sends frames out of a veth, many at a time."""
+
+    def __init__(self, device: str) -> None:
+        self._socket = frame_sender(device)
+
+    def send(self, frames: Sequence[bytearray]) -> int:
+        """Gives the number that the link refused."""
+        refused, send = 0, self._socket.send
+        for frame in frames:
+            try:
+                send(frame)
+            except OSError:
+                refused += 1
+        return refused
+
+
 def frame_sender(device: str) -> socket.socket:
     sender = socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK, 0)
     sender.bind((device, 0))
@@ -92,13 +108,11 @@ def attach_filter(target: socket.socket, program: list[tuple[int, int, int, int]
     target.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, pointer)
 
 
-def _one_way(keep: int, ethertype: int | None, arriving: bool) -> list[tuple[int, int, int, int]]:
+def _outgoing(keep: int, ethertype: int | None) -> list[tuple[int, int, int, int]]:
     of_type = [(_LOAD_HALF, 0, 0, 12), (_JUMP_IF_EQUAL, 0, 1, ethertype)] if ethertype else []
-    to_refusal = len(of_type) + 1
-    if_outgoing, otherwise = (to_refusal, 0) if arriving else (0, to_refusal)
     return [
         (_LOAD_WORD, 0, 0, _PACKET_TYPE),
-        (_JUMP_IF_EQUAL, if_outgoing, otherwise, socket.PACKET_OUTGOING),
+        (_JUMP_IF_EQUAL, 0, len(of_type) + 1, socket.PACKET_OUTGOING),
         *of_type,
         (_RETURN, 0, 0, keep),
         (_RETURN, 0, 0, 0),

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from testbed.fabric.graph import Fabric, Port
 from testbed.fabric.headroom import standard_response_ps
 from testbed.linux.agent.timeliness import Timeliness
+from testbed.live.lateness import Lateness
 from testbed.model.flows import Flow
 from testbed.model.measurement import Measurement
 from testbed.model.units import MAX_TIME_SCALE, MICROSECOND, SECOND
@@ -29,6 +30,7 @@ _MOST_FORWARDING_SHARE = 0.1
 # Waking a sender and a receiver costs about as much as this many hops, and never under 0.2 ms.
 _HOPS_PER_WAKE_UPS, _QUICKEST_WAKE_UPS_PS = 15, 2 * 10**8
 _MOST_HOST_SHARE = 0.1
+MOST_LATE_SHARE = 0.05
 _STEPS = (10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100)
 
 
@@ -102,6 +104,18 @@ def doubts_of_lag(lag_ps: float, tolerable_ps: int) -> list[str]:
         return []
     lag, tolerance = lag_ps / MICROSECOND, tolerable_ps / MICROSECOND
     return [f"the machine fell {lag:.3g} us behind, where {tolerance:.3g} us is tolerable"]
+
+
+def doubts_of_waits(
+    fabric: Fabric, flows: Sequence[Flow], measurement: Measurement, waits: Lateness
+) -> list[str]:
+    """`waits` are those of an ordinary process for a CPU."""
+    real = [flow for flow in flows if not flow.synthetic]
+    figure_ps = min(shortest_figure_ps(fabric, real), measurement.end_ps)
+    waited_ps = waits.stalled_ns * 1000 / (measurement.time_scale or 1)
+    if waited_ps <= figure_ps * MOST_LATE_SHARE:
+        return []
+    return [f"the machine was too busy to run the programs for {waited_ps / MICROSECOND:.3g} us"]
 
 
 def doubts_of_hosts(fabric: Fabric, flows: Sequence[Flow], time_scale: int) -> list[str]:

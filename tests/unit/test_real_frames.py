@@ -1,5 +1,7 @@
 """What the modelled NIC does with the frames of real programs."""
 
+from functools import partial
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,15 +12,15 @@ from support import flow, one_switch
 
 from testbed.api import prepare
 from testbed.engine import codec, frames
-from testbed.engine.cc.base import RateControl
 from testbed.engine.network import Network
+from testbed.engine.real.cable import Cable
+from testbed.engine.real.sorter import Sorter
+from testbed.engine.real.stream import Timebase
 from testbed.engine.workload import Workload
-from testbed.live.hybrid.backlog import Backlog
 from testbed.live.hybrid.switchboard import Switchboard
 from testbed.model import opcodes
 from testbed.model.errors import BadInput
 from testbed.model.units import MICROSECOND
-from testbed.model.wire import UNTAGGED
 
 MACS = bytes(range(12))
 RECORDER = """
@@ -52,24 +54,15 @@ def test_a_stamp_keeps_the_ecn_bits_and_the_checksum(ecn, dscp, ip_id):
     assert stamped == bytes(datagram(tos=dscp << 2 | ecn, id=ip_id))
 
 
-class Host:
-    """Stands for a namespace."""
-
-    def __init__(self, port, fabric):
-        self.port, self.gateway_mac = port, fabric.opposite(port.plan).mac
-        self.received = []
-
-    def stamp_for(self, address):
-        return 0
-
-    def plain_backlog(self, dscp):
-        return Backlog(self.port.nic, dscp, RateControl(self.port.plan.rate_bps))
-
-    def took(self, *_):
-        pass
-
-    def deliver(self, packet):
-        self.received.append(packet.frame)
+@given(st.binary(min_size=70, max_size=70), st.integers(0, 69), st.integers(1, 255), st.booleans())
+def test_frames_with_one_signature_have_one_heading(noise, place, flip, as_roce):
+    one = (bytes(datagram())[:36] + (b"\x12\xb7" if as_roce else b"") + noise)[:70]
+    other = bytearray(one)
+    other[place] ^= flip
+    assert frames.signature_of(one)
+    if signature := frames.signature_of(bytes(other)):
+        same_heading = frames.heading_of(one) == frames.heading_of(bytes(other))
+        assert (frames.signature_of(one) == signature) == same_heading
 
 
 class Bench:
@@ -78,8 +71,16 @@ class Bench:
         fabric = prepare(scenario).fabric
         workload = Workload(fabric, [], {"h1": 1, "h2": 2}, 1)
         self.network = Network(fabric, workload.nics, 1)
-        self.hosts = {name: Host(port, fabric) for name, port in self.network.hosts.items()}
-        self.board = Switchboard(self.network, workload, self.hosts, int, lambda _: None)
+        self.hosts = {
+            name: Cable(port, fabric.opposite(port.plan).mac, 100_000, 0)
+            for name, port in self.network.hosts.items()
+        }
+        timebase = Timebase(1000)
+        board = Switchboard(self.network, workload, self.hosts, {"h1": {}, "h2": {}}, timebase)
+        self.sorters = {h: Sorter(timebase, partial(board.stream_for, h)) for h in self.hosts}
+
+    def take(self, sender, frame):
+        self.sorters[f"h{sender}"].take([(0, 0, len(frame), None, frame)])
 
     def send(self, sender, transport, source_port=0xC000):
         host, ends = (
@@ -88,7 +89,7 @@ class Bench:
         )
         link = Ether(host.gateway_mac + bytes(6) + b"\x08\x00")
         frame = link / IP(tos=106, **ends) / UDP(sport=source_port, dport=4791) / transport
-        self.board.take(host, bytes(frame), UNTAGGED)
+        self.take(sender, bytes(frame))
 
     def write(self, psns, queue_pair=7, source_port=0xC000):
         for psn in psns:
@@ -102,7 +103,8 @@ class Bench:
     def arrivals(self):
         """In the next 10 us: the queue pair, the PSN, and whether it asks for an ACK."""
         self.network.clock.run_until(self.network.clock.now + 10 * MICROSECOND)
-        received, self.hosts["h2"].received = self.hosts["h2"].received, []
+        received = [bytes(frame) for frame in self.hosts["h2"].outbox]
+        self.hosts["h2"].outbox.clear()
         assert all(map(codec.icrc_is_right, received))
         return [(p.conversation.dest_qp, p.psn, p.ack_request) for p in map(codec.decode, received)]
 
@@ -120,10 +122,10 @@ def test_any_frame_is_delivered_or_dropped_with_a_cause(tail, as_roce):
     head = host.gateway_mac + bytes(6) + b"\x08\x00"
     if as_roce:
         head += bytes(IP(src="0.0.0.1", dst="0.0.0.2") / UDP(dport=4791))
-    bench.board.take(host, head + tail, UNTAGGED)
+    bench.take(1, head + tail)
     bench.network.clock.run_until(10 * MICROSECOND)
     dropped = sum(lane.drops.get("no_route", 0) for lane in host.port.peer.lanes)
-    assert (len(bench.hosts["h2"].received), dropped) == ((1, 0) if as_roce else (0, 1))
+    assert (len(bench.hosts["h2"].outbox), dropped) == ((1, 0) if as_roce else (0, 1))
 
 
 def test_a_full_window_asks_for_the_ack_that_opens_it_across_the_psn_wrap(windowed, capsys):

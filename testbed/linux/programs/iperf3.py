@@ -92,4 +92,4 @@ class Iperf3(Driver):
         device = self.stage.lab.veth(self.stage.lab.fabric.hosts[host].port)
         argv = [require("iperf3"), "-4", "--port", str(self._port), "--bind-dev", device, *options]
         name = f"{self.flow.group}.{self._src}-{self._dst}.{role}"
-        return Program(self.stage, host, name, [*argv, "--forceflush"])
+        return Program(self.stage, host, name, [*argv, "--forceflush"], may_poll=False)

@@ -35,7 +35,8 @@ class Ping(Driver):
         }
         argv = [require("ping"), "-4", "-n", "-D", *(str(w) for o in options.items() for w in o)]
         name = f"{flow.group}.{src}-{dst}.client"
-        self._ping = Program(self.stage, src, name, [*argv, str(lab.addresses[dst])])
+        argv.append(str(lab.addresses[dst]))
+        self._ping = Program(self.stage, src, name, argv, may_poll=False)
 
     def finished(self) -> bool:
         return bool(self._ping and not self._ping.running)

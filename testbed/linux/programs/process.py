@@ -20,6 +20,8 @@ from testbed.model.measurement import ProgramExit
 # RDMA programs poll without rest, and must not crowd out the kernel threads that serve them.
 NICENESS = 10
 
+stopped_on_purpose: set[int] = set()
+
 
 @dataclass
 class Stage:
@@ -43,6 +45,7 @@ class Program:
         argv: Sequence[str],
         environment: Mapping[str, str] | None = None,
         folder: Path = Path("/"),
+        may_poll: bool = True,
     ) -> None:
         self.host = host
         self.exit_status: int | None = None
@@ -74,8 +77,8 @@ class Program:
             )
         self.pid = self._child.pid
         stage.lab.journal.record("program", Identity.of(self.pid))
-        with contextlib.suppress(ProcessLookupError):
-            os.setpriority(os.PRIO_PGRP, self.pid, NICENESS)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.setpriority(os.PRIO_PGRP, self.pid, NICENESS if may_poll else 0)
         self._pidfd = os.pidfd_open(self.pid)
         stage.loop.watch(self._pidfd, self._ended)
 
@@ -91,6 +94,7 @@ class Program:
         """Only stops it where rxe is in use: it may be ended only once no plug is blocked."""
         if self.running:
             self.ended_ns, self._halted, self._timed_out = now_ns(), True, timed_out
+            stopped_on_purpose.add(self.pid)
             on_rxe = self.host in self._stage.lab.rdma_hosts
             os.killpg(self.pid, signal.SIGSTOP if on_rxe else signal.SIGTERM)
 

@@ -1,78 +1,89 @@
 """Where the cables of all real hosts meet the modelled fabric."""
 
-import socket
 from collections.abc import Sequence
 from functools import partial
 
 from testbed.engine.network import Network
+from testbed.engine.real.sorter import Sorter
+from testbed.engine.real.stream import Timebase
 from testbed.engine.workload import Workload
-from testbed.linux import namespaces
 from testbed.linux.lab import Lab
-from testbed.linux.loop import Clock, Loop, now_ns
-from testbed.linux.tap import Tap
+from testbed.linux.loop import Clock, Loop
 from testbed.live.hybrid import scale
 from testbed.live.hybrid.host import RealHost
-from testbed.live.hybrid.pacer import Lateness, Pacer
+from testbed.live.hybrid.pacer import Pacer
 from testbed.live.hybrid.switchboard import Switchboard
+from testbed.live.lateness import Lateness
 from testbed.model.flows import Flow
-from testbed.model.wire import UNTAGGED, VLAN_TAG
 
-_SLOTS_FOR_A_HOST, _FEWEST_SLOTS, _MOST_SLOTS = 128, 1024, 8192
+_MOST_CHATTER_BYTES = 2000  # more than all that iperf3 says on its control connection
 
 
 class Edge:
     def __init__(
-        self, lab: Lab, flows: Sequence[Flow], network: Network, workload: Workload, loop: Loop
+        self,
+        lab: Lab,
+        flows: Sequence[Flow],
+        network: Network,
+        workload: Workload,
+        loop: Loop,
+        leeway_ps: int,
     ) -> None:
         ports = [port for ports in lab.ports_by_namespace.values() for port in ports]
-        cushion_ps = scale.tolerance_ps(lab.fabric, flows)
-        self.lateness = Lateness()
+        self._timing = timing = scale.timing(lab.fabric, flows, lab.time_scale, leeway_ps)
+        self.lateness = Lateness(lab.wall_ns(scale.tolerance_ps(lab.fabric, flows)))
         self._virtual, self._loop = network.clock, loop
-        self._grain_ps = scale.grain_ps(lab.fabric, flows)
-        self._clock = Clock(0, lab.time_scale, 0)
-        self._hosts = {
-            p.node: RealHost(lab, network.hosts[p.node], lab.stamps(p.node, flows), cushion_ps)
-            for p in ports
-        }
-        self.switchboard = Switchboard(network, workload, self._hosts, self._wall_ns, self._was_due)
-        self._missed = 0
-        keep = max((port.largest_frame for port in ports), default=0) + VLAN_TAG
-        slots = min(max(_SLOTS_FOR_A_HOST * len(ports), _FEWEST_SLOTS), _MOST_SLOTS)
-        with namespaces.inside(lab.edge):
-            self._tap = Tap(None, keep, slots, arriving=True)
-            self._cables = {socket.if_nametoindex(lab.wire(p)): self._hosts[p.node] for p in ports}
+        self._timebase, self._time_scale = Timebase(lab.time_scale), lab.time_scale
+        self._hosts = [RealHost(lab, network.hosts[p.node], timing.cushion_ps) for p in ports]
+        cables = {port.node: host.cable for port, host in zip(ports, self._hosts, strict=True)}
+        stamps = {name: lab.stamps(name, flows) for name in cables}
+        self.switchboard = Switchboard(network, workload, cables, stamps, self._timebase)
+        self._sorters = [
+            (host.tap, Sorter(self._timebase, partial(self.switchboard.stream_for, name)))
+            for name, host in zip(cables, self._hosts, strict=True)
+        ]
 
     def start(self, clock: Clock) -> Pacer:
         """What the hosts have sent so far enters the fabric at time 0."""
-        self._clock = clock
-        pacer = Pacer(self._virtual, clock, self._loop, self._grain_ps, self._read, self._refill)
-        self._loop.watch(self._tap.fileno(), pacer.turn)
+        self._timebase.epoch_ns, (_, grain_ps, rest_ns) = clock.epoch_ns, self._timing
+        pacer = Pacer(self._virtual, clock, self._loop, grain_ps, rest_ns, self._read, self._serve)
+        for host in self._hosts:
+            self._loop.watch(host.tap.fileno(), pacer.wake)
         if self._hosts:  # Even a run with no packets at all shows whether timers are kept.
             self._virtual.call_at(0, partial(self._was_due, 0))
         return pacer
 
     def unstick(self) -> None:
         """A packet larger than any frame, which Linux splits only later, may need a full bucket."""
-        for host in self._hosts.values():
+        for host in self._hosts:
             host.make_room(thoroughly=True)
 
     def lost_frames(self) -> int:
-        self._missed += self._tap.missed()
-        return self._missed + sum(host.refused_frames for host in self._hosts.values())
+        return sum(host.lost_frames() for host in self._hosts)
+
+    def frames_yet_to_enter(self) -> int:
+        """They are in the model's clock, since it has not come to their times."""
+        return sum(stream.yet_to_enter for stream in self.switchboard.streams.values())
+
+    def longest_dry_ps(self) -> int:
+        """For how long in all a NIC had no frame of a connection, of the one that fared worst."""
+        streams = self.switchboard.streams.values()
+        return max((s.dry_ps for s in streams if s.payload_bytes > _MOST_CHATTER_BYTES), default=0)
 
     def _read(self) -> None:
-        for at_ns, ifindex, _, pcp, frame in self._tap.read_all():
-            host = self._cables[ifindex]
-            take = partial(self.switchboard.take, host, frame, UNTAGGED if pcp is None else pcp)
-            self._virtual.call_at(self._clock.scenario_ps(min(at_ns, now_ns())), take)
+        for tap, sorter in self._sorters:
+            if tap.has_frames():
+                sorter.take(tap.read_all())
 
-    def _refill(self, due_ps: int) -> None:
-        for host in self._hosts.values():
+    def _serve(self, due_ps: int) -> None:
+        for host in self._hosts:
             if host.make_room():
                 self._was_due(due_ps)
-
-    def _wall_ns(self, time_ps: int) -> int:
-        return self._clock.wall_ns(time_ps)
+            cable = host.cable
+            if frames := len(cable.outbox):
+                host.empty_outbox()
+                first_ns = self._timebase.wall_ns(cable.first_due)
+                self.lateness.note(first_ns, frames, cable.later_ps * self._time_scale // 1000)
 
     def _was_due(self, time_ps: int) -> None:
-        self.lateness.note(now_ns() - self._clock.wall_ns(time_ps))
+        self.lateness.note(self._timebase.wall_ns(time_ps))

@@ -1,7 +1,6 @@
 """Holds the engine's time to the wall clock."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from testbed.engine.clock import Clock as VirtualClock
@@ -9,20 +8,6 @@ from testbed.linux.loop import Clock, Loop, now_ns
 from testbed.model.units import NEVER
 
 _EVENTS_A_TURN = 2000  # and then it looks at its sockets again
-
-
-@dataclass
-class Lateness:
-    """Of all that real hosts could notice, in wall-clock nanoseconds."""
-
-    worst_ns: int = 0
-    total_ns: int = 0
-    count: int = 0
-
-    def note(self, late_ns: int) -> None:
-        self.worst_ns = max(self.worst_ns, late_ns)
-        self.total_ns += late_ns
-        self.count += 1
 
 
 class Pacer:
@@ -34,18 +19,21 @@ class Pacer:
         clock: Clock,
         loop: Loop,
         grain_ps: int,
+        rest_ns: int,
         before: Callable[[], None],
         after: Callable[[int], None],
     ) -> None:
         """It wakes for events at most once in `grain_ps`, lest it take a whole CPU to do little.
 
+        Turns begin at least `rest_ns` apart, so that each has many frames where they come fast.
         `before` and `after` frame each turn, and `after` gets the time at which it was due.
         """
         self.end_ps = clock.deadline_ps
         self._virtual, self._clock, self._loop = virtual, clock, loop
         self._grain_ps, self._before, self._after = grain_ps, before, after
+        self._rest_ns = rest_ns
         self._wake_at = NEVER
-        self._ended = False
+        self._ended = self._woken = False
         self._sleep_until(0)
 
     def has_ended(self) -> bool:
@@ -60,7 +48,16 @@ class Pacer:
         """Wherever the engine has got to."""
         self._ended = True
 
+    def wake(self) -> None:
+        """For one turn, however many hosts have frames."""
+        if not self._woken:
+            self._woken = True
+            self._loop.at(0, self.turn)
+
     def turn(self) -> None:
+        self._woken = False
+        if self._rest_ns:
+            self._loop.rest_until(now_ns() + self._rest_ns)
         self._before()
         virtual, present = self._virtual, self._clock.scenario_ps(now_ns())
         if self._ended or present < 0:
@@ -77,9 +74,9 @@ class Pacer:
     def _sleep_until(self, time_ps: int) -> None:
         if time_ps < self._wake_at:
             self._wake_at = time_ps
-            self._loop.at(max(self._clock.wall_ns(time_ps), now_ns()), partial(self._wake, time_ps))
+            self._loop.at(max(self._clock.wall_ns(time_ps), now_ns()), partial(self._ring, time_ps))
 
-    def _wake(self, time_ps: int) -> None:
+    def _ring(self, time_ps: int) -> None:
         if time_ps == self._wake_at:
             self._wake_at = NEVER
             self.turn()

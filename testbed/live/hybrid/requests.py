@@ -7,7 +7,7 @@ from testbed.engine import frames
 from testbed.engine.cc.base import RateControl
 from testbed.engine.nic import Nic
 from testbed.engine.packet import Packet, Telemetry
-from testbed.live.hybrid.backlog import Backlog, Witness
+from testbed.engine.real.backlog import Backlog
 from testbed.model.opcodes import ACK_SYNDROME, PSN_MASK, SEQUENCE_NAK, WRITE, psn_distance
 from testbed.model.wire import CONGESTION_EXPERIENCED, TELEMETRY
 
@@ -33,11 +33,11 @@ class Requests(Backlog):
         self._arrived: tuple[int, int] | None = None  # the first PSN and the highest
         super().__init__(nic, dscp, control)
 
-    def push(self, packet: Packet, witness: Witness, now: int) -> None:
+    def push(self, packet: Packet, now: int) -> None:
         if self._last_pushed is not None and psn_distance(packet.psn, self._last_pushed) <= 0:
             self._go_back(packet.psn, now)
         self._last_pushed = packet.psn
-        super().push(packet, witness, now)
+        super().push(packet, now)
 
     def arrived(self, packet: Packet) -> None:
         """At the responder's NIC, which keeps what it must echo in the ACK."""
@@ -81,8 +81,8 @@ class Requests(Backlog):
 
     def _go_back(self, psn: int, now: int) -> None:
         """rxe is sending all from here again, so the copies that have not left are not needed."""
-        while self._waiting and psn_distance(self._waiting[-1][0].psn, psn) >= 0:
-            self.bytes -= len(self._waiting.pop()[0].frame)
+        while self._waiting and psn_distance(self._waiting[-1].psn, psn) >= 0:
+            self.bytes -= len(self._waiting.pop().frame)
         self._in_flight.clear()
         self._bytes_in_flight, self._awaited = 0, None
         if not self._heard_nak:

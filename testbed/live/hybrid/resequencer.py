@@ -1,9 +1,10 @@
 """Puts a real queue pair's frames back in order, for an rxe that cannot bear reordering."""
 
+from collections.abc import Callable
+
 from testbed.engine.clock import Clock
 from testbed.engine.packet import Packet
 from testbed.engine.timer import Alarm
-from testbed.live.hybrid.backlog import Witness
 from testbed.model.qos import NicSettings
 from testbed.model.units import NEVER
 
@@ -14,7 +15,9 @@ class Resequencer:
     A frame is taken for lost once a later one has waited too long, or the window is full.
     """
 
-    def __init__(self, nic: NicSettings, clock: Clock, hand_over: Witness) -> None:
+    def __init__(
+        self, nic: NicSettings, clock: Clock, hand_over: Callable[[Packet, int], None]
+    ) -> None:
         self._window, self._patience_ps = nic.reorder_window, nic.reorder_timeout_ps
         self._clock, self._hand_over = clock, hand_over
         self._held: dict[int, Packet] = {}  # by their order, and oldest first

@@ -5,10 +5,11 @@ Only what a real host could notice counts: the model itself is exact, however la
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from testbed.fabric.graph import Fabric
 from testbed.live import pace
-from testbed.live.hybrid.pacer import Lateness
+from testbed.live.lateness import Lateness
 from testbed.model import compiled, switchml
 from testbed.model.flows import Flow
 from testbed.model.units import MICROSECOND, SECOND
@@ -23,7 +24,14 @@ _RXE_BURST, _MOST_BURSTS = 95, 8
 _AGGREGATING, _INTERPRETED_AGGREGATING = 2.0, 10.0  # a SwitchML packet, and 1 for each 256 B
 _USUAL_WAKE_UP_PS = 3 * 10**9
 _GRAINS_IN_TOLERANCE, _GRAINS_IN_FIGURE = 8, 100
-_MOST_LATE_SHARE = 0.05
+_CUSHIONS_IN_LEEWAY = 5
+_RESTS_IN_CUSHION = 8
+
+
+class Timing(NamedTuple):
+    cushion_ps: int  # A NIC takes in enough frames to keep its link busy for this long.
+    grain_ps: int
+    rest_ns: int
 
 
 def real_hosts(flows: Sequence[Flow]) -> set[str]:
@@ -34,14 +42,22 @@ def tolerance_ps(fabric: Fabric, flows: Sequence[Flow]) -> int:
     return pace.tolerance_ps(fabric.hosts[host].port for host in real_hosts(flows) or fabric.hosts)
 
 
-def grain_ps(fabric: Fabric, flows: Sequence[Flow]) -> int:
+def timing(fabric: Fabric, flows: Sequence[Flow], time_scale: int, leeway_ps: int) -> Timing:
+    tolerance, grain = tolerance_ps(fabric, flows), _grain_ps(fabric, flows)
+    cushion = min(leeway_ps // _CUSHIONS_IN_LEEWAY, _USUAL_WAKE_UP_PS // time_scale)
+    if cushion <= tolerance:
+        return Timing(tolerance, grain, 0)
+    return Timing(cushion, grain, cushion * time_scale // 1000 // _RESTS_IN_CUSHION)
+
+
+def _grain_ps(fabric: Fabric, flows: Sequence[Flow]) -> int:
     # What a user's program measures is unknown, and may be a round trip.
     timed = [replace(flow, exchanges=1) if flow.program else flow for flow in _real(flows)]
     by_figure = pace.shortest_figure_ps(fabric, timed) / _GRAINS_IN_FIGURE
     return int(min(tolerance_ps(fabric, flows) / _GRAINS_IN_TOLERANCE, by_figure))
 
 
-def automatic(fabric: Fabric, flows: Sequence[Flow]) -> int:
+def automatic(fabric: Fabric, flows: Sequence[Flow], leeway_ps: int = 0) -> int:
     if not (real := _real(flows)):
         return 1
     # A run that proves untrusted is repeated more slowly, unless it has the user's own commands.
@@ -50,18 +66,20 @@ def automatic(fabric: Fabric, flows: Sequence[Flow]) -> int:
     resending = sum(flow.qps for flow in real if flow.uses_rxe and _may_lose(fabric, flow))
     burst_ps = min(resending, _MOST_BURSTS) * _RXE_BURST * pace.seconds_per_hop() * SECOND
     by_jitter = max(wake_up_ps, burst_ps) / tolerance_ps(fabric, flows)
+    if leeway_ps:
+        by_jitter = min(by_jitter, pace.WORST_WAKE_UP_PS * _CUSHIONS_IN_LEEWAY / leeway_ps)
     return pace.scale_for(fabric, real, _peak_hops_per_second(fabric, flows), by_jitter)
 
 
 def doubts(
     fabric: Fabric, flows: Sequence[Flow], time_scale: int, lateness: Lateness, lost_frames: int
 ) -> list[str]:
-    real, tolerance = _real(flows), tolerance_ps(fabric, flows)
-    found = pace.doubts_of_lag(lateness.worst_ns * 1000 / time_scale, tolerance)
+    """All but those about the worst lag, which a run with leeway may outweigh."""
+    real, found = _real(flows), []
     if lost_frames:
         found.append(f"{lost_frames} frames were lost between the programs and the model")
     usual_ps = lateness.total_ns / max(lateness.count, 1) * 1000 / time_scale
-    if usual_ps > (figure_ps := pace.shortest_figure_ps(fabric, real)) * _MOST_LATE_SHARE:
+    if usual_ps > (figure_ps := pace.shortest_figure_ps(fabric, real)) * pace.MOST_LATE_SHARE:
         found.append(
             f"frames reached the programs {usual_ps / MICROSECOND:.3g} us late on average, "
             f"where the shortest flow or round trip is {figure_ps / MICROSECOND:.3g} us"

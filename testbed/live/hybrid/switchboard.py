@@ -3,20 +3,22 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
+from ipaddress import IPv4Address, IPv4Network
 
 from testbed.engine import frames
 from testbed.engine.frames import Heading
 from testbed.engine.network import Network
 from testbed.engine.packet import Conversation, Packet
 from testbed.engine.pausing import pausing_of
+from testbed.engine.real.backlog import Backlog
+from testbed.engine.real.cable import Cable
+from testbed.engine.real.stream import Exit, Stream, Timebase
 from testbed.engine.transport.notifier import Notifier
 from testbed.engine.workload import Workload
 from testbed.linux.agent import conversations as wire
 from testbed.linux.agent import headers
-from testbed.live.hybrid.backlog import Backlog, Witness
-from testbed.live.hybrid.host import RealHost
+from testbed.live.hybrid.governor import Governance, Governor
 from testbed.live.hybrid.resequencer import Resequencer
-from testbed.live.hybrid.streams import Arrivals, Governance, RoceStream, Route, Stream
 from testbed.model import pause
 from testbed.model.wire import ROCE_PORT
 
@@ -28,41 +30,45 @@ class Switchboard:
         self,
         network: Network,
         workload: Workload,
-        hosts: Mapping[str, RealHost],
-        wall_ns: Callable[[int], int],
-        on_delivery: Callable[[int], None],
+        cables: Mapping[str, Cable],
+        stamps: Mapping[str, Mapping[str, int]],
+        timebase: Timebase,
     ) -> None:
-        """`on_delivery` gets the time at which a frame that has just been handed over was due."""
+        """`stamps` gives the DSCP for unmarked packets, by host and destination prefix."""
         self.watched: wire.Conversations = {}
         self.conversations: list[Conversation] = []
-        self._network, self._workload, self._hosts = network, workload, hosts
-        self._wall_ns, self._on_delivery = wall_ns, on_delivery
+        self.streams: dict[tuple[str, Heading, int], Stream] = {}
+        self._network, self._workload, self._cables = network, workload, cables
+        self._stamps, self._timebase = stamps, timebase
         self._names = {nic.address.to_bytes(4): name for name, nic in workload.nics.items()}
-        self._streams: dict[tuple[RealHost, Heading, int], Stream] = {}
-        self._unanswered: dict[tuple[str, str], list[RoceStream]] = defaultdict(list)
+        self._unanswered: dict[tuple[str, str], list[Governor]] = defaultdict(list)
 
-    def take(self, host: RealHost, frame: bytes, pcp: int) -> None:
+    def stream_for(self, src: str, frame: bytes, pcp: int, at: int) -> Stream | None:
+        """None for a control frame, which the NIC sends by itself if it is a pause."""
         if frame[12:14] == _CONTROL:
             if asked := pause.Pause.decode(frame):
-                pausing_of(host.port).send(asked)
-            return
+                send = partial(pausing_of(self._cables[src].port).send, asked)
+                self._network.clock.call_at(at, send)
+            return None
         heading = frames.heading_of(frame)
-        if heading.is_ipv4 and not heading.dscp and (dscp := host.stamp_for(heading.dst)):
-            frame = frames.stamped(frame, dscp, heading.queue_pair is not None)
-            heading = heading._replace(dscp=dscp)
-        stream = self._streams.get(key := (host, heading, pcp))
-        if stream is None:
-            stream = self._streams[key] = self._connect(host, heading, frame)
-        host.took(heading.dscp, len(frame), stream.send(frame, pcp, self._network.clock.now))
-        host.port.attend()
+        if heading.is_ipv4 and not heading.dscp:
+            heading = heading._replace(dscp=self._stamp(src, IPv4Address(heading.dst)))
+        if (key := (src, heading, pcp)) not in self.streams:
+            self.streams[key] = self._connect(src, heading, frame)
+        return self.streams[key]
 
     def hand_over(self, conversations: Mapping[str, Conversation]) -> None:
         """They begin inside the model, and are by the host whose real program they are for."""
         for name, conversation in conversations.items():
-            conversation.receiver = Arrivals(partial(self._arrive, None, self._hosts[name]))
+            conversation.receiver = Exit(self._cables[name], None, self._timebase)
 
-    def _connect(self, host: RealHost, heading: Heading, first: bytes) -> Stream:
-        nic, src, dst = host.port.nic, host.port.plan.node, self._destination(host, heading)
+    def _stamp(self, src: str, dst: IPv4Address) -> int:
+        stamps = self._stamps[src].items()
+        return next((dscp for prefix, dscp in stamps if dst in IPv4Network(prefix)), 0)
+
+    def _connect(self, src: str, heading: Heading, first: bytes) -> Stream:
+        cable, dst = self._cables[src], self._destination(src, heading)
+        nic = cable.port.nic
         roce = heading.queue_pair is not None
         connection = heading.dest_port if heading.queue_pair is None else heading.queue_pair
         conversation = Conversation(
@@ -77,28 +83,31 @@ class Switchboard:
             watch = headers.conversation_of(
                 self.watched, self._names, first, *headers.ends_of(first)
             )
-        on_arrival: Witness = partial(self._arrive, watch, self._hosts.get(dst or ""))
-        if roce and dst and (receiver := self._network.fabric.hosts[dst].nic).reorder_window:
-            on_arrival = Resequencer(receiver, self._network.clock, on_arrival).receive
-        backlog = host.plain_backlog(heading.dscp)
-        route = Route(conversation, nic, backlog, partial(self._sent, watch), on_arrival)
-        if not roce or not dst:
-            return Stream(route)
+        way_out = Exit(self._cables.get(dst or ""), watch, self._timebase)
+        stream = Stream(conversation, cable, way_out)
+        if roce and dst:
+            self._govern(stream, src, dst, way_out)
+        return stream
+
+    def _govern(self, stream: Stream, src: str, dst: str, way_out: Exit) -> None:
+        nic, receiver = self._cables[src].port.nic, self._network.fabric.hosts[dst].nic
+        hand_over: Callable[[Packet, int], None] = way_out.receive
+        if receiver.reorder_window:
+            hand_over = Resequencer(receiver, self._network.clock, hand_over).receive
         controls = self._workload.controls
         governance = Governance(
             partial(controls.make, nic.host) if nic.host.nic.congestion_control else None,
-            partial(self._notifier, conversation, src, dst),
+            partial(self._notifier, stream.conversation, src, dst),
             self._unanswered[src, dst],
             self._unanswered[dst, src],
         )
-        return RoceStream(route, governance)
+        Governor(stream, nic, governance, hand_over)
 
-    def _destination(self, host: RealHost, heading: Heading) -> str | None:
+    def _destination(self, src: str, heading: Heading) -> str | None:
         """None for what no switch would forward all the way."""
         dst = self._names.get(heading.dst.to_bytes(4))
-        if dst is None or heading.mac != host.gateway_mac:
+        if dst is None or heading.mac != self._cables[src].gateway_mac:
             return None
-        src = host.port.plan.node
         switches = 1 if src == dst else len(self._network.fabric.hops(src, dst)) - 1
         return dst if heading.ttl > switches else None
 
@@ -118,17 +127,3 @@ class Switchboard:
 
     def _index(self, host: str) -> int:
         return self._network.fabric.hosts[host].index
-
-    def _sent(self, watch: wire.Conversation | None, packet: Packet, now: int) -> None:
-        if watch:
-            watch.sent(packet.frame.ljust(headers.HEADERS, b"\0"), self._wall_ns(now))
-
-    def _arrive(
-        self, watch: wire.Conversation | None, host: RealHost | None, packet: Packet, now: int
-    ) -> None:
-        """A host without real programs has no stack, and the frame ends in its NIC."""
-        if watch:
-            watch.delivered(packet.frame.ljust(headers.HEADERS, b"\0"), self._wall_ns(now))
-        if host:
-            host.deliver(packet)
-            self._on_delivery(now)

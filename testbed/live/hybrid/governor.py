@@ -1,4 +1,4 @@
-"""The frames of one real conversation, from the sender's NIC to the receiver's."""
+"""What two modelled NICs do for a real queue pair: they pace it, and answer its marks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from testbed.engine import frames
 from testbed.engine.cc.base import RateControl
 from testbed.engine.nic import Nic
-from testbed.engine.packet import Conversation, Packet, Receiver
+from testbed.engine.packet import Packet, Receiver
+from testbed.engine.real.backlog import Backlog
+from testbed.engine.real.stream import Stream
 from testbed.engine.transport.notifier import Notifier
-from testbed.live.hybrid.backlog import Backlog, Witness
 from testbed.live.hybrid.requests import Requests
 from testbed.model import opcodes
 from testbed.model.wire import CONGESTION_EXPERIENCED, ROCE_HEADERS
@@ -18,63 +19,33 @@ _ACKNOWLEDGEMENTS = (opcodes.ACKNOWLEDGE, opcodes.ATOMIC_ACKNOWLEDGE)
 
 
 @dataclass(frozen=True)
-class Route:
-    conversation: Conversation
-    nic: Nic
-    backlog: Backlog  # of all on its priority that no congestion control governs
-    on_sent: Witness
-    on_arrival: Witness
-
-
-class Arrivals(Receiver):
-    def __init__(self, on_arrival: Witness) -> None:
-        self._on_arrival = on_arrival
-
-    def receive(self, packet: Packet, now: int) -> None:
-        self._on_arrival(packet, now)
-
-
-class Stream(Receiver):
-    def __init__(self, route: Route) -> None:
-        self.route = route
-        route.conversation.receiver = self
-
-    def send(self, frame: bytes, pcp: int, now: int) -> Backlog:
-        """Gives the backlog that the frame has joined."""
-        packet = self.route.nic.packets.make(self.route.conversation, 0, 0)
-        packet.frame, packet.size = frame, len(frame)
-        packet.ecn, packet.pcp = frames.ecn_of(frame), pcp
-        backlog = self._sort(packet, now)
-        backlog.push(packet, self.route.on_sent, now)
-        return backlog
-
-    def receive(self, packet: Packet, now: int) -> None:
-        self.route.on_arrival(packet, now)
-
-    def _sort(self, packet: Packet, now: int) -> Backlog:
-        return self.route.backlog
-
-
-@dataclass(frozen=True)
 class Governance:
     """What two NICs do about congestion, for the queue pairs from one to the other."""
 
     make_control: Callable[[int], RateControl] | None
     make_notifier: Callable[[Backlog], Notifier]
-    unanswered: list["RoceStream"]  # this way: those whose ACKs have yet to be told apart
-    answerable: list["RoceStream"]  # the same, the other way
+    unanswered: list["Governor"]  # this way: those whose ACKs have yet to be told apart
+    answerable: list["Governor"]  # the same, the other way
 
 
-class RoceStream(Stream):
-    """All that goes to one queue pair: requests, READ responses, and ACKs of the other way's."""
+class Governor(Receiver):
+    """Of all that goes to one queue pair: requests, READ responses, and ACKs of the other way's."""
 
-    def __init__(self, route: Route, governance: Governance) -> None:
-        super().__init__(route)
+    def __init__(
+        self,
+        stream: Stream,
+        nic: Nic,
+        governance: Governance,
+        hand_over: Callable[[Packet, int], None],
+    ) -> None:
+        self.conversation = stream.conversation
+        self._nic, self._plain, self._hand_over = nic, stream.backlog, hand_over
         self.requests: Requests | None = None
         self._governance = governance
         self._backlogs: dict[bool, Backlog] = {}  # by whether they hold responses
         self._notifiers: dict[bool, Notifier] = {}
         self._answered: Requests | None = None
+        stream.sort, stream.conversation.receiver = self._sort, self
 
     def receive(self, packet: Packet, now: int) -> None:
         if packet.opcode == opcodes.ACKNOWLEDGE and self._answered:
@@ -85,7 +56,7 @@ class RoceStream(Stream):
                 self.requests.arrived(packet)
             if packet.ecn == CONGESTION_EXPERIENCED:
                 self._notifiers[is_response].saw_mark(now)
-        super().receive(packet, now)
+        self._hand_over(packet, now)
 
     def _sort(self, packet: Packet, now: int) -> Backlog:
         frame = packet.frame
@@ -102,10 +73,10 @@ class RoceStream(Stream):
                 self._answered.echo(packet)
         # An ACK that overtook a READ's response would tell the requester that it was lost.
         responses = self._backlogs.get(True)
-        return responses if responses and responses.bytes else self.route.backlog
+        return responses if responses and responses.bytes else self._plain
 
     def _open(self, is_response: bool, now: int) -> Backlog:
-        nic, dscp, governance = self.route.nic, self.route.conversation.dscp, self._governance
+        nic, dscp, governance = self._nic, self.conversation.dscp, self._governance
         if not governance.make_control:
             backlog = Backlog(nic, dscp, RateControl(nic.host.port.rate_bps))
         elif is_response:
@@ -122,13 +93,13 @@ class RoceStream(Stream):
 
         Where several fit, it helps that rxe gives both directions one source port.
         """
-        answerable, port = self._governance.answerable, self.route.conversation.source_port
-        fitting = [s for s in answerable if s.requests and s.requests.could_be_answered_by(ack)]
+        answerable, port = self._governance.answerable, self.conversation.source_port
+        fitting = [g for g in answerable if g.requests and g.requests.could_be_answered_by(ack)]
         if not fitting:
             return None
-        stream = max(fitting, key=lambda s: s.route.conversation.source_port == port)
-        answerable.remove(stream)
-        return stream.requests
+        governor = max(fitting, key=lambda g: g.conversation.source_port == port)
+        answerable.remove(governor)
+        return governor.requests
 
 
 def _is_paced(packet: Packet) -> bool:

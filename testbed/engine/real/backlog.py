@@ -1,16 +1,20 @@
 """Real frames that wait in a modelled NIC."""
 
 from collections import deque
-from collections.abc import Callable
 
 from testbed.engine.cc.base import RateControl
 from testbed.engine.nic import Nic
-from testbed.engine.packet import Packet
+from testbed.engine.packet import Packet, Receiver
 from testbed.engine.transport.paced import Paced
 from testbed.model.units import NEVER
 
-# Told of each packet, and the time, as it goes onto the wire.
-Witness = Callable[[Packet, int], None]
+
+class Source(Receiver):
+    """It is a packet's `receiver` for as long as that waits in a backlog."""
+
+    def left(self, packet: Packet, now: int) -> None:
+        """Its first bit is going onto the wire."""
+        raise NotImplementedError
 
 
 class Backlog(Paced):
@@ -18,11 +22,12 @@ class Backlog(Paced):
 
     def __init__(self, nic: Nic, dscp: int, control: RateControl) -> None:
         self.bytes = 0
-        self._waiting: deque[tuple[Packet, Witness]] = deque()
+        self.is_listed = False  # by its cable
+        self._waiting: deque[Packet] = deque()
         super().__init__(nic, dscp, control, float(NEVER))
 
-    def push(self, packet: Packet, witness: Witness, now: int) -> None:
-        self._waiting.append((packet, witness))
+    def push(self, packet: Packet, now: int) -> None:
+        self._waiting.append(packet)
         self.bytes += len(packet.frame)
         self.wake()
 
@@ -31,18 +36,19 @@ class Backlog(Paced):
 
     def ready_at(self) -> int:
         # While it is empty, the control's timers wait to be run late, at their own times.
-        return min(self._send_at(), self.control.timer_at) if self._waiting else NEVER
+        return min(self._send_at(), self.control.timer_at) if self.bytes else NEVER
 
     def next_packet(self, now: int) -> Packet | None:
         if now >= self.control.timer_at:
             self.control.advance(now)
-        if not self._waiting or now < self._send_at():
+        if not self.bytes or now < self._send_at():
             return None
-        packet, witness = self._waiting.popleft()
+        packet = self._waiting.popleft()
         self.bytes -= len(packet.frame)
         self._leave(packet, now)
         self.count_sent(packet, now)
-        witness(packet, now)
+        source: Source = packet.receiver  # type: ignore[assignment]
+        source.left(packet, now)
         return packet
 
     def receive(self, packet: Packet, now: int) -> None:

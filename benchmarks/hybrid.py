@@ -1,0 +1,91 @@
+"""iperf3 through one hybrid switch, against socat relaying between two TAP devices."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import testbed
+from benchmarks.bench import Bench, Row, Unavailable, at_least
+from testbed.linux import probes
+from testbed.linux.processes import wait_until
+from testbed.linux.programs.sockets import is_listening
+from testbed.model.commands import output_of
+
+_MTUS = (1500, 4200)
+_SECONDS = 2
+_SCALES = sorted({round(8 * 1.12**step) for step in range(50)})  # of a 100G link
+_ADDRESSES, _PORT = ("198.18.0.1", "198.18.0.2"), 5201
+_DEADLINE_S = 30
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    if os.geteuid() or not all(map(shutil.which, ("socat", "iperf3"))):
+        raise Unavailable("it needs root, socat and iperf3")
+    if missing := probes.missing_for_hybrid():
+        raise Unavailable(f"this kernel lacks {', '.join(missing)}")
+    for mtu in _MTUS:
+        ours, socat = bench.medians(_FastestTrusted(mtu), partial(_socat_gbps, mtu))
+        work = f"iperf3 through one `hybrid` switch, MTU {mtu}, over socat"
+        yield Row(work, ours / socat, at_least(0.7), f"{ours:.2f} against {socat:.2f} Gb/s")
+
+
+class _FastestTrusted:
+    """Gives the wall-clock goodput at the smallest time scale whose run is trusted."""
+
+    def __init__(self, mtu: int) -> None:
+        self._mtu, self._first = mtu, 0
+
+    def __call__(self) -> float:
+        for step, scale in enumerate(_SCALES[self._first :], self._first):
+            if gbps := self._trusted_gbps(scale):
+                self._first = max(step - 2, 0)
+                return gbps
+        raise Unavailable("no run was trusted, so the machine is too busy")
+
+    def _trusted_gbps(self, scale: int) -> float | None:
+        star = {"spines": 0, "leaves": 1, "hosts_per_leaf": 2}
+        scenario = {
+            "time_scale": scale,
+            "duration": f"{_SECONDS * 10**6 // scale}us",
+            "topology": {"leaf_spine": star, "link": {"rate": "100G", "mtu": self._mtu}},
+            "traffic": {"tcp": {"kind": "iperf3", "from": "h1", "to": "h2"}},
+        }
+        results = testbed.run(scenario, backend="hybrid", vm="never")
+        return results["groups"]["tcp"]["goodput_gbps"] / scale if results.passed else None
+
+
+def _socat_gbps(mtu: int) -> float:
+    """As on a hybrid host, Linux sums and segments in software, and hands over single frames."""
+    near, far = spaces = [f"testbed-benchmark-{os.getpid()}-{end}" for end in "ab"]
+    with contextlib.ExitStack() as undo:
+        for name in spaces:
+            output_of(["ip", "netns", "add", name])
+            undo.callback(output_of, ["ip", "netns", "delete", name])
+        taps = [f"TUN,tun-type=tap,tun-name=tap{end},iff-no-pi" for end in range(2)]
+        undo.enter_context(_running(near, ["socat", *taps]))
+        wait_until(lambda: "tap1" in output_of(["ip", "-n", near, "link"]), _DEADLINE_S)
+        output_of(["ip", "-n", near, "link", "set", "tap1", "netns", far])
+        for end, (name, address) in enumerate(zip(spaces, _ADDRESSES, strict=True)):
+            output_of(["ip", "-n", name, "address", "add", f"{address}/24", "dev", f"tap{end}"])
+            link = [f"tap{end}", "mtu", str(mtu), "gso_max_segs", "1", "up"]
+            output_of(["ip", "-n", name, "link", "set", *link])
+        iperf3 = ["iperf3", "-4", "--port", str(_PORT)]
+        undo.enter_context(_running(near, [*iperf3, "--server", "--one-off"]))
+        wait_until(lambda: is_listening(near, _PORT), _DEADLINE_S)
+        options = ["--reverse", "--length", "32768", "--time", str(_SECONDS), "--json"]
+        client = ["ip", "netns", "exec", far, *iperf3, "--client", _ADDRESSES[0], *options]
+        return float(json.loads(output_of(client))["end"]["sum_received"]["bits_per_second"]) / 1e9
+
+
+@contextlib.contextmanager
+def _running(namespace: str, argv: Sequence[str]) -> Iterator[None]:
+    command = ["ip", "netns", "exec", namespace, *argv]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        try:
+            yield
+        finally:
+            process.kill()

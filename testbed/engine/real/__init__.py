@@ -1,0 +1,1 @@
+"""What a modelled NIC does for each frame of a real program."""

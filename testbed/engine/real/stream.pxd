@@ -1,0 +1,50 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from testbed.engine.clock cimport Clock
+from testbed.engine.frames cimport dscp_of, ecn_of, stamped
+from testbed.engine.host_port cimport HostPort
+from testbed.engine.packet cimport Conversation, Packet, PacketPool, Receiver
+from testbed.engine.real.backlog cimport Backlog, Source
+from testbed.engine.real.cable cimport Allowance, Cable
+
+cdef int64_t SECOND, _WATCHED_BYTES, _LONGEST_HEADERS
+
+
+@cython.final
+cdef class Timebase:
+    cdef public int64_t epoch_ns
+    cdef int64_t _time_scale
+
+    cpdef int64_t wall_ns(self, int64_t scenario_ps)
+    cpdef int64_t scenario_ps(self, int64_t wall_ns)
+
+
+@cython.final
+cdef class Exit(Receiver):
+    cdef readonly object watch
+    cdef readonly Timebase timebase
+    cdef Cable _cable
+
+
+cdef class Stream(Source):
+    cdef readonly Conversation conversation
+    cdef readonly Backlog backlog
+    cdef public object sort
+    cdef readonly int64_t payload_bytes, dry_ps, yet_to_enter
+    cdef HostPort _port
+    cdef PacketPool _packets
+    cdef Allowance _allowance
+    cdef object _watch
+    cdef Timebase _timebase
+    cdef int64_t _waiting, _dry_from
+
+    @cython.locals(packet=Packet, clock=Clock, conversation=Conversation)
+    cpdef void take(self, bytes frame, int pcp, int64_t at)
+    @cython.locals(backlog=Backlog)
+    cpdef void receive(self, Packet packet, int64_t now)
+    @cython.locals(port=HostPort)
+    cpdef void left(self, Packet packet, int64_t now)
+
+
+cdef bytes _padded(bytes frame)

@@ -1,0 +1,99 @@
+"""The frames of one real conversation, from the sender's NIC to the receiver's."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from testbed.engine.frames import dscp_of, ecn_of, stamped
+from testbed.engine.packet import Conversation, Packet, Receiver
+from testbed.engine.real.backlog import Backlog, Source
+from testbed.engine.real.cable import Cable
+from testbed.model.units import SECOND
+
+_WATCHED_BYTES = 60
+_LONGEST_HEADERS = 100
+
+
+class Watch(Protocol):
+    """Follows a connection from its frames. Times are wall-clock nanoseconds."""
+
+    def sent(self, frame: bytes, at_ns: int) -> None: ...
+
+    def delivered(self, frame: bytes, at_ns: int) -> None: ...
+
+
+class Timebase:
+    """Converts between the model's time and the wall clock, once that has been set."""
+
+    def __init__(self, time_scale: int) -> None:
+        self.epoch_ns = 0
+        self._time_scale = time_scale
+
+    def wall_ns(self, scenario_ps: int) -> int:
+        return self.epoch_ns + (scenario_ps * self._time_scale + 999) // 1000
+
+    def scenario_ps(self, wall_ns: int) -> int:
+        return (wall_ns - self.epoch_ns) * 1000 // self._time_scale
+
+
+class Exit(Receiver):
+    """A host without real programs has no cable, and the frame ends in its NIC."""
+
+    def __init__(self, cable: Cable | None, watch: Watch | None, timebase: Timebase) -> None:
+        self.watch, self.timebase = watch, timebase
+        self._cable = cable
+
+    def receive(self, packet: Packet, now: int) -> None:
+        if self.watch is not None:
+            self.watch.delivered(_padded(packet.frame), self.timebase.wall_ns(now))
+        if self._cable is not None:
+            self._cable.deliver(packet, now)
+
+
+class Stream(Source):
+    """It receives each packet as the sender's NIC does, and `way_out` as the receiver's."""
+
+    def __init__(self, conversation: Conversation, cable: Cable, way_out: Exit) -> None:
+        self.conversation = conversation
+        self.backlog = cable.plain_backlog(conversation.dscp)
+        self.sort: Callable[[Packet, int], Backlog] | None = None  # into other backlogs
+        self.payload_bytes = 0  # at least
+        self.dry_ps = 0  # between its frames, while the NIC had none of them
+        self._port, self._packets = cable.port, cable.port.nic.packets
+        self._allowance = cable.allowance_for(conversation.dscp)
+        self._watch, self._timebase = way_out.watch, way_out.timebase
+        self.yet_to_enter = self._waiting = self._dry_from = 0
+        conversation.receiver = way_out
+        self._port.attend()
+
+    def take(self, frame: bytes, pcp: int, at: int) -> None:
+        """The frame reaches the NIC at that time."""
+        conversation, clock = self.conversation, self._port.clock
+        if dscp_of(frame) != conversation.dscp:
+            frame = stamped(frame, conversation.dscp, conversation.roce)
+        packet = self._packets.make(conversation, 0, 0)
+        packet.frame, packet.size, packet.ecn, packet.pcp = frame, len(frame), ecn_of(frame), pcp
+        packet.receiver = self
+        self.yet_to_enter += 1
+        clock.schedule(packet, max(at, clock.now))
+
+    def receive(self, packet: Packet, now: int) -> None:
+        if not self._waiting and 0 < self._dry_from < now:
+            self.dry_ps += now - self._dry_from
+        self.yet_to_enter -= 1
+        self._waiting += 1
+        self.payload_bytes += max(packet.size - _LONGEST_HEADERS, 0)
+        backlog = self.backlog if self.sort is None else self.sort(packet, now)
+        self._allowance.spend(len(packet.frame), backlog)
+        backlog.push(packet, now)
+        self._port.nudge()
+
+    def left(self, packet: Packet, now: int) -> None:
+        port = self._port
+        self._waiting -= 1
+        self._dry_from = now + (packet.size + port.frame_overhead) * 8 * SECOND // port.rate_bps
+        if self._watch is not None:
+            self._watch.sent(_padded(packet.frame), self._timebase.wall_ns(now))
+
+
+def _padded(frame: bytes) -> bytes:
+    return frame if len(frame) >= _WATCHED_BYTES else frame.ljust(_WATCHED_BYTES, b"\0")
