@@ -7,7 +7,8 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from testbed.report.tables import as_number, as_size, as_table
+from testbed.report.tables import as_table
+from testbed.report.wording import as_number, as_size
 
 Status = Mapping[str, Any]
 

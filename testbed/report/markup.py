@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from html import escape
 
+from testbed.report.wording import Tone
+
 _VOID = ("meta", "link")
 
 
@@ -31,6 +33,10 @@ def section(title: str, *children: str | None) -> Html:
 
 def note(text: str) -> Html:
     return tag("p", text, class_="note")
+
+
+def badge(word: str, tone: Tone) -> Html:
+    return tag("span", word, class_=f"badge {tone}")
 
 
 def table(rows: Sequence[Mapping[str, str]], class_: str = "figures") -> Html:

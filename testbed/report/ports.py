@@ -4,18 +4,17 @@ import heapq
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rich.console import RenderableType
-
-from testbed.report.tables import Results, as_number, as_size, as_table
+from testbed.report.wording import Results, Rows, as_number, as_size
 from testbed.results.findings.finding import listed
 
 MOST_PORTS = 12
-_MOST_TREES = 5
 
 
-def ports_table(results: Results) -> RenderableType | None:
-    queues = heapq.nlargest(MOST_PORTS, _switch_queues(results), key=_trouble)
-    rows = [
+def ports_rows(results: Results) -> Rows:
+    queues = heapq.nlargest(
+        MOST_PORTS, switch_queues(results), key=lambda row: queue_trouble(row[2])
+    )
+    return [
         {
             "Port": name,
             "Pri": priority,
@@ -31,15 +30,14 @@ def ports_table(results: Results) -> RenderableType | None:
         }
         for name, priority, queue in queues
     ]
-    return as_table(rows)
 
 
-def trees_table(results: Results) -> RenderableType | None:
+def trees_rows(results: Results) -> Rows:
     def flows(indexes: Sequence[int]) -> str:
         ends = (results["flows"][index] for index in indexes)
         return listed(f"{flow['src']}>{flow['dst']}" for flow in ends) or "none"
 
-    rows = [
+    return [
         {
             "Congestion root": tree["root"],
             "Branches": listed(tree["branches"]),
@@ -47,17 +45,16 @@ def trees_table(results: Results) -> RenderableType | None:
             "Contributors": flows(tree["contributors"]),
             "Victims": flows(tree["victims"]),
         }
-        for tree in results["congestion_trees"]
+        for tree in results.get("congestion_trees", ())
     ]
-    return as_table(rows, _MOST_TREES)
 
 
-def credit_ports_table(results: Results) -> RenderableType | None:
+def credit_ports_rows(results: Results) -> Rows:
     def trouble(item: tuple[str, Any]) -> tuple[int, ...]:
         port = item[1]
         return port["drops"], port["ecn_marks"], port["PortXmitWait"], port["PortXmitData"]
 
-    rows = [
+    return [
         {
             "Port": name,
             "PortXmitData": as_number(port["PortXmitData"]),
@@ -69,17 +66,15 @@ def credit_ports_table(results: Results) -> RenderableType | None:
         }
         for name, port in heapq.nlargest(MOST_PORTS, results["ports"].items(), key=trouble)
     ]
-    return as_table(rows)
 
 
-def _switch_queues(results: Results) -> Iterator[tuple[str, str, Any]]:
+def switch_queues(results: Results) -> Iterator[tuple[str, str, Any]]:
     for name, port in results["ports"].items():
         if name.partition(":")[0] in results["switches"]:
             yield from ((name, priority, queue) for priority, queue in port["priorities"].items())
 
 
-def _trouble(row: tuple[str, str, Any]) -> tuple[int, ...]:
-    queue = row[2]
+def queue_trouble(queue: Results) -> tuple[int, ...]:
     deepest = max(queue["peak_queue_bytes"] or 0, queue["peak_ingress_bytes"] or 0)
     return (
         queue["watchdog_trips"],
@@ -87,4 +82,14 @@ def _trouble(row: tuple[str, str, Any]) -> tuple[int, ...]:
         queue["ecn_marks"],
         deepest,
         queue["tx_bytes"],
+    )
+
+
+def port_trouble(port: Results) -> tuple[float, ...]:
+    return (
+        port["drops"],
+        port["ecn_marks"],
+        port["peak_queue_bytes"] or 0,
+        port["paused_us"],
+        port["tx_bytes"],
     )

@@ -1,45 +1,49 @@
-"""Tables and figures as the terminal shows them."""
+"""Tables as the terminal shows them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from rich import box
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
-from testbed.model.units import about_size
+from testbed.report.wording import Rows, Tone, measured, printable
 
-Results = Mapping[str, Any]
+TONE_STYLES: dict[Tone, str] = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
 _MOST_ROWS = 24
 
 
 def as_table(
-    all_rows: Sequence[Mapping[str, str]], most: int = _MOST_ROWS, rest_in: str = "results.json"
+    all_rows: Rows, most: int = _MOST_ROWS, rest_in: str = "results.json"
 ) -> RenderableType | None:
     """Leaves out the columns in which nothing was measured."""
-    rows = all_rows[:most]
+    rows = measured(all_rows[:most])
     if not rows:
         return None
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    headings = dict.fromkeys(key for row in rows for key in row)
-    first, *others = (key for key in headings if any(row.get(key, "-") != "-" for row in rows))
-    table.add_column(first, overflow="fold")
+    table = plain_table()
+    first, *others = rows[0]
+    table.add_column(Text(first), overflow="fold")
     for heading in others:
-        table.add_column("\n".join(heading.rsplit(" ", 1)), justify="right", overflow="fold")
+        table.add_column(Text("\n".join(heading.rsplit(" ", 1))), justify="right", overflow="fold")
     for row in rows:
-        table.add_row(*(Text(row.get(key, "-")) for key in (first, *others)))
+        table.add_row(*map(Text, row.values()))
     more = len(all_rows) - len(rows)
     return Group(table, f"and {more:,} more in {rest_in}") if more else table
 
 
-def as_number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, bool):
-        return str(value).lower()
-    return f"{value:,.0f}" if isinstance(value, int) or value >= 1000 else f"{value:.4g}"
+def plain_table() -> Table:
+    return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
 
 
-def as_size(size: int | None) -> str:
-    return "-" if size is None else about_size(size)
+@dataclass
+class Paragraphs:
+    """With blank lines between, and without any escape sequence that a name may hold."""
+
+    parts: list[RenderableType | None]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
+        spaced = [piece for part in self.parts if part for piece in (part, "")]
+        for segment in console.render(Group(*spaced[:-1]), options):
+            yield Segment(printable(segment.text), segment.style)

@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator
 
-from rich.console import RenderableType
-
-from testbed.report.ports import MOST_PORTS
-from testbed.report.tables import Results, as_number, as_size, as_table
+from testbed.report.wording import Results, Rows, as_number, as_size
 
 
-def traffic_table(results: Results) -> RenderableType | None:
-    rows = [
+def traffic_rows(results: Results) -> Rows:
+    return [
         {
             "Traffic": name,
             "Kind": group["kind"],
@@ -27,11 +24,10 @@ def traffic_table(results: Results) -> RenderableType | None:
         }
         for name, group in results["groups"].items()
     ]
-    return as_table(rows)
 
 
-def collectives_table(results: Results) -> RenderableType | None:
-    rows = [
+def collectives_rows(results: Results) -> Rows:
+    return [
         {
             "Traffic": name,
             "Algbw Gb/s": as_number(group["algbw_gbps"]),
@@ -40,11 +36,10 @@ def collectives_table(results: Results) -> RenderableType | None:
         for name, group in results["groups"].items()
         if group.get("algbw_gbps")
     ]
-    return as_table(rows)
 
 
-def jobs_table(results: Results) -> RenderableType | None:
-    rows = [
+def jobs_rows(results: Results) -> Rows:
+    return [
         {
             "SwitchML": name,
             "G elements/s": as_number(
@@ -60,16 +55,15 @@ def jobs_table(results: Results) -> RenderableType | None:
         for name, job in results["groups"].items()
         if job["kind"] == "switchml"
     ]
-    return as_table(rows)
 
 
-def loops_table(results: Results) -> RenderableType | None:
+def loops_rows(results: Results) -> Rows:
     loops = [
         (f"{name} port {port}", loop)
         for name, switch in results["switches"].items()
         for port, loop in switch.get("recirculation", {}).items()
     ]
-    rows = [
+    return [
         {
             "Recirculation": name,
             "Pipe": str(loop["pipe"]),
@@ -80,11 +74,10 @@ def loops_table(results: Results) -> RenderableType | None:
         }
         for name, loop in sorted(loops, key=lambda item: -item[1]["load"])
     ]
-    return as_table(rows, MOST_PORTS)
 
 
-def sizes_table(results: Results) -> RenderableType | None:
-    rows = [
+def sizes_rows(results: Results) -> Rows:
+    return [
         {
             "Traffic": name,
             "Sizes": sizes,
@@ -98,7 +91,6 @@ def sizes_table(results: Results) -> RenderableType | None:
         for sizes, part in _bins(results["scenario"]["traffic"][name], group)
         if part["flows"]
     ]
-    return as_table(rows)
 
 
 def _bins(entry: Results, group: Results) -> Iterator[tuple[str, Results]]:
@@ -111,8 +103,8 @@ def _bins(entry: Results, group: Results) -> Iterator[tuple[str, Results]]:
         yield "all", group
 
 
-def windows_table(results: Results) -> RenderableType | None:
-    rows = [
+def windows_rows(results: Results) -> Rows:
+    return [
         {
             "Traffic": name,
             "Window": window,
@@ -123,11 +115,10 @@ def windows_table(results: Results) -> RenderableType | None:
         for window, figures in group.get("windows", {}).items()
         if figures["goodput_gbps"] is not None
     ]
-    return as_table(rows)
 
 
-def messages_table(results: Results) -> RenderableType | None:
-    rows = [
+def messages_rows(results: Results) -> Rows:
+    return [
         {
             "Traffic": name,
             "Messages": as_number(group["messages"]),
@@ -137,6 +128,26 @@ def messages_table(results: Results) -> RenderableType | None:
             },
         }
         for name, group in results["groups"].items()
-        if group["messages"]
+        if group.get("messages")
     ]
-    return as_table(rows)
+
+
+def programs_rows(results: Results) -> Rows:
+    return [
+        {
+            "Traffic": name,
+            "Role": role,
+            "Host": program["host"],
+            "Outcome": _outcome(program),
+            "Output": program["stdout"],
+        }
+        for name, group in results["groups"].items()
+        for role in ("client", "server")
+        for program in group.get(f"{role}s", ())
+    ]
+
+
+def _outcome(program: Results) -> str:
+    if program["timed_out"]:
+        return "timed out"
+    return "stopped" if program["exit_status"] is None else f"exit {program['exit_status']}"

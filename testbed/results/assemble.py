@@ -16,11 +16,13 @@ from testbed.results.citations import text_approximations, with_citations
 from testbed.results.expectations import Expectation
 from testbed.results.fabric_figures import reordering
 from testbed.results.findings import diagnose
+from testbed.results.findings.evidence import Evidence
 from testbed.results.findings.finding import CODES
 from testbed.results.findings.losses import WOULD_DROP
 from testbed.results.infiniband_figures import add_infiniband_figures
 from testbed.results.observed import Observed
 from testbed.results.partial import withhold_verdicts
+from testbed.results.pause_figures import pause_records
 from testbed.scenario.load import RESULTS_FORMAT
 from testbed.scenario.schema import Scenario
 
@@ -45,6 +47,8 @@ def check_judgeable(scenario: Scenario, fabric: Fabric, flows: list[Flow]) -> No
 
 
 def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict[str, Any]:
+    observed = evidence = Evidence.of(observed)  # so that its indexes are made once
+    pauses = pause_records(evidence)
     flows = flow_figures.flow_records(observed)
     ports = observed.fabric.ports
     reordered = [seen for own in observed.reorderings_by_host.values() for seen in own]
@@ -65,6 +69,8 @@ def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
         "hosts": port_figures.host_records(observed),
         "findings": with_citations([asdict(finding) for finding in diagnose(observed)], observed),
         "events": _events(observed),
+        "pauses": pauses,
+        "markings": port_figures.marking_records(observed),
     }
     if observed.fabric.is_infiniband:
         add_infiniband_figures(results, scenario, observed)

@@ -21,7 +21,7 @@ SERIES_FILE = "series.csv"
 _EVERY_RUN = (RESULTS_FILE, SERIES_FILE, TC_FILE)
 _DRAFT = ".testbed-unfinished-"
 _TRIAL_BYTES = 8192  # No run's results are smaller.
-_LONG_SECTIONS = ("flows", "ports", "switches", "hosts", "events")
+_LONG_SECTIONS = ("flows", "ports", "switches", "hosts", "events", "pauses", "markings")
 
 
 def default_folder(scenario_name: str) -> Path:

@@ -73,6 +73,25 @@ def xoff_bytes(port: Port, priority: int, counts: QueueCounts) -> int | None:
     return group.thresholds.xoff if measured is None else measured
 
 
+def marking_records(observed: Observed) -> list[Record]:
+    """The ECN thresholds of the sampled ports' queues. A scheduled fabric's marks go by others."""
+    fabric = observed.fabric
+    ports = (fabric.ports[name] for name in observed.measurement.series.ports)
+    return [
+        {
+            "port": port.name,
+            "priority": priority,
+            "min_bytes": marks.min_bytes,
+            "max_bytes": marks.max_bytes,
+            "probability": marks.probability,
+        }
+        for port in ports
+        if port.node in fabric.switches and not fabric.switches[port.node].scheduling
+        for priority, queue in sorted(observed.counts(port.name).priorities.items())
+        if queue.peak_queue_bytes and (marks := port.qos.marking_of(priority))
+    ]
+
+
 def switch_records(observed: Observed) -> dict[str, Record]:
     peaks = observed.measurement.peak_buffer_bytes
     modelled = observed.measurement.backend != "kernel"

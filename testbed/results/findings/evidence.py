@@ -29,9 +29,9 @@ class Pauses:
         self._totals = [0, *accumulate(self.lengths)]
 
     def within(self, start_ps: int, stop_ps: int) -> int:
-        return self._until(stop_ps) - self._until(start_ps)
+        return self.until(stop_ps) - self.until(start_ps)
 
-    def _until(self, time_ps: int) -> int:
+    def until(self, time_ps: int) -> int:
         begun = bisect_right(self._starts, time_ps)
         return self._totals[begun] - max(self.spans[begun - 1][1] - time_ps, 0) if begun else 0
 

@@ -62,11 +62,23 @@ class Trees:
     def roots_during(self, queue: Queue, start_ps: int, stop_ps: int) -> dict[str, float]:
         return self.roots(queue)
 
-    def _trace(self, queue: Queue, depth: int) -> dict[str, float]:
+    def next_toward(self, queue: Queue, root: str | None) -> Queue | None:
+        """What a paused queue waited for most, on the way to one of its roots or round a cycle."""
+        for ahead, _ in self._waited_for(queue).most_common(_MOST_ROOTS):
+            relays = self._relays_pauses(ahead)
+            if ahead[0] == root or (relays and (root is None or root in self.roots(ahead))):
+                return ahead
+        return None
+
+    def _waited_for(self, queue: Queue) -> Counter[Queue]:
         occupancy: Counter[Queue] = Counter()
         for c in self._evidence.behind(queue):
             if c.waited_ps and c.egress:
                 occupancy[c.egress, c.priority] += c.waited_ps * c.bytes // c.packets
+        return occupancy
+
+    def _trace(self, queue: Queue, depth: int) -> dict[str, float]:
+        occupancy = self._waited_for(queue)
         shares: dict[str, float] = {}
         total = occupancy.total()
         for ahead, amount in occupancy.most_common(_MOST_ROOTS):

@@ -1,0 +1,50 @@
+"""Cumulative distributions over a group's flows, with a bounded number of points."""
+
+from collections.abc import Sequence
+
+from testbed.report.wording import Results
+
+TITLES = {
+    "fct_us": ("Completion time", "Flow completion time (µs)"),
+    "slowdown": ("Slowdown", "Completion time over that of the flow alone (ratio)"),
+    "goodput_gbps": ("Mean goodput of each flow", "Goodput (Gb/s)"),
+}
+_MOST_STEPS = 200
+_TAIL = 50  # flows at each end that all keep their points
+
+
+def flows_by_group(results: Results) -> dict[str, list[Results]]:
+    grouped: dict[str, list[Results]] = {}
+    for flow in results["flows"]:
+        grouped.setdefault(flow["group"], []).append(flow)
+    return grouped
+
+
+def cumulative(flows: Sequence[Results], key: str, name: str) -> dict[str, object] | None:
+    """A plotly trace. Flows that did not finish keep a completion's curve short of 100%."""
+    values = sorted(flow[key] for flow in flows if flow[key] is not None)
+    if not values:
+        return None
+    count = total = len(values)
+    if key != "goodput_gbps":
+        total += sum(1 for flow in flows if flow["size_bytes"] and not flow["completed"])
+    ends = (*range(min(_TAIL, count)), *range(max(count - _TAIL, 0), count))
+    ranks = sorted({*range(0, count, count // _MOST_STEPS + 1), *ends})
+    return {
+        "name": name,
+        "x": [values[0], *(values[rank] for rank in ranks)],
+        "y": [0, *(round(100 * (rank + 1) / total, 4) for rank in ranks)],
+        "mode": "lines",
+        "line": {"shape": "hv"},
+    }
+
+
+def layout(key: str, traces: Sequence[Results]) -> dict[str, object]:
+    least, most = min(t["x"][0] for t in traces), max(t["x"][-1] for t in traces)
+    scale = {"type": "log", "dtick": "D2"} if most > 30 * least > 0 else {"rangemode": "tozero"}
+    return {
+        "xaxis": {"title": {"text": TITLES[key][1]}, **scale},
+        "yaxis": {"title": {"text": "Flows at or below (%)"}, "range": [0, 103]},
+        "showlegend": True,
+        "height": 300,
+    }

@@ -1,0 +1,88 @@
+"""What the page's scripts draw from: tables by column, which take far less room than records."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+from testbed.report.ports import port_trouble, queue_trouble, switch_queues
+from testbed.report.summary import has_credits
+from testbed.report.wording import Results
+
+_MOST_ROWS = 5000  # but all ports, which the map needs
+_NESTED = {
+    *("priorities", "windows", "by_size", "passes_by_name", "port_numbers", "recirculation"),
+    *("client", "clients", "server", "servers"),
+}
+_CYCLES = ("pfc_deadlock", "credit_loop")
+
+
+def page_data(results: Results, series: str) -> dict[str, Any]:
+    """series.csv goes in as it is, since a browser splits it faster than Python."""
+    return {
+        "scenario": results["scenario"],
+        "end_us": results["run"]["end_us"],
+        "credits": has_credits(results),
+        "series": series,
+        "pauses": results.get("pauses"),
+        "markings": results.get("markings"),
+        "congestion_trees": results.get("congestion_trees"),
+        "cycles": [f["where"] for f in results["findings"] if f["code"] in _CYCLES],
+        "hosts": list(results["hosts"]),
+        "tables": {
+            "ports": _ports(results),
+            "queues": _queues(results),
+            "flows": _flows(results),
+            "groups": _named("group", results["groups"]),
+            "hosts": _named("host", results["hosts"]),
+            "switches": _named("switch", results["switches"]),
+            "events": _events(results),
+        },
+    }
+
+
+def _ports(results: Results) -> dict[str, Any]:
+    ports = results["ports"]
+    names = sorted(ports, key=lambda name: port_trouble(ports[name]), reverse=True)
+    return _table({"port": names}, [ports[name] for name in names], len(names))
+
+
+def _queues(results: Results) -> dict[str, Any]:
+    queues = list(switch_queues(results))
+    worst = sorted(queues, key=lambda row: queue_trouble(row[2]), reverse=True)[:_MOST_ROWS]
+    names = {"port": [row[0] for row in worst], "priority": [int(row[1]) for row in worst]}
+    return _table(names, [row[2] for row in worst], len(queues))
+
+
+def _flows(results: Results) -> dict[str, Any]:
+    flows = results["flows"]
+
+    def trouble(index: int) -> tuple[bool, float]:
+        flow = flows[index]
+        return bool(flow["size_bytes"]) and not flow["completed"], flow["slowdown"] or 0
+
+    worst = heapq.nlargest(_MOST_ROWS, range(len(flows)), key=trouble)
+    return _table({"flow": worst}, [flows[index] for index in worst], len(flows))
+
+
+def _named(heading: str, records: Results) -> dict[str, Any]:
+    names = list(records)[:_MOST_ROWS]
+    return _table({heading: names}, [records[name] for name in names], len(records))
+
+
+def _events(results: Results) -> dict[str, Any]:
+    """First pauses are so many that they would crowd out the faults."""
+    events = results["events"]
+    kept = sorted(events, key=lambda event: event["kind"] == "first_pause")[:_MOST_ROWS]
+    return _table({}, sorted(kept, key=lambda event: event["time_us"]), len(events))
+
+
+def _table(names: dict[str, Any], records: Sequence[Results], total: int) -> dict[str, Any]:
+    keys = (key for key in dict.fromkeys(chain.from_iterable(records)) if key not in _NESTED)
+    columns = {key: _column([record.get(key) for record in records]) for key in keys}
+    return {"columns": names | columns, "length": len(records), "total": total}
+
+
+def _column(values: list[Any]) -> Iterable[Any]:
+    """One value stands for all, if they are the same."""
+    return values[:1] if values.count(values[0]) == len(values) else values

@@ -1,0 +1,126 @@
+"""A run in a few sentences, which every kind of report shares."""
+
+from typing import NamedTuple
+
+from testbed.report.wording import Results, Tone, as_number, as_size
+from testbed.results.findings.finding import listed
+
+
+class Verdict(NamedTuple):
+    word: str
+    tone: Tone
+    summary: str
+
+
+def is_partial(results: Results) -> bool:
+    return bool(results["run"].get("partial"))
+
+
+def has_credits(results: Results) -> bool:
+    return "congestion_trees" in results
+
+
+def title_of(results: Results) -> str:
+    name, case = results["scenario"]["name"], results["scenario"]["case"]
+    return f"{name} ({case})" if case else str(name)
+
+
+def verdict_of(results: Results) -> Verdict:
+    run = results["run"]
+    if not run["trusted"]:
+        summary = "the machine did not keep up, so there are no figures to show"
+        return Verdict("UNTRUSTED", "warn", summary)
+    if is_partial(results):
+        losses = _losses(results) or f"0 drops in {results['totals']['packets_sent']:,} packets"
+        summary = f"interrupted at {as_number(run['end_us'])} us. Until then, {losses}"
+        return Verdict("PARTIAL", "warn", summary)
+    summary = _losses(results) or (
+        f"LOSSLESS: 0 drops in {results['totals']['packets_sent']:,} packets"
+    )
+    if run["exit_status"]:
+        return Verdict("FAILED", "bad", summary)
+    return Verdict("PASSED", "good", summary)
+
+
+def _losses(results: Results) -> str | None:
+    totals, ports = results["totals"], results["ports"]
+    if drops := totals["drops"]:
+        worst = max(ports, key=lambda name: ports[name]["drops"])
+        there = ports[worst]["drops"]
+        share = "all" if there == drops else "most" if 2 * there > drops else f"{there:,} of them"
+        return f"NOT LOSSLESS: {drops:,} packets dropped, {share} at {worst}"
+    if trimmed := totals.get("trimmed_packets"):
+        return f"NOT LOSSLESS: 0 drops, but {trimmed:,} packets trimmed"
+    if totals["lossless"] is False:
+        return "NOT LOSSLESS: tc dropped nothing, but hardware would have"
+    return None
+
+
+def finding_title(results: Results, finding: Results) -> str:
+    allowed = finding["code"] in results["scenario"]["allow"]
+    return f"{finding['code']}{' (allowed)' if allowed else ''}"
+
+
+def values_seen(expectation: Results) -> str:
+    values = (expectation[key] for key in ("value", "other_value") if key in expectation)
+    return " against ".join("null" if value is None else as_number(value) for value in values)
+
+
+def circumstances(results: Results) -> str:
+    run = results["run"]
+    facts = [f"Backend {run['backend']}"]
+    if run["kernel"]:
+        facts.append(f"Linux {run['kernel']}{' in a VM' if run['in_vm'] else ''}")
+    if run["time_scale"]:
+        facts.append(f"time_scale {run['time_scale']}")
+    else:
+        facts.append(f"{as_number(run['end_us'])} us of virtual time")
+    return f"{', '.join(facts)}, {run['wall_seconds']:.1f} s."
+
+
+def totals_text(results: Results) -> str:
+    totals = results["totals"]
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in totals["drops_by_cause"].items())
+    return (
+        f"Packets: {totals['packets_sent']:,} sent, {totals['packets_delivered']:,} delivered, "
+        f"{totals['drops']:,} dropped{f' ({causes})' if causes else ''}, "
+        f"{totals['packets_in_flight']:,} in flight, "
+        f"{totals['retransmitted_packets']:,} retransmitted.\n"
+        f"Signals: {_signals(results)}.{_watchdogs(results)}{_voqs(results)}"
+    )
+
+
+def _voqs(results: Results) -> str:
+    ingresses = [switch for switch in results["switches"].values() if "voqs_needed" in switch]
+    if not ingresses:
+        return ""
+    needed, used, deepest = (
+        max(switch[key] for switch in ingresses)
+        for key in ("voqs_needed", "voqs_used", "peak_voq_bytes")
+    )
+    return (
+        f"\nVirtual output queues: each ingress needs {needed:,}, and used up to {used:,}. "
+        f"The deepest held {as_size(deepest)}."
+    )
+
+
+def _signals(results: Results) -> str:
+    totals = results["totals"]
+    if has_credits(results):
+        return (
+            f"{totals['ecn_marks']:,} FECN marks, {totals['cnps']:,} notifications, "
+            f"{totals['credit_updates_lost']:,} credit updates lost"
+        )
+    pauses = f"{totals['pause_frames']:,} pause frames"
+    return f"{pauses}, {totals['ecn_marks']:,} ECN marks, {totals['cnps']:,} CNPs"
+
+
+def _watchdogs(results: Results) -> str:
+    tripped = {name: port for name, port in results["ports"].items() if port["watchdog_trips"]}
+    if not tripped:
+        return ""
+    trips, restores = (
+        sum(port[key] for port in tripped.values())
+        for key in ("watchdog_trips", "watchdog_restores")
+    )
+    return f"\nWatchdog: {trips:,} tripped and {restores:,} restored, at {listed(tripped)}."

@@ -1,0 +1,92 @@
+// The run's tables and series as records, and what several charts need to show them.
+
+const TABLES = {};
+for (const [name, { columns, length }] of Object.entries(DATA.tables)) {
+  const entries = Object.entries(columns);
+  TABLES[name] = Array.from({ length }, (_, row) =>
+    Object.fromEntries(entries.map(([key, values]) => [key, values[values.length > 1 ? row : 0]])),
+  );
+}
+const PORTS = new Map(TABLES.ports.map((port) => [port.port, port]));
+const HOSTS = new Set(DATA.hosts);
+
+const SERIES = { group: new Map(), flow: new Map(), port: new Map() };
+for (const line of DATA.series.split("\n").slice(1)) {
+  const [end, length, kind, name, ...cells] = line.split(",");
+  if (!Object.hasOwn(SERIES, kind)) continue;
+  const [goodput, sent, queue, paused] = cells.map((cell) => (cell === "" ? null : Number(cell)));
+  if (!SERIES[kind].has(name)) SERIES[kind].set(name, []);
+  SERIES[kind].get(name).push({ end: +end, length: +length, goodput, sent, queue, paused });
+}
+
+const TIME = DATA.end_us >= 5000 ? { unit: "ms", us: 1000 } : { unit: "µs", us: 1 };
+const PAUSED = DATA.credits ? "stalled" : "paused";
+const PRIORITY = DATA.credits ? "lane" : "priority";
+
+const byName = new Intl.Collator("en", { numeric: true }).compare;
+const largest = (values) => values.reduce((most, value) => Math.max(most, value ?? 0), 0);
+const nodeOf = (port) => port.split(":")[0];
+const peerOf = (port) => port.split(":")[1];
+
+const wholeNumbers = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const smallNumbers = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
+const asNumber = (value) => (value >= 1000 ? wholeNumbers : smallNumbers).format(value);
+const asPercent = (share) => `${Number((100 * share).toPrecision(share < 0.1 ? 2 : 3))}%`;
+const asTime = (us) => (us >= 1000 ? `${asNumber(us / 1000)} ms` : `${asNumber(us)} µs`);
+
+function asSize(bytes) {
+  const [unit, size] = bytes >= 1e6 ? ["MB", 1e6] : bytes >= 1e3 ? ["KB", 1e3] : ["B", 1];
+  return `${asNumber(bytes / size)} ${unit}`;
+}
+
+function grouped(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) {
+    if (!groups.has(keyOf(item))) groups.set(keyOf(item), []);
+    groups.get(keyOf(item)).push(item);
+  }
+  return groups;
+}
+
+function addFigure(parent, title, caption, describe) {
+  const holder = element("div");
+  const heading = element("figcaption", {}, title);
+  parent.append(element("figure", {}, heading, caption && note(caption), holder));
+  chart(holder, describe);
+}
+
+// Each sample holds for its whole interval.
+const steps = (samples, valueOf) => ({
+  x: [0, ...samples.map((sample) => sample.end / TIME.us)],
+  y: [samples[0], ...samples].map(valueOf),
+  mode: "lines",
+});
+
+const timeAxis = () => ({
+  title: { text: `Time (${TIME.unit})` },
+  range: [0, DATA.end_us / TIME.us],
+});
+
+// Faults and watchdog trips, and the first drop at `port` or anywhere: the first of each kind.
+function eventMarks(port) {
+  const matters = ({ kind, where }) =>
+    kind === "first_drop" ? !port || where.includes(port) : kind !== "first_pause";
+  const kinds = grouped(TABLES.events.filter(matters), (event) => event.kind);
+  return [...kinds.values()].slice(0, 6).map(([event]) => ({
+    type: "line",
+    x0: event.time_us / TIME.us,
+    x1: event.time_us / TIME.us,
+    yref: "paper",
+    y0: 0,
+    y1: 1,
+    line: { color: colour(event.kind === "first_drop" ? "bad" : "soft"), width: 1, dash: "dot" },
+    label: {
+      text: event.kind.replaceAll("_", " "),
+      textposition: "end",
+      textangle: -90,
+      xanchor: "right",
+      yanchor: "top",
+      font: { size: 10, color: colour("text") },
+    },
+  }));
+}

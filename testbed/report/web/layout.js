@@ -1,0 +1,107 @@
+// Where the map's nodes and links go: in tiers above the hosts, or round a ring.
+
+const NEIGHBOURS = new Map(
+  [...grouped([...PORTS.keys()].sort(byName), nodeOf)].map(([n, ports]) => [n, ports.map(peerOf)]),
+);
+const MARGIN = 26;
+
+const switchesAround = (node) => NEIGHBOURS.get(node).filter((peer) => !HOSTS.has(peer));
+const hostsAround = (node) => NEIGHBOURS.get(node).filter((peer) => HOSTS.has(peer));
+const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
+
+// Hosts, their switches, and so on by distance from the hosts.
+function findTiers() {
+  const tiers = [];
+  const seen = new Set(HOSTS);
+  for (let tier = [...HOSTS]; tier.length; ) {
+    tiers.push(tier);
+    tier = tier.flatMap((node) => NEIGHBOURS.get(node)).filter((n) => !seen.has(n) && seen.add(n));
+  }
+  return tiers;
+}
+
+// Depth first, which keeps the switches of a pod, a chain or a ring together.
+function walk(switches) {
+  const seen = new Set();
+  const stack = [...switches].sort(byName).reverse();
+  const ends = stack.filter((node) => switchesAround(node).length === 1);
+  stack.push(...(ends.length <= 2 ? ends : []));
+  while (stack.length) {
+    const node = stack.pop();
+    if (!seen.has(node)) stack.push(...switchesAround(node).reverse());
+    seen.add(node);
+  }
+  return [...seen];
+}
+
+// Leaves that share a switch above stand together, and otherwise in the order of their names.
+function orderLeaves(tiers) {
+  if (tiers.length === 2) return walk(tiers[1]);
+  const leaves = [...tiers[1]].sort(byName);
+  return [...grouped(leaves, (leaf) => switchesAround(leaf)[0]).values()].flat();
+}
+
+// Each node gets x, y, and the `room` that it has for its shape and its name.
+function inTiers(tiers, width) {
+  const leaves = orderLeaves(tiers);
+  const arcs = tiers.at(-1).some((n) => switchesAround(n).some((p) => tiers.at(-1).includes(p)));
+  const step = tiers.length > 3 ? 104 : 124;
+  const height = (arcs ? 64 : 0) + 2 * MARGIN + (tiers.length - 1) * step;
+  const places = new Map();
+  const spread = (nodes, level, wanted) => {
+    const room = (width - MARGIN) / nodes.length;
+    const y = height - MARGIN - level * step;
+    const gaps = wanted?.slice(1).map((x, index) => x - wanted[index]) ?? [];
+    const least = gaps.reduce((a, b) => Math.min(a, b), room);
+    const fits = wanted && least >= Math.min(0.9 * room, 70);
+    nodes.forEach((node, index) => {
+      const x = fits ? wanted[index] : MARGIN / 2 + (index + 0.5) * room;
+      places.set(node, { x, y, room: fits ? least : room, level });
+    });
+  };
+  spread(leaves.flatMap(hostsAround), 0);
+  for (let level = 1; level < tiers.length; level++) {
+    const below = (node) => NEIGHBOURS.get(node).filter((peer) => places.has(peer));
+    const centres = new Map(tiers[level].map((n) => [n, mean(below(n).map((p) => places.get(p).x))]));
+    const nodes = [...tiers[level]].sort(
+      (a, b) => Math.round(centres.get(a) - centres.get(b)) || byName(a, b),
+    );
+    spread(nodes, level, nodes.map((node) => centres.get(node)));
+  }
+  return { places, height };
+}
+
+function inRing(tiers, width) {
+  const switches = walk(tiers[1]);
+  const height = Math.min(width, 340 + 10 * switches.length);
+  const [across, down] = [Math.min(width / 2, height) - MARGIN, height / 2 - MARGIN];
+  const sector = (2 * Math.PI) / switches.length;
+  const places = new Map();
+  const put = (node, turn, radius, share) => {
+    const angle = (turn - 0.5) * sector - Math.PI / 2;
+    const x = width / 2 + radius * across * Math.cos(angle);
+    const y = height / 2 + radius * down * Math.sin(angle);
+    places.set(node, { x, y, room: radius * down * sector * share });
+  };
+  switches.forEach((node, index) => {
+    put(node, index, 0.6, 1);
+    const hosts = hostsAround(node);
+    const share = 0.7 / hosts.length;
+    hosts.forEach((host, n) => put(host, index + (n + 0.5) * share - 0.35, 1, share));
+  });
+  return { places, height };
+}
+
+// The point at `t` from 0 to 1 along a link. One within a tier arches over the nodes between.
+function along(from, to, t) {
+  const arches = from.level !== undefined && from.level === to.level;
+  const lift = arches ? Math.min(Math.abs(to.x - from.x) / 8, 70) : 0;
+  return [from.x + (to.x - from.x) * t, from.y + (to.y - from.y) * t - 4 * lift * t * (1 - t)];
+}
+
+function layOut(width) {
+  const tiers = findTiers();
+  const links = tiers[1].flatMap(switchesAround).length / 2;
+  const hasCycle = tiers.length === 2 && links >= tiers[1].length;
+  return hasCycle ? inRing(tiers, width) : inTiers(tiers, width);
+}

@@ -1,0 +1,55 @@
+// The timeline of the queues that were paused longest.
+
+// Results from before `pauses` was saved have only the sampled ports.
+function timeline() {
+  if (DATA.pauses) {
+    const timed = DATA.pauses.filter((queue) => queue.shares);
+    const count = timed[0]?.shares.length;
+    const suffix = (priority) => (priority == null ? "" : ` ${DATA.credits ? "VL" : "p"}${priority}`);
+    return {
+      edges: Array.from({ length: count + 1 }, (_, n) => (DATA.end_us * n) / count),
+      rows: timed.map(({ port, priority, shares }) => ({ name: port + suffix(priority), shares })),
+    };
+  }
+  const names = [...SERIES.port.keys()].filter(pausedUs).sort((a, b) => pausedUs(b) - pausedUs(a));
+  return {
+    edges: [0, ...(SERIES.port.get(names[0]) ?? []).map((sample) => sample.end)],
+    rows: names.map((name) => ({ name, shares: SERIES.port.get(name).map((s) => s.paused) })),
+  };
+}
+
+function showPauses(section) {
+  const { edges, rows } = timeline();
+  const paused = TABLES.ports.filter((port) => port.paused_us).length;
+  if (!rows.length) {
+    section.append(note(paused ? "The results hold no pauses over time." : `No port was ${PAUSED}.`));
+    return;
+  }
+  const overruled = TABLES.ports.some((port) => port.watchdog_trips);
+  const caption =
+    `${asNumber(paused)} of ${asNumber(PORTS.size)} ports were ${PAUSED}. These waited longest. ` +
+    (DATA.pauses && overruled ? "A pause that a watchdog overruled is shown too." : "");
+  const title = DATA.credits ? "When each lane lacked credits" : "When each queue was paused by its peer";
+  addFigure(section, title, caption, () => ({
+    traces: [{
+      type: "heatmap",
+      x: edges.map((us) => us / TIME.us),
+      y: rows.map((row) => row.name),
+      z: rows.map((row) => row.shares.map((share) => 100 * share)),
+      zmin: 0,
+      zmax: 100,
+      ygap: 2,
+      colorscale: [[0, colour("grid")], ...[[0.001, 1], [0.5, 3], [1, 5]].map(([at, n]) => [at, colour(`heat-${n}`)])],
+      colorbar: { title: { text: `Time ${PAUSED} (%)`, side: "right" }, thickness: 10, outlinewidth: 0 },
+      hovertemplate: `%{y}: ${PAUSED} %{z:.0f}%<extra></extra>`,
+    }],
+    layout: {
+      height: Math.max(80 + 16 * rows.length, 190),
+      xaxis: { ...timeAxis(), showgrid: false },
+      yaxis: { type: "category", autorange: "reversed", showgrid: false, dtick: 1, ticks: "", tickfont: { size: 11 } },
+      shapes: eventMarks(),
+    },
+  }));
+}
+
+showPauses(document.querySelector("#pauses, #stalls"));

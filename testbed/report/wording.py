@@ -1,0 +1,37 @@
+"""Figures as people read them."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from testbed.model.units import about_size
+
+Results = Mapping[str, Any]
+Rows = list[dict[str, str]]
+Tone = Literal["good", "bad", "warn", "plain"]
+
+# A terminal would obey these, or XML or UTF-8 cannot hold them.
+_UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
+
+
+def as_number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:,.0f}" if isinstance(value, int) or value >= 1000 else f"{value:.4g}"
+
+
+def as_size(size: int | None) -> str:
+    return "-" if size is None else about_size(size)
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else re.sub(_UNPRINTABLE, "", text)
+
+
+def measured(rows: Rows) -> Rows:
+    """Without the columns in which nothing was measured."""
+    headings = dict.fromkeys(key for row in rows for key in row)
+    kept = [key for key in headings if any(row.get(key, "-") != "-" for row in rows)]
+    return [{key: row.get(key, "-") for key in kept} for row in rows]

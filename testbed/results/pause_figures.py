@@ -1,0 +1,65 @@
+"""The `pauses` of the results: which queues were paused, when, and for whose sake."""
+
+import heapq
+from itertools import pairwise
+from typing import Any
+
+from testbed.results.findings.evidence import Evidence, Pauses, Queue
+from testbed.results.findings.pause_trees import Trees
+
+_MOST_TRACED = 256
+_MOST_TIMED = 32
+_INTERVALS = 200
+_LEAST_TRACED = 0.2  # of a queue's pauses; the rest went round a cycle
+
+
+def pause_records(evidence: Evidence) -> list[dict[str, Any]]:
+    """The longest paused first, and then any others that join them to their roots."""
+    paused_ps = _paused_ps(evidence)
+    queues = heapq.nlargest(_MOST_TRACED, paused_ps, key=paused_ps.__getitem__)
+    # InfiniBand's roots move in the course of a run, and are in `congestion_trees`.
+    trees = None if evidence.fabric.is_infiniband else Trees(evidence)
+    listed, records = set(queues), []
+    for rank, queue in enumerate(queues):
+        root = ahead = None
+        if trees:
+            roots = trees.roots(queue)
+            root = next(iter(roots)) if sum(roots.values()) > _LEAST_TRACED else None
+            ahead = None if root == queue[0] else trees.next_toward(queue, root)
+        if ahead in paused_ps and ahead not in listed:
+            listed.add(ahead)
+            queues.append(ahead)
+        pauses, end_ps = evidence.pauses[queue], evidence.measurement.end_ps
+        records.append(
+            {
+                "port": queue[0],
+                "priority": None if _is_global(evidence, queue) else queue[1],
+                "root": root,
+                "waits_for": ahead and ahead[0],
+                "shares": _shares(pauses, end_ps) if rank < _MOST_TIMED else None,
+            }
+        )
+    return records
+
+
+def _paused_ps(evidence: Evidence) -> dict[Queue, int]:
+    """Under global pause, a port's busiest queue stands for all of them."""
+    lengths = {}
+    for queue, pauses in evidence.pauses.items():
+        if _is_global(evidence, queue):
+            sent = {p: c.tx_bytes for p, c in evidence.counts(queue[0]).priorities.items()}
+            if queue[1] != max(sent, key=sent.__getitem__):
+                continue
+        if length := sum(pauses.lengths):
+            lengths[queue] = length
+    return lengths
+
+
+def _is_global(evidence: Evidence, queue: Queue) -> bool:
+    return evidence.fabric.ports[queue[0]].qos.flow_control == "pause"
+
+
+def _shares(pauses: Pauses, end_ps: int) -> list[float]:
+    edges = (end_ps * step // _INTERVALS for step in range(_INTERVALS + 1))
+    marks = pairwise((edge, pauses.until(edge)) for edge in edges)
+    return [round((b - a) / max(stop - start, 1), 3) for (start, a), (stop, b) in marks]
