@@ -6,7 +6,7 @@ from testbed.report.wording import Results
 
 TITLES = {
     "fct_us": ("Completion time", "Flow completion time (µs)"),
-    "slowdown": ("Slowdown", "Completion time over that of the flow alone (ratio)"),
+    "slowdown": ("Slowdown", "FCT (multiples of the flow's alone)"),
     "goodput_gbps": ("Mean goodput of each flow", "Goodput (Gb/s)"),
 }
 _MOST_STEPS = 200
@@ -41,7 +41,7 @@ def cumulative(flows: Sequence[Results], key: str, name: str) -> dict[str, objec
 
 def layout(key: str, traces: Sequence[Results]) -> dict[str, object]:
     least, most = min(t["x"][0] for t in traces), max(t["x"][-1] for t in traces)
-    scale = {"type": "log", "dtick": "D2"} if most > 30 * least > 0 else {"rangemode": "tozero"}
+    scale = {"type": "log"} if most > 30 * least > 0 else {"range": [0, 1.05 * most or 1]}
     return {
         "xaxis": {"title": {"text": TITLES[key][1]}, **scale},
         "yaxis": {"title": {"text": "Flows at or below (%)"}, "range": [0, 103]},

@@ -23,6 +23,11 @@ _TABLES = {
     "Congestion trees": ports.trees_rows,
     "Programs": traffic.programs_rows,
 }
+_MARKS = {
+    True: badge("met", "good"),
+    False: badge("not met", "bad"),
+    None: badge("unjudged", "plain"),
+}
 _MOST_ROWS = 40
 _MOST_CURVES = 10
 
@@ -54,7 +59,7 @@ def run_page(results: Results, series: str, *, portable: bool = True) -> list[by
 
 def _header(results: Results) -> Html:
     verdict = summary.verdict_of(results)
-    caveat = "Every figure, finding and expectation covers only the part that ran."
+    caveat = "The figures and findings cover only the part that ran."
     return tag(
         "header",
         tag("h1", badge(verdict.word, verdict.tone), " ", summary.title_of(results)),
@@ -80,8 +85,10 @@ def _tiles(results: Results) -> Html:
     tiles["Retransmitted"] = as_number(totals["retransmitted_packets"])
     tiles["Deepest queue"] = as_size(deepest)
     if flows > endless:
-        tiles["Flows completed"] = f"{done:,} of {flows - endless:,}"
-    tiles["Hosts, switches"] = f"{len(results['hosts']):,} / {len(results['switches']):,}"
+        tiles["Flows completed"] = (
+            f"{done:,} of {flows - endless:,}" if done < flows - endless else f"All {done:,}"
+        )
+    tiles["Hosts / switches"] = f"{len(results['hosts']):,} / {len(results['switches']):,}"
     lost = [name for name in ("Drops", "Trimmed") if tiles.get(name, "0") != "0"]
     shown = (
         tag("div", tag("dt", name), tag("dd", value, class_="bad" if name in lost else ""))
@@ -114,7 +121,7 @@ def _findings(results: Results) -> Html:
 
 def _expectation(judged: Results) -> Html:
     return _judged(
-        badge("met", "good") if judged["passed"] else badge("not met", "bad"),
+        _MARKS[judged["passed"]],
         tag("code", judged["expression"]),
         tag("span", f" (found {summary.values_seen(judged)})", class_="note"),
     )
@@ -145,7 +152,7 @@ def _distributions(results: Results) -> Html | None:
             for number, (name, flows) in enumerate(groups[:_MOST_CURVES])
             if (trace := distributions.cumulative(flows, key, name))
         ]
-        if traces:
+        if traces and (key == "fct_us" or len(results["flows"]) > len(groups)):
             figures.append(figure(title, traces, distributions.layout(key, traces)))
     text = "A curve of completions stops short of 100% by the flows that did not finish."
     if len(groups) > _MOST_CURVES:

@@ -1,7 +1,7 @@
 """What the page's scripts draw from: tables by column, which take far less room than records."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -83,6 +83,6 @@ def _table(names: dict[str, Any], records: Sequence[Results], total: int) -> dic
     return {"columns": names | columns, "length": len(records), "total": total}
 
 
-def _column(values: list[Any]) -> Iterable[Any]:
+def _column(values: list[Any]) -> list[Any]:
     """One value stands for all, if they are the same."""
     return values[:1] if values.count(values[0]) == len(values) else values

@@ -26,17 +26,14 @@ def title_of(results: Results) -> str:
 
 
 def verdict_of(results: Results) -> Verdict:
-    run = results["run"]
+    run, packets = results["run"], f"{results['totals']['packets_sent']:,} packets"
     if not run["trusted"]:
         summary = "the machine did not keep up, so there are no figures to show"
         return Verdict("UNTRUSTED", "warn", summary)
     if is_partial(results):
-        losses = _losses(results) or f"0 drops in {results['totals']['packets_sent']:,} packets"
-        summary = f"interrupted at {as_number(run['end_us'])} us. Until then, {losses}"
-        return Verdict("PARTIAL", "warn", summary)
-    summary = _losses(results) or (
-        f"LOSSLESS: 0 drops in {results['totals']['packets_sent']:,} packets"
-    )
+        so_far = _losses(results) or f"no verdict: 0 drops so far, in {packets}"
+        return Verdict("PARTIAL", "warn", f"interrupted at {as_number(run['end_us'])} us; {so_far}")
+    summary = _losses(results) or f"LOSSLESS: 0 drops in {packets}"
     if run["exit_status"]:
         return Verdict("FAILED", "bad", summary)
     return Verdict("PASSED", "good", summary)

@@ -1,4 +1,4 @@
-"""Tables as the terminal shows them."""
+"""The pieces that the terminal's reports share."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
+from testbed.report.summary import Verdict
 from testbed.report.wording import Rows, Tone, measured, printable
 
 TONE_STYLES: dict[Tone, str] = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
@@ -31,6 +32,11 @@ def as_table(
         table.add_row(*map(Text, row.values()))
     more = len(all_rows) - len(rows)
     return Group(table, f"and {more:,} more in {rest_in}") if more else table
+
+
+def verdict_line(verdict: Verdict, name: str) -> RenderableType:
+    word = (f" {verdict.word} ", f"bold reverse {TONE_STYLES[verdict.tone]}")
+    return Text.assemble(word, f" {name}: ", (verdict.summary, "bold"))
 
 
 def plain_table() -> Table:

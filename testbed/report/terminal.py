@@ -5,7 +5,7 @@ from rich.table import Table
 from rich.text import Text
 
 from testbed.report import ports, summary, traffic
-from testbed.report.tables import TONE_STYLES, Paragraphs, as_table
+from testbed.report.tables import Paragraphs, as_table, verdict_line
 from testbed.report.wording import Results
 
 _MOST_FINDINGS = 12
@@ -15,7 +15,8 @@ SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
 
 def render(results: Results) -> RenderableType:
     """An untrusted run shows none of its figures."""
-    parts = [verdict_line(results, summary.title_of(results)), _findings(results)]
+    verdict = verdict_line(summary.verdict_of(results), summary.title_of(results))
+    parts = [verdict, _findings(results)]
     if results["run"]["trusted"]:
         of_ports = ports.credit_ports_rows if summary.has_credits(results) else ports.ports_rows
         parts += [
@@ -34,12 +35,6 @@ def render(results: Results) -> RenderableType:
     return Paragraphs([*parts, _footer(results)])
 
 
-def verdict_line(results: Results, name: str) -> RenderableType:
-    verdict = summary.verdict_of(results)
-    word = (f" {verdict.word} ", f"bold reverse {TONE_STYLES[verdict.tone]}")
-    return Text.assemble(word, f" {name}: ", (verdict.summary, "bold"))
-
-
 def _findings(results: Results) -> RenderableType | None:
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
@@ -56,6 +51,8 @@ def _expectations(results: Results) -> RenderableType | None:
     table = Table.grid(padding=(0, 2))
     for judged in results["expectations"]:
         mark = Text("ok", "green") if judged["passed"] else Text("FAIL", "bold red")
+        if judged["passed"] is None:
+            mark = Text("not judged", "yellow")
         seen = Text(summary.values_seen(judged), "dim")
         table.add_row(mark, Text(judged["expression"], overflow="fold"), seen)
     return table if table.row_count else None

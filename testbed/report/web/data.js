@@ -67,26 +67,29 @@ const timeAxis = () => ({
   range: [0, DATA.end_us / TIME.us],
 });
 
-// Faults and watchdog trips, and the first drop at `port` or anywhere: the first of each kind.
-function eventMarks(port) {
+// The first of each kind of event that explains a chart. Those too close to tell apart share a mark.
+function landmarks(port) {
   const matters = ({ kind, where }) =>
     kind === "first_drop" ? !port || where.includes(port) : kind !== "first_pause";
-  const kinds = grouped(TABLES.events.filter(matters), (event) => event.kind);
-  return [...kinds.values()].slice(0, 6).map(([event]) => ({
+  const marks = [];
+  for (const [{ kind, time_us }] of grouped(TABLES.events.filter(matters), (e) => e.kind).values()) {
+    const isNear = time_us - marks.at(-1)?.time_us < DATA.end_us / 40;
+    if (!isNear) marks.push({ time_us, letter: String.fromCharCode(65 + marks.length), kinds: [] });
+    marks.at(-1).kinds.push(kind.replaceAll("_", " "));
+  }
+  return marks;
+}
+
+const eventKey = (port) => landmarks(port).map((mark) => ` ${mark.letter}: ${mark.kinds.join(", ")}.`).join("");
+
+const eventMarks = (port) =>
+  landmarks(port).map(({ time_us, letter }) => ({
     type: "line",
-    x0: event.time_us / TIME.us,
-    x1: event.time_us / TIME.us,
+    x0: time_us / TIME.us,
+    x1: time_us / TIME.us,
     yref: "paper",
     y0: 0,
     y1: 1,
-    line: { color: colour(event.kind === "first_drop" ? "bad" : "soft"), width: 1, dash: "dot" },
-    label: {
-      text: event.kind.replaceAll("_", " "),
-      textposition: "end",
-      textangle: -90,
-      xanchor: "right",
-      yanchor: "top",
-      font: { size: 10, color: colour("text") },
-    },
+    line: { color: colour("soft"), width: 1, dash: "dot" },
+    label: { text: letter, textposition: "end", textangle: 0, xanchor: "center", yanchor: "bottom", padding: 0 },
   }));
-}

@@ -33,7 +33,8 @@ function plotTheme() {
     automargin: true,
     exponentformat: "none",
     separatethousands: true,
-    title: { standoff: 8 },
+    title: { standoff: 8, font: { size: 12 } },
+    ticklabelstandoff: 3,
   };
   return {
     paper_bgcolor: colour("card"),
@@ -41,7 +42,7 @@ function plotTheme() {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("soft") },
     colorway: Array.from({ length: SHADES }, (_, index) => shade(index)),
     margin: { l: 10, r: 14, t: 26, b: 10 },
-    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", maxheight: 0.2 },
+    legend: { orientation: "h", x: 0, y: 1.06, yanchor: "bottom", maxheight: 0.2 },
     hoverlabel: { namelength: -1 },
     modebar: { bgcolor: colour("card"), color: colour("line"), activecolor: colour("text") },
     xaxis: axis,

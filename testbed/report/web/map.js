@@ -59,7 +59,8 @@ function drawTree(places, { root, branches }) {
     const transform = `translate(${x} ${y}) rotate(${turn}) scale(${size})`;
     return shape("path", { d: "M1.1 0L-.8 .75L-.8 -.75Z", transform, class: "arrow" });
   });
-  const d = branches.map(({ port }) => pathOf(pointsOf(port, places, 1))).join("");
+  const ports = [...branches.map(({ port }) => port), ...(root ? [root] : [])];
+  const d = ports.map((port) => pathOf(pointsOf(port, places, 1))).join("");
   return [shape("path", { d, class: "branches" }), arrows, root ? pin(places, root, "root") : []];
 }
 
@@ -149,7 +150,7 @@ function showMap(section) {
     legend.replaceChildren(...legendOf(measure));
 
     const middle = (canvas.scrollLeft + canvas.clientWidth / 2) / canvas.scrollWidth;
-    const width = canvas.clientWidth * zoom;
+    const width = Math.max(canvas.clientWidth, 240) * zoom;
     const { places, height } = layOut(width);
     const members = new Set(shown ? tree.branches.map((branch) => branch.port) : []);
     const [branches, arrows, root] = shown ? drawTree(places, tree) : [[], [], []];

@@ -30,7 +30,7 @@ function showPauses(section) {
     `${asNumber(paused)} of ${asNumber(PORTS.size)} ports were ${PAUSED}. These waited longest. ` +
     (DATA.pauses && overruled ? "A pause that a watchdog overruled is shown too." : "");
   const title = DATA.credits ? "When each lane lacked credits" : "When each queue was paused by its peer";
-  addFigure(section, title, caption, () => ({
+  addFigure(section, title, caption + eventKey(), () => ({
     traces: [{
       type: "heatmap",
       x: edges.map((us) => us / TIME.us),

@@ -41,7 +41,7 @@ function addEgress(parent, port) {
   const ecn = min != null ? `ECN's thresholds are those of priority ${priority}.` : (why ?? "");
   const top = largest([peak, min, max]);
   const [minAnchor, same] = [max - min < 0.1 * top && min > 0.1 * top ? "top" : "bottom", min === max];
-  addFigure(parent, `Egress queue of ${port}`, `${facts} ${ecn}`, () => ({
+  addFigure(parent, `Egress queue of ${port}`, `${facts} ${ecn}${eventKey(port)}`, () => ({
     traces: [{
       ...steps(samples, (sample) => sample.queue / 1000),
       line: { shape: "vh", width: 1.3 },
@@ -53,7 +53,7 @@ function addEgress(parent, port) {
       height: 250,
       hovermode: "x",
       xaxis: timeAxis(),
-      yaxis: { title: { text: "Deepest in each interval (KB)" }, range: [0, (1.15 * top) / 1000] },
+      yaxis: { title: { text: "Peak in interval (KB)" }, range: [0, (1.15 * top) / 1000] },
       shapes: [
         min != null && !same && thresholdLine(min, `ECN min ${asSize(min)}`, minAnchor),
         max != null && thresholdLine(max, `ECN ${same ? "" : "max "}${asSize(max)}`, "bottom"),

@@ -19,7 +19,8 @@ function addRates(parent, title, series, total, nameOf) {
   if (!series.size) return;
   const curves = [...series].map(([name, samples]) => [name, averaged(samples)]);
   const which = series.size < total ? ` ${series.size} of ${asNumber(total)} were followed.` : "";
-  addFigure(parent, title, `Payload delivered, as means over ${asTime(curves[0][1][0].length)}.${which}`, () => ({
+  const caption = `Payload delivered, as means over ${asTime(curves[0][1][0].length)}.${which}${eventKey()}`;
+  addFigure(parent, title, caption, () => ({
     traces: curves.map(([name, samples]) => ({
       ...steps(samples, (sample) => sample.goodput),
       ...nameOf(name),

@@ -12,7 +12,8 @@ function inline(value) {
 
 function linesOf(key, value, indent = "") {
   const line = `${indent}${key}: ${inline(value)}`;
-  if (line.length <= 52 || typeof value !== "object") return [line];
+  const isFlat = typeof value !== "object" || (Array.isArray(value) && typeof value[0] === "number");
+  if (line.length <= 46 || isFlat) return [line];
   const inner = isMapping(value)
     ? settingsOf(value).flatMap(([name, item]) => linesOf(name, item, `${indent}  `))
     : value.map((item) => `${indent}  - ${inline(item)}`);

@@ -1,0 +1,85 @@
+"""The runs' curves, laid over one another. A run has the same colour in every chart."""
+
+import csv
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from testbed.report import distributions
+from testbed.report.frame import figure
+from testbed.report.markup import Html
+from testbed.results.saved import Saved
+
+_MOST_GROUPS = 6
+_MOST_PORTS = 2
+_MOST_POINTS = 128
+
+Trace = dict[str, Any]
+Samples = list[tuple[float, float, float]]  # each interval's end, length and value
+
+
+@dataclass(frozen=True)
+class Curves:
+    """One run's traces, by group or port."""
+
+    goodput: dict[str, Trace]
+    completion: dict[str, Trace]
+    queue: dict[str, Trace]
+
+    @classmethod
+    def of(cls, run: Saved, label: str, number: int) -> "Curves":
+        if not run.results["run"]["trusted"]:
+            return cls({}, {}, {})
+        style = {"name": label, "shade": number}
+        groups: dict[str, Samples] = {}
+        ports: dict[str, Samples] = {}
+        for row in csv.DictReader(run.series().splitlines()):
+            when = float(row["time_us"]), float(row["interval_us"])
+            if row["kind"] == "group":
+                groups.setdefault(row["name"], []).append((*when, float(row["goodput_gbps"])))
+            elif row["kind"] == "port" and row["peak_queue_bytes"]:
+                kilobytes = int(row["peak_queue_bytes"]) / 1000
+                ports.setdefault(row["name"], []).append((*when, kilobytes))
+        return cls(
+            {name: _steps(samples, is_peak=False) | style for name, samples in groups.items()},
+            {
+                name: trace | style
+                for name, flows in distributions.flows_by_group(run.results).items()
+                if (trace := distributions.cumulative(flows, "fct_us", label))
+            },
+            {name: _steps(samples, is_peak=True) | style for name, samples in ports.items()},
+        )
+
+
+def charts(runs: Sequence[Curves]) -> Iterator[Html]:
+    names = dict.fromkeys(name for run in runs for name in (*run.goodput, *run.completion))
+    for name in list(names)[:_MOST_GROUPS]:
+        if traces := [run.goodput[name] for run in runs if name in run.goodput]:
+            yield figure(f"Goodput of {name}", traces, _over_time("Goodput (Gb/s)"))
+        if traces := [run.completion[name] for run in runs if name in run.completion]:
+            yield figure(f"Completion of {name}", traces, distributions.layout("fct_us", traces))
+    peaks = sorted(((max(t["y"]), port) for r in runs for port, t in r.queue.items()), reverse=True)
+    for port in list(dict.fromkeys(port for peak, port in peaks if peak))[:_MOST_PORTS]:
+        traces = [run.queue[port] for run in runs if port in run.queue]
+        yield figure(f"Egress queue of {port}", traces, _over_time("Peak in interval (KB)"))
+
+
+def _steps(samples: Samples, *, is_peak: bool) -> Trace:
+    stride = len(samples) // _MOST_POINTS + 1
+    ends, levels = [0.0], []
+    for first in range(0, len(samples), stride):
+        times, lengths, values = zip(*samples[first : first + stride], strict=True)
+        ends.append(times[-1])
+        levels.append(round(max(values) if is_peak else fmean(values, lengths), 3))
+    line = {"shape": "vh", "width": 1.5}
+    return {"x": ends, "y": [levels[0], *levels], "mode": "lines", "line": line}
+
+
+def _over_time(title: str) -> dict[str, object]:
+    return {
+        "xaxis": {"title": {"text": "Time (µs)"}},
+        "yaxis": {"title": {"text": title}, "rangemode": "tozero"},
+        "showlegend": True,
+        "height": 300,
+    }

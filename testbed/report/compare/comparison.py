@@ -1,0 +1,149 @@
+"""Several saved runs, reduced to the tables that every form of the comparison shows."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from testbed.report import summary
+from testbed.report.compare import figures, settings
+from testbed.report.wording import Tone, as_number, as_size
+from testbed.results.saved import Saved
+
+# These follow from others, and are left to --csv and --json.
+_MINOR = r"_mean$|slowdown_(p50|max)$|packets_(delivered|in_flight)$|\.passes_by_name\."
+
+
+class Cell(NamedTuple):
+    text: str
+    change: str = ""
+    tone: Tone = "plain"
+
+
+Grid = dict[str, list[Cell]]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The first run is the baseline. Each table has a value for each run."""
+
+    labels: list[str]
+    verdicts: list[summary.Verdict]
+    settings: dict[str, list[Any]]  # that differ
+    findings: dict[str, list[int | None]]  # counts, by severity and code
+    figures: figures.Table
+
+    @classmethod
+    def of(cls, labels: list[str], runs: Sequence[Saved]) -> "Comparison":
+        verdicts, chosen, found, totals, ports = [], [], [], [], []
+        for run in runs:
+            with run.naming_damage():
+                verdicts.append(summary.verdict_of(run.results))
+                chosen.append(settings.settings_of(run.results))
+                counts: Counter[str] = Counter()
+                for finding in run.results["findings"]:
+                    counts[f"{finding['code']} ({finding['severity']})"] += finding.get("count", 1)
+                found.append(counts if run.results["run"]["trusted"] else None)
+                totals.append(figures.figures_of(run.results))
+                ports.append(figures.port_figures_of(run.results))
+        codes = dict.fromkeys(code for counts in found for code in counts or ())
+        return cls(
+            labels,
+            verdicts,
+            settings.differing(chosen),
+            {code: [None if one is None else one[code] for one in found] for code in codes},
+            figures.side_by_side(totals) | figures.most_changed_ports(ports),
+        )
+
+    def setting_grid(self) -> Grid:
+        return {path: [*map(Cell, settings.worded(row))] for path, row in self.settings.items()}
+
+    def finding_grid(self) -> Grid:
+        def cell(number: int, row: list[int | None]) -> Cell:
+            if None in (row[0], row[number]) or not self._comparable(number):
+                return Cell(as_number(row[number]))
+            if bool(row[number]) == bool(row[0]):
+                return Cell(as_number(row[number]))
+            return (
+                Cell(as_number(row[number]), "new", "bad")
+                if row[number]
+                else Cell("0", "gone", "good")
+            )
+
+        return {
+            code: [cell(n, row) for n in range(len(row))] for code, row in self.findings.items()
+        }
+
+    def figure_grid(self) -> Grid:
+        """Drops, and the main figures that changed."""
+        return {
+            path: [self._figure_cell(path, number, row) for number in range(len(row))]
+            for path, row in self.figures.items()
+            if path == "totals.drops" or (len(set(row)) > 1 and not re.search(_MINOR, path))
+        }
+
+    def caveats(self) -> Iterator[str]:
+        for label, verdict in zip(self.labels, self.verdicts, strict=True):
+            if verdict.word == "UNTRUSTED":
+                yield f"{label} is untrusted, so its figures are left out."
+            if verdict.word == "PARTIAL":
+                yield f"{label} was interrupted, so its figures are not set against the others'."
+        if "seed" in self.settings and len(self.settings) > 1:
+            yield "The seeds differ too, so some of the change may be chance."
+        if "backend" in self.settings:
+            yield "The backends differ, and each approximates other things."
+        for number, label in enumerate(self.labels):
+            if self._left_unfinished(number):
+                yield f"Fewer flows finished in {label}, and completion times cover only those."
+
+    def as_json(self) -> dict[str, Any]:
+        verdicts = zip(self.labels, self.verdicts, strict=True)
+        return {
+            "runs": [{"dir": d, "verdict": v.word, "summary": v.summary} for d, v in verdicts],
+            "settings": self.settings,
+            "findings": self.findings,
+            "figures": self.figures,
+        }
+
+    def as_rows(self) -> list[dict[str, object]]:
+        tables: dict[str, dict[str, list[Any]]] = {
+            "run": {"verdict": [verdict.word for verdict in self.verdicts]},
+            "setting": self.settings,
+            "finding": self.findings,
+            "figure": self.figures,
+        }
+        headings = [f"./{one}" if one in ("kind", "path") else one for one in self.labels]
+        return [
+            {"kind": kind, "path": path, **dict(zip(headings, row, strict=True))}
+            for kind, table in tables.items()
+            for path, row in table.items()
+        ]
+
+    def _figure_cell(self, path: str, number: int, row: list[figures.Figure]) -> Cell:
+        first, value = row[0], row[number]
+        is_size = value is not None and re.search(r"_bytes$|\.bytes_delivered$", path)
+        text = as_size(round(value or 0)) if is_size else as_number(value)
+        if not self._comparable(number):
+            return Cell(text)
+        # The slowest flows may be the very ones that did not finish.
+        is_skewed = re.search(r"\.(fct_us|slowdown|finish_us)\w*$", path) and (
+            self._left_unfinished(0) or self._left_unfinished(number)
+        )
+        tone = "plain" if is_skewed else figures.tone(path, first, value)
+        return Cell(text, figures.change(first, value), tone)
+
+    def _comparable(self, number: int) -> bool:
+        return "PARTIAL" not in (self.verdicts[0].word, self.verdicts[number].word)
+
+    def _left_unfinished(self, number: int) -> bool:
+        """Whether a smaller share of some group's flows finished than in another run."""
+        for path, done in self.figures.items():
+            if path.endswith(".completed"):
+                flows = self.figures[path.removesuffix("completed") + "flows"]
+                shares = [
+                    d / f if d is not None and f else None for d, f in zip(done, flows, strict=True)
+                ]
+                if (own := shares[number]) is not None and own < max(s or 0 for s in shares):
+                    return True
+        return False

@@ -1,0 +1,78 @@
+"""The figures of several runs, by the paths that expectations use, and how each one moved."""
+
+import heapq
+import re
+from collections.abc import Sequence
+
+from testbed.report.sheets import flattened
+from testbed.report.wording import Results, Tone, as_number
+
+Figure = float | None
+Table = dict[str, list[Figure]]
+
+_BETTER_LOW = r"drops|retransmitted|trimmed|fct_us|slowdown|finish_us|latency_us|rtt_us|wrong_"
+_BETTER_HIGH = r"goodput|bw_gbps|fairness|lossless|elements_per_second"
+_NOTICEABLE = 0.02  # A smaller change is called neither better nor worse.
+_PORT_KEYS = ("drops", "paused_us", "peak_queue_bytes")
+_PORTS_A_KEY = 3
+
+
+def figures_of(results: Results) -> dict[str, Figure]:
+    """An untrusted run has none."""
+    if not results["run"]["trusted"]:
+        return {}
+    chosen = flattened({key: results[key] for key in ("totals", "groups")})
+    return {path: value for path, value in chosen if isinstance(value, int | float)}
+
+
+def port_figures_of(results: Results) -> dict[str, dict[str, Figure]]:
+    ports = results["ports"] if results["run"]["trusted"] else {}
+    return {key: {name: port[key] for name, port in ports.items()} for key in _PORT_KEYS}
+
+
+def side_by_side(runs: Sequence[dict[str, Figure]]) -> Table:
+    def value(figures: dict[str, Figure], path: str) -> Figure:
+        did_not_occur = figures and path.startswith("totals.drops_by_cause.")
+        return figures.get(path, 0 if did_not_occur else None)
+
+    paths = dict.fromkeys(path for figures in runs for path in figures)
+    ordered = sorted(paths, key=lambda p: (not p.startswith("totals.drops"), p[:7] != "totals."))
+    return {path: [value(figures, path) for figures in runs] for path in ordered}
+
+
+def most_changed_ports(runs: Sequence[dict[str, dict[str, Figure]]]) -> Table:
+    table = {}
+    for key in _PORT_KEYS:
+        rows = {name: [run[key].get(name) for run in runs] for name in runs[0][key]}
+        spreads = {name: _spread(row) for name, row in rows.items()}
+        for name in heapq.nlargest(_PORTS_A_KEY, spreads, key=spreads.__getitem__):
+            if spreads[name]:
+                table[f'ports["{name}"].{key}'] = rows[name]
+    return table
+
+
+def _spread(row: Sequence[Figure]) -> float:
+    known = [value for value in row if value is not None]
+    return max(known, default=0) - min(known, default=0)
+
+
+def change(first: Figure, value: Figure) -> str:
+    if not first or value is None or value == first or isinstance(value, bool):
+        return ""
+    ratio = value / first
+    if ratio >= 10:
+        return f"{ratio:,.0f}x"
+    if value and (abs(ratio - 1) < 0.001 or ratio < 0.001):  # It would round to 0% or to -100%.
+        return ("+" if value > first else "-") + as_number(abs(value - first))
+    return f"{ratio - 1:+.1%}"
+
+
+def tone(path: str, first: Figure, value: Figure) -> Tone:
+    if first is None or value is None or abs(value - first) <= _NOTICEABLE * abs(first):
+        return "plain"
+    key = "drops" if path.startswith("totals.drops") else path.rpartition(".")[2]
+    if re.search(_BETTER_LOW, key):
+        return "good" if value < first else "bad"
+    if re.search(_BETTER_HIGH, key):
+        return "good" if value > first else "bad"
+    return "plain"

@@ -1,0 +1,64 @@
+"""What differs between the runs' scenarios."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from testbed.report.sheets import flattened
+from testbed.report.wording import Results
+
+_NOT_SETTINGS = ("name", "description", "cases")
+_LONGEST_WHOLE = 60  # characters of a list, beyond which only its differing items are shown
+_MOST_ITEMS = 6
+
+
+def settings_of(results: Results) -> dict[str, Any]:
+    """With how it was run, since `backend: auto` does not say."""
+    scenario = {k: v for k, v in results["scenario"].items() if k not in _NOT_SETTINGS}
+    run = results["run"]
+    return dict(flattened(scenario)) | {
+        "backend": run["backend"],
+        "time_scale": run["time_scale"],
+        "(kernel)": run["kernel"],
+        "(release)": run["versions"]["testbed"],
+    }
+
+
+def differing(runs: Sequence[dict[str, Any]]) -> dict[str, list[Any]]:
+    paths = dict.fromkeys(path for settings in runs for path in settings)
+    table = {path: [settings.get(path) for settings in runs] for path in paths}
+    return {path: row for path, row in table.items() if row.count(row[0]) < len(row)}
+
+
+def worded(values: Sequence[Any]) -> list[str]:
+    """Of a long list or of a text's lines, what the others lack."""
+    wholes = [_inline(value) for value in values]
+    if max(map(len, wholes)) <= _LONGEST_WHOLE and not any("\n" in whole for whole in wholes):
+        return wholes
+    items = [_items(value) for value in values]
+    common = set(items[0]).intersection(*items)
+    owns = [[item for item in one if item not in common] for one in items]
+    if not any(owns):
+        return [f"the same {len(one)} items, in its own order" for one in items]
+    shared = [f"({len(common)} in common)"] if common else []
+    return ["\n".join(_bounded(own) + shared) or "-" for own in owns]
+
+
+def _bounded(items: list[str]) -> list[str]:
+    more = len(items) - _MOST_ITEMS
+    return items[:_MOST_ITEMS] + ([f"and {more:,} more"] if more > 0 else [])
+
+
+def _items(value: Any) -> list[str]:
+    if isinstance(value, list):
+        return [_inline(item) for item in value]
+    return [] if value is None else _inline(value).splitlines()
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    if isinstance(value, dict):
+        pairs = (f"{key}: {_inline(item)}" for key, item in value.items() if item is not None)
+        return f"{{{', '.join(pairs)}}}"
+    return "-" if value is None else value if isinstance(value, str) else json.dumps(value)

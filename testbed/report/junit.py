@@ -1,0 +1,64 @@
+"""A run as JUnit XML: a test for each expectation and error finding, and one for the whole run."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from testbed.report import summary
+from testbed.report.wording import Results, printable
+
+JUNIT_START = b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="rdma-testbed"'
+
+_Outcome = Literal["failure", "error", "skipped"]
+_COUNTS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
+_OF_RUN: dict[str, _Outcome] = {"FAILED": "failure", "UNTRUSTED": "error", "PARTIAL": "error"}
+
+
+class _Case(NamedTuple):
+    name: str
+    outcome: _Outcome | None
+    message: str
+
+
+def junit_xml(results: Results) -> bytes:
+    run, title, cases = results["run"], summary.title_of(results), list(_cases(results))
+    counts = {key: sum(case.outcome == tag for case in cases) for tag, key in _COUNTS.items()}
+    suites = Element("testsuites", name="rdma-testbed")
+    suite = _add(
+        suites, "testsuite", name=title, tests=len(cases), **counts, time=run["wall_seconds"]
+    )
+    properties = SubElement(suite, "properties")
+    facts = {key: run[key] for key in ("backend", "in_vm", "time_scale", "kernel")}
+    for name, value in (facts | {"seed": results["scenario"]["seed"]} | run["versions"]).items():
+        if value is not None:
+            _add(properties, "property", name=name, value=value)
+    for name, outcome, message in cases:
+        case = _add(suite, "testcase", classname=title, name=name)
+        told = _add(case, outcome, message=message) if outcome else _add(case, "system-out")
+        told.text = printable(message)
+    findings = (f"{f['severity']} {f['code']}: {f['message']}" for f in results["findings"])
+    approximations = (f"approximated {line}" for line in run["approximations"])
+    SubElement(suite, "system-out").text = printable("\n".join((*findings, *approximations)))
+    indent(suites)
+    return b'<?xml version="1.0" encoding="utf-8"?>\n%s\n' % tostring(suites, "utf-8")
+
+
+def _cases(results: Results) -> Iterator[_Case]:
+    verdict = summary.verdict_of(results)
+    yield _Case("verdict", _OF_RUN.get(verdict.word), f"{verdict.word}: {verdict.summary}")
+    for judged in results["expectations"]:
+        if results["run"]["trusted"] and judged["passed"] is not None:
+            seen = f"found {summary.values_seen(judged)}"
+            yield _Case(judged["expression"], None if judged["passed"] else "failure", seen)
+        else:
+            yield _Case(judged["expression"], "skipped", f"the run is {verdict.word.lower()}")
+    errors: dict[str, list[str]] = {}
+    for finding in results["findings"]:
+        if finding["severity"] == "error" and finding["code"] not in results["scenario"]["allow"]:
+            errors.setdefault(finding["code"], []).append(finding["message"])
+    outcome: _Outcome = "failure" if results["run"]["trusted"] else "error"
+    yield from (_Case(f"no {code}", outcome, "\n".join(told)) for code, told in errors.items())
+
+
+def _add(parent: Element, tag: str, **attributes: object) -> Element:
+    return SubElement(parent, tag, {k: printable(str(value)) for k, value in attributes.items()})

@@ -1,0 +1,71 @@
+"""The results as flat tables, a CSV file each."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from testbed.report.cells import csv_text
+from testbed.report.wording import Results
+
+_RUN_KEYS = ("exit_status", "trusted", "partial", "backend", "time_scale", "end_us")
+_ALWAYS = ("run", "findings")
+
+
+def flattened(record: Results, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value by its dotted path. A list is one value."""
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def sheet(results: Results, name: str) -> str:
+    """Of an untrusted run, only `run` and `findings` have rows."""
+    records = SHEETS[name](results) if results["run"]["trusted"] or name in _ALWAYS else ()
+    rows = [{key: _cell(value) for key, value in flattened(record)} for record in records]
+    causes = {key: 0 for row in rows for key in row if key.startswith("drops_by_cause.")}
+    for row in rows:
+        if row.get("drops") is not None:  # A cause that is not listed did not occur.
+            row.update(causes | row)
+    return csv_text(rows) if rows else ""
+
+
+def _cell(value: Any) -> Any:
+    is_names = isinstance(value, list) and all(isinstance(item, str) for item in value)
+    return " ".join(value) if is_names else value
+
+
+def _run(results: Results) -> Iterator[Results]:
+    scenario, run = results["scenario"], {"partial": False, **results["run"]}
+    totals = results["totals"] if run["trusted"] else {}
+    yield {key: scenario[key] for key in ("name", "case", "seed")} | {
+        **{key: run[key] for key in _RUN_KEYS},
+        **totals,
+    }
+
+
+def _named(section: str, heading: str) -> Callable[[Results], Iterator[Results]]:
+    return lambda results: (
+        {heading: name} | {key: value for key, value in record.items() if key != "priorities"}
+        for name, record in results[section].items()
+    )
+
+
+def _queues(results: Results) -> Iterator[Results]:
+    for name, port in results["ports"].items():
+        for priority, queue in port["priorities"].items():
+            yield {"port": name, "priority": int(priority), **queue}
+
+
+SHEETS: dict[str, Callable[[Results], Iterable[Results]]] = {
+    "run": _run,
+    "findings": lambda results: results["findings"],
+    "expectations": lambda results: results["expectations"],
+    "groups": _named("groups", "group"),
+    "flows": lambda results: ({"flow": n, **flow} for n, flow in enumerate(results["flows"])),
+    "ports": _named("ports", "port"),
+    "queues": _queues,
+    "switches": _named("switches", "switch"),
+    "hosts": _named("hosts", "host"),
+    "events": lambda results: results["events"],
+}
