@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from testbed.backends import dispatch
 from testbed.backends.choice import VmPolicy, choose, refusals, usage_of
@@ -15,13 +15,15 @@ from testbed.fabric.build import build_fabric
 from testbed.fabric.graph import Fabric
 from testbed.model.caller import Caller
 from testbed.model.collector import collector_off
-from testbed.model.errors import BadInput, Location, SettingError, suggest
+from testbed.model.errors import BadInput, Error, Location, SettingError, suggest
 from testbed.model.flows import Flow
 from testbed.model.interruption import Interruption
 from testbed.model.measurement import Backend, Measurement
 from testbed.model.series import Sampling
+from testbed.report.page import run_page
 from testbed.results.assemble import Circumstances, assemble, check_judgeable
 from testbed.results.folder import (
+    PAGE_FILE,
     RESULTS_FILE,
     SERIES_FILE,
     OutputFolder,
@@ -41,6 +43,9 @@ from testbed.vm.guest import Guest
 _log = logging.getLogger(__name__)
 
 _ATTEMPTS = 3
+
+# A local page is 5 MB smaller, which matters where thousands of runs are made and few looked at.
+Page = Literal["portable", "local"]
 
 
 class Results(dict[str, Any]):
@@ -95,7 +100,9 @@ def run(
     """
     try:
         with Guest() as guest:
-            return perform(prepare(scenario, set, backend), guest, out, vm, pcap, overwrite)
+            experiment = prepare(scenario, set, backend)
+            page: Page = "local" if out is None else "portable"
+            return perform(experiment, guest, out, vm, pcap, overwrite, page=page)
     except Interrupted as interrupted:  # Python ends with status 130 only for the very class.
         raise KeyboardInterrupt(*interrupted.args) from None
 
@@ -128,6 +135,8 @@ def perform(
     pcap: Sequence[str],
     overwrite: bool,
     tell: Callable[[Progress], None] = lambda _: None,
+    *,
+    page: Page | None = None,
 ) -> Results:
     began, scenario, caller = time.monotonic(), experiment.loaded.scenario, Caller.current()
     captures = _capture_files(pcap, experiment.fabric)
@@ -157,18 +166,30 @@ def perform(
         _point_to_saved_output(measurement, folder)
         measurement.approximations[:0] = approximations(job.backend, experiment.usage)
         observed = Observed(job.fabric, job.flows, measurement)
-        folder.write(SERIES_FILE, [series_csv(observed)])
+        series = series_csv(observed)
+        folder.write(SERIES_FILE, [series])
         how = Circumstances(
             choice.in_vm, time.monotonic() - began, str(job.folder), folder.files_of_run()
         )
         results = Results(assemble(scenario, observed, how))
         results.directory = folder.path
         folder.write(RESULTS_FILE, json_pieces(results))
+        if page:
+            _add_page(folder, results, series, page)
         with interruption.shielded():
             folder.commit()
     if interruption.asked:
         raise Interrupted(results)
     return results
+
+
+def _add_page(folder: OutputFolder, results: Results, series: str, page: Page) -> None:
+    """It can be drawn later, so the results are not lost for want of room for it."""
+    try:
+        folder.write(PAGE_FILE, run_page(results, series, portable=page == "portable"))
+    except Error as error:
+        (folder.draft / PAGE_FILE).unlink(missing_ok=True)
+        _log.warning("no %s ('testbed report' makes it): %s", PAGE_FILE, error.__context__ or error)
 
 
 def _measure(

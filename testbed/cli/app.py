@@ -50,6 +50,8 @@ def run(
         list[str] | None, typer.Option(metavar="PORT", help="Capture a port, such as leaf1:h1.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+    csv: options.CsvFolder = None,
+    junit: options.Junit = None,
 ) -> None:
     """Run a scenario and report whether the fabric stayed lossless.
 
@@ -58,9 +60,45 @@ def run(
     from testbed.cli.run import run_scenario
 
     status = run_scenario(
-        scenario, backend, changes or [], out, overwrite, vm.value, pcap or [], as_json
+        scenario, backend, changes or [], out, overwrite, vm.value, pcap or [], as_json, csv, junit
     )
     raise typer.Exit(status)
+
+
+@app.command()
+def report(
+    run: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder or results.json.")],
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the page there, and not in DIR.")
+    ] = None,
+    csv: options.CsvFolder = None,
+    junit: options.Junit = None,
+    overwrite: options.Replace = False,
+) -> None:
+    """Show a saved run, and draw its page again or export it."""
+    from testbed.cli.report import redraw
+
+    redraw(run, html, csv, junit, overwrite)
+
+
+@app.command()
+def compare(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="DIR DIR...", help="Saved runs, the baseline first.")
+    ],
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a page, with charts.")
+    ] = None,
+    csv: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a table, with a column a run.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the comparison as JSON.")] = False,
+    overwrite: options.Replace = False,
+) -> None:
+    """Say what differs in the scenarios of saved runs, and what that did."""
+    from testbed.cli.report import compare_runs
+
+    compare_runs(runs, html, csv, as_json, overwrite)
 
 
 @app.command()

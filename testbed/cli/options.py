@@ -1,6 +1,7 @@
 """The arguments and options that several commands take."""
 
 import enum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -47,3 +48,8 @@ Included = Annotated[
     typer.Option("--include", metavar="PATH", help="Also send this file or folder to the workers."),
 ]
 Afresh = Annotated[bool, typer.Option("--overwrite", help="Start again, and do not resume DIR.")]
+CsvFolder = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Write flows.csv, ports.csv and more there.")
+]
+Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML, for CI.")]
+Replace = Annotated[bool, typer.Option("--overwrite", help="Replace files that are in the way.")]

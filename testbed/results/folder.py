@@ -17,8 +17,9 @@ from testbed.model.files import PROGRAMS_FOLDER, TC_FILE, create_file, create_fo
 
 RESULTS_FILE = "results.json"
 SERIES_FILE = "series.csv"
+PAGE_FILE = "report.html"
 
-_EVERY_RUN = (RESULTS_FILE, SERIES_FILE, TC_FILE)
+_EVERY_RUN = (RESULTS_FILE, SERIES_FILE, PAGE_FILE, TC_FILE)
 _DRAFT = ".testbed-unfinished-"
 _TRIAL_BYTES = 8192  # No run's results are smaller.
 _LONG_SECTIONS = ("flows", "ports", "switches", "hosts", "events", "pauses", "markings")
@@ -63,9 +64,9 @@ class OutputFolder:
         for name in self.files_of_run():
             (self.draft / name).unlink()
 
-    def write(self, name: str, pieces: Iterable[str]) -> None:
+    def write(self, name: str, pieces: Iterable[str | bytes]) -> None:
         with self._saving(), create_file(self.draft / name, self._owner) as file:
-            file.writelines(piece.encode() for piece in pieces)
+            file.writelines(p.encode() if isinstance(p, str) else p for p in pieces)
 
     def commit(self) -> None:
         """results.json goes first and comes last, so it never stands beside another run's files."""

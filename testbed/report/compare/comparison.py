@@ -120,7 +120,7 @@ class Comparison:
             for path, row in table.items()
         ]
 
-    def _figure_cell(self, path: str, number: int, row: list[figures.Figure]) -> Cell:
+    def _figure_cell(self, path: str, number: int, row: list[float | None]) -> Cell:
         first, value = row[0], row[number]
         is_size = value is not None and re.search(r"_bytes$|\.bytes_delivered$", path)
         text = as_size(round(value or 0)) if is_size else as_number(value)
