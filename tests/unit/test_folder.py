@@ -70,7 +70,7 @@ def test_a_run_without_results_leaves_no_folder(tmp_path):
 def test_the_next_run_removes_the_draft_of_a_killed_one(tmp_path):
     (tmp_path / ".testbed-unfinished-0/programs").mkdir(parents=True)
     files = testbed.run(SMALL, out=tmp_path)["run"]["files"]
-    assert set(contents(tmp_path)) == {"results.json", *files}
+    assert set(contents(tmp_path)) == {"results.json", "report.html", *files}
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path):
