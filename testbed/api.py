@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from testbed.backends import dispatch
-from testbed.backends.choice import VmPolicy, choose, refusals, usage_of
+from testbed.backends.choice import Choice, VmPolicy, choose, refusals, usage_of
 from testbed.backends.job import Job, Progress
 from testbed.fabric.build import build_fabric
 from testbed.fabric.graph import Fabric
 from testbed.model.caller import Caller
 from testbed.model.collector import collector_off
+from testbed.model.control import UserSettings
 from testbed.model.errors import BadInput, Error, Location, SettingError, suggest
 from testbed.model.flows import Flow
 from testbed.model.interruption import Interruption
@@ -137,13 +138,16 @@ def perform(
     tell: Callable[[Progress], None] = lambda _: None,
     *,
     page: Page | None = None,
+    may_give_up_root: bool = False,
 ) -> Results:
+    """Only a process that ends with this run may give up root, which it does for a user's class."""
     began, scenario, caller = time.monotonic(), experiment.loaded.scenario, Caller.current()
     captures = _capture_files(pcap, experiment.fabric)
     choice = choose(experiment.refused, experiment.flows, vm)
     fabric = experiment.fabric
     if choice.backend == "kernel" and fabric.texts:
         fabric = build_fabric(scenario, experiment.loaded.folder, shared_buffer=False)
+    _contain_users_class(fabric, choice, caller, may_give_up_root)
     path = scratch_folder() if out is None else Path(out)
     with (
         Interruption() as interruption,
@@ -190,6 +194,16 @@ def _add_page(folder: OutputFolder, results: Results, series: str, page: Page) -
     except Error as error:
         (folder.draft / PAGE_FILE).unlink(missing_ok=True)
         _log.warning("no %s ('testbed report' makes it): %s", PAGE_FILE, error.__context__ or error)
+
+
+def _contain_users_class(fabric: Fabric, choice: Choice, caller: Caller, may_drop: bool) -> None:
+    if caller.uid == os.geteuid() or choice.in_vm:
+        return
+    if any(isinstance(h.nic.congestion_control, UserSettings) for h in fabric.hosts.values()):
+        if choice.backend == "sim" and may_drop:
+            caller.become()
+        else:
+            _log.warning("the scenario's congestion control class runs as root")
 
 
 def _measure(

@@ -83,6 +83,7 @@ def cli(monkeypatch, capsys, tmp_path):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.delenv("SUDO_UID", raising=False)  # lest pytest itself give up root
     monkeypatch.setattr("signal.signal", lambda *_: None)
 
     def run(*arguments):

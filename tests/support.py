@@ -1,6 +1,7 @@
 """Small scenarios, and ways to look at results, that many tests share."""
 
 import functools
+import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -41,6 +42,21 @@ def report_text(results):
 
 def findings(results, code):
     return [finding for finding in results["findings"] if finding["code"] == code]
+
+
+def assert_partial(folder):
+    """The results of a run that was interrupted with traffic under way and nothing lost."""
+    results = json.loads((folder / "results.json").read_text())
+    assert (results["run"]["partial"], results["run"]["exit_status"]) == (True, 130)
+    assert (results["totals"]["drops"], results["totals"]["lossless"]) == (0, None)
+    assert results["totals"]["packets_sent"] > 0
+    assert all(judged["passed"] is None for judged in results["expectations"])
+    errors = [finding["code"] for finding in results["findings"] if finding["severity"] == "error"]
+    assert errors == ["interrupted" if results["run"]["trusted"] else "untrusted"]
+    assert report_text(results).split()[0] == "PARTIAL"
+    files = {str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file()}
+    assert files == {"results.json", *results["run"]["files"]}
+    return results
 
 
 def need(program):

@@ -39,7 +39,15 @@ def run_scenario(
         exports = _checked_exports(csv, junit, overwrite, source, out)
         with Guest() as guest, progress_bar() as tell:
             results = api.perform(
-                experiment, guest, out, vm, pcap, overwrite, tell, page="portable"
+                experiment,
+                guest,
+                out,
+                vm,
+                pcap,
+                overwrite,
+                tell,
+                page="portable",
+                may_give_up_root=True,
             )
     except api.Interrupted as interrupted:
         assert out

@@ -1,6 +1,7 @@
 """A forked process that keeps up with packets, and answers calls from the worker."""
 
 import contextlib
+import errno
 import gc
 import os
 import pickle
@@ -104,6 +105,8 @@ def _serve(
         pass
     except BadInput as error:  # from a user's congestion control
         reply(False, error)
+    except OSError as error:
+        reply(False, error.strerror if error.errno == errno.ENOSPC else traceback.format_exc())
     except BaseException:
         reply(False, traceback.format_exc())
     finally:

@@ -8,7 +8,9 @@ import contextlib
 import fcntl
 import json
 import os
+import stat
 from collections.abc import Collection, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -43,7 +45,7 @@ class Journal:
     @classmethod
     def begin(cls, owner: Identity | None, taken: Collection[int] = ()) -> "Journal":
         """`owner` is the process that asked this one for the lab."""
-        FOLDER.mkdir(exist_ok=True)
+        FOLDER.mkdir(0o755, exist_ok=True)
         with _locked():
             paths = (FOLDER / f"{slot}.jsonl" for slot in range(SLOTS) if slot not in taken)
             path = next((path for path in paths if not path.exists()), None)
@@ -72,7 +74,7 @@ class Journal:
         return str(next(iter(self.entries("id")), ""))
 
     def record(self, kind: Kind, value: object) -> None:
-        with self._path.open("a") as file:
+        with open(self._path, "a", opener=partial(os.open, mode=0o644)) as file:
             file.write(json.dumps([kind, value]) + "\n")
 
     def entries(self, kind: Kind) -> list[Any]:
@@ -106,6 +108,9 @@ class Journal:
 
 @contextlib.contextmanager
 def _locked() -> Iterator[None]:
+    found = FOLDER.lstat()
+    if found.st_uid != 0 or found.st_mode & (stat.S_IWGRP | stat.S_IWOTH):  # as any link has
+        raise CannotRun(f"{FOLDER} must be a folder that only root can write: remove it")
     # Not the folder itself, which any user could open and lock for ever.
     lock = os.open(FOLDER / "lock", os.O_CREAT | os.O_RDWR, 0o600)
     try:

@@ -132,7 +132,7 @@ def _steer_rdma_hosts(lab: Lab, flows: Sequence[Flow]) -> None:
         for near, far in (flow.hosts, flow.hosts[::-1]):
             if near in lab.rdma_hosts and far not in unbound:
                 unbound[far] = ["to", str(lab.addresses[far]), "iif", "lo", *leave_by(near)]
-    no_way_out = [["to", str(lab.block), "unreachable"]]
+    no_way_out = [[way, str(lab.block), "unreachable"] for way in ("to", "from")]
     rules = [
         ["priority", str(priority), *rule]
         for priority, group in enumerate((bound, [*unbound.values()], no_way_out), _RULE_PRIORITY)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,9 +13,9 @@ TC_FILE = "tc.txt"
 PROGRAMS_FOLDER = "programs"
 
 
-def create_file(path: Path, owner: Caller) -> BinaryIO:
+def create_file(path: Path, owner: Caller, dir_fd: int | None = None) -> BinaryIO:
     """Fails if anything has that name, so root never follows a planted link."""
-    file = path.open("xb")
+    file = open(path, "xb+", opener=partial(os.open, mode=0o666, dir_fd=dir_fd))  # noqa: SIM115
     with contextlib.suppress(PermissionError):  # Some mounts, such as NFS, refuse.
         os.fchown(file.fileno(), owner.uid, owner.gid)
     return file

@@ -14,6 +14,7 @@ from typing import Any
 from testbed.model.caller import Caller
 from testbed.model.errors import BadInput, LabFailure, Location
 from testbed.model.files import PROGRAMS_FOLDER, TC_FILE, create_file, create_folders
+from testbed.results.scratch import removed_if_killed
 
 RESULTS_FILE = "results.json"
 SERIES_FILE = "series.csv"
@@ -109,15 +110,16 @@ def claim_folder(
             with contextlib.suppress(FileNotFoundError):
                 path.stat()  # The kernel can refuse a stranger's link in /tmp, as resolve cannot.
             path = path.resolve()
-            for made in reversed(create_folders(path, owner)):
-                stack.callback(_remove_if_empty, made)
+            draft, made = path / f"{_DRAFT}{os.urandom(3).hex()}", create_folders(path, owner)
+            stack.enter_context(removed_if_killed(draft, made))
+            for folder in reversed(made):
+                stack.callback(_remove_if_empty, folder)
             lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
             stack.callback(os.close, lock)
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             _check_room(path, captures, where, overwrite)
             for abandoned in path.glob(f"{_DRAFT}*"):
                 shutil.rmtree(abandoned, ignore_errors=True)
-            draft = path / f"{_DRAFT}{os.urandom(3).hex()}"
             stack.callback(shutil.rmtree, draft, ignore_errors=True)
             create_folders(draft, owner)
             with create_file(draft / RESULTS_FILE, owner) as trial:

@@ -17,7 +17,7 @@ def withhold_verdicts(results: dict[str, Any], scenario: Scenario, end_ps: int) 
         if flow["goodput_gbps"] is None:  # It has not started, and would count as starved.
             results["groups"][flow["group"]]["fairness"] = None
     unfinished = [name for name, (_, last) in scenario.measure.windows.items() if last > end_ps]
-    for record in (*results["groups"].values(), *results["ports"].values()):
+    for record in (results["totals"], *results["groups"].values(), *results["ports"].values()):
         windows = record.get("windows", {})
         for name in windows.keys() & unfinished:
             windows[name] = dict.fromkeys(windows[name])

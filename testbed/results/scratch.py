@@ -1,7 +1,7 @@
-"""Where the files of a run without `out` go, until Python exits.
+"""Temporary folders, which can be found and removed after their process has been killed.
 
-A process that is killed, or that ends by os._exit as multiprocessing's do, runs no atexit
-handler. So each holds a lock in its folder, and whoever comes later removes the unlocked ones.
+Such a process runs no atexit handler, and nor does one that ends by os._exit, as those of
+multiprocessing do. So each holds a lock in its folder, and an unlocked folder is abandoned.
 """
 
 import atexit
@@ -11,6 +11,7 @@ import functools
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from testbed.model.caller import Caller
@@ -20,7 +21,19 @@ _LOCK = ".in-use-by-testbed"
 
 
 def scratch_folder() -> Path:
+    """For the files of a run without `out`. It lasts until Python exits."""
     return Path(tempfile.mkdtemp(prefix="run-", dir=_folder_of(os.getpid(), tempfile.gettempdir())))
+
+
+@contextlib.contextmanager
+def removed_if_killed(draft: Path, parents: Sequence[Path]) -> Iterator[None]:
+    """Leaves word of a draft, and of the folders that were made for it, innermost first."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # A run needs no /tmp.
+            notes = stack.enter_context(_locked_folder())
+            for depth, folder in enumerate((draft, *parents)):
+                (notes / f"made-{depth:04}").symlink_to(folder)
+        yield
 
 
 def remove_abandoned() -> list[Path]:
@@ -28,25 +41,40 @@ def remove_abandoned() -> list[Path]:
     owners, removed = {os.geteuid(), Caller.current().uid}, []
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError):
-            if folder.lstat().st_uid in owners:
+            if (owner := folder.lstat().st_uid) in owners:
                 with (folder / _LOCK).open("rb+") as lock:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    removed += _remove_noted(folder, owner)
                     shutil.rmtree(folder)  # which follows no link
                 removed.append(folder)
     return removed
 
 
+def _remove_noted(notes: Path, author: int) -> Iterator[Path]:
+    for depth, note in enumerate(sorted(notes.glob("made-*"))):
+        with contextlib.suppress(OSError):
+            made = note.readlink()
+            if author in (0, made.lstat().st_uid) and os.path.realpath(made) == str(made):
+                (Path.rmdir if depth else shutil.rmtree)(made)
+                yield made
+
+
 @functools.cache
 def _folder_of(pid: int, parent: str) -> Path:
     remove_abandoned()
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
-    lock, name = tempfile.mkstemp(dir=folder)
-    fcntl.flock(lock, fcntl.LOCK_EX)
-    Path(name).rename(folder / _LOCK)  # Nobody may find it before it is locked.
-    atexit.register(_remove, folder, pid)
-    return folder
+    stack = contextlib.ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(_locked_folder())
 
 
-def _remove(folder: Path, pid: int) -> None:
-    if os.getpid() == pid:  # and not a forked child
-        shutil.rmtree(folder, ignore_errors=True)
+@contextlib.contextmanager
+def _locked_folder() -> Iterator[Path]:
+    folder, maker = Path(tempfile.mkdtemp(prefix=_PREFIX)), os.getpid()
+    try:
+        with (folder / "new").open("xb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            (folder / "new").rename(folder / _LOCK)  # Nobody may find it before it is locked.
+            yield folder
+    finally:
+        if os.getpid() == maker:  # and not a forked child
+            shutil.rmtree(folder, ignore_errors=True)

@@ -3,12 +3,13 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
 
-from testbed.cli import app, housekeeping, run  # noqa: F401 (imported once, for every fork)
+import operating
+from operating import shown, status_of
+
 from testbed.linux.journal import Journal
 from testbed.linux.processes import wait_until
 
@@ -26,29 +27,8 @@ STALLED = {
 }
 
 
-def shown(*argv):
-    return subprocess.run(argv, capture_output=True, text=True, check=True).stdout.splitlines()
-
-
 def machine_state():
-    ours = ("ib_write_bw", "sleep 900", "backends.worker")
-    commands = []
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            commands.append((process / "cmdline").read_text().replace("\0", " "))
-        except OSError:
-            continue
-    sysctls = ("ip_nonlocal_bind", "ip_forward", "conf/all/rp_filter", "conf/default/rp_filter")
-    return {
-        "links": sorted(line.split()[0] for line in shown("ip", "-brief", "link")),
-        "namespaces": sorted(line.split()[0] for line in shown("ip", "netns")),
-        "rules": shown("ip", "rule"),
-        "routes": shown("ip", "-4", "route", "show", "table", "all"),
-        "sysctls": [Path("/proc/sys/net/ipv4", name).read_text() for name in sysctls],
-        "rdma": sorted(path.name for path in Path("/sys/class/infiniband").glob("*")),
-        "processes": [command for command in commands if any(word in command for word in ours)],
-        "journals": [journal.id for journal in Journal.all()],
-    }
+    return operating.machine_state(("ib_write_bw", "sleep 900", "backends.worker"))
 
 
 def changed(before):
@@ -56,22 +36,7 @@ def changed(before):
 
 
 def start(name, *arguments):
-    """The command line, in a process group of its own, as a shell would start it."""
-    if pid := os.fork():
-        return pid
-    os.setpgid(0, 0)
-    log = os.open(FOLDER / f"{name}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    os.dup2(log, 1)
-    os.dup2(log, 2)
-    sys.argv = ["testbed", *map(str, arguments)]
-    status = 99
-    try:
-        app.main()
-    except SystemExit as exit_:
-        status = exit_.code
-    finally:
-        sys.stdout.flush()
-        os._exit(status)
+    return operating.start_command(FOLDER / f"{name}.log", *arguments)
 
 
 def start_run(name, sections):
@@ -79,10 +44,6 @@ def start_run(name, sections):
     path = FOLDER / f"{name}.yaml"
     path.write_text(json.dumps({"topology": topology, "duration": "20ms", **sections}))
     return start(name, "run", path, "--backend", BACKEND, "--vm", "never", "--out", FOLDER / name)
-
-
-def status_of(pid):
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def start_paused(name):
@@ -101,11 +62,7 @@ def start_paused(name):
 
 
 def kill(journal, *kinds):
-    victims = [process for kind in kinds for process in journal.processes(kind)]
-    # Stopped first, so that none can react to another's death.
-    for number in (signal.SIGSTOP, signal.SIGKILL):
-        for victim in victims:
-            victim.signal(number)
+    operating.kill([process for kind in kinds for process in journal.processes(kind)])
 
 
 def two_at_once():
@@ -118,8 +75,9 @@ def two_at_once():
 
 def ctrl_c():
     pid, _ = start_paused("run")
+    wait_until(lambda: "running" in (FOLDER / "run.log").read_text(), 60)
     os.killpg(pid, signal.SIGINT)
-    return {"status": status_of(pid), "folder_left": (FOLDER / "run").exists()}
+    return {"status": status_of(pid)}
 
 
 def kill_the_command():
@@ -148,22 +106,12 @@ def kill_everything():
 
 
 def main():
-    bystander = f"testbed-bystander-{os.getpid()}"
-    link = f"other{os.getpid()}"
-    shown("ip", "netns", "add", bystander)
-    try:
-        # Someone else's link and RDMA device.
-        shown("ip", "link", "add", link, "type", "veth", "peer", "name", "far", "netns", bystander)
-        shown("rdma", "link", "add", link, "type", "rxe", "netdev", link)
+    with operating.own_temporary_folder(), operating.bystander(rdma=True):
         before, log = machine_state(), len(shown("dmesg"))
         report = globals()[sys.argv[1]]()
         report["changed"] = changed(before)
         time.sleep(1)  # Namespaces are freed in the background.
-        report["kernel_log"] = shown("dmesg")[log:]
-    finally:
-        for undo in (["rdma", "link", "delete", link], ["ip", "link", "delete", link]):
-            subprocess.run(undo, capture_output=True, check=False)
-        shown("ip", "netns", "delete", bystander)
+        report["kernel_trouble"] = operating.kernel_trouble(log)
     print(json.dumps(report))
 
 

@@ -4,9 +4,7 @@ import json
 import re
 
 import pytest
-
-# rxe's own "timeout waiting for" is the sign of a queue pair that was closed on a blocked plug.
-TROUBLE = re.compile(r"BUG|WARNING|Oops|Call Trace|waiting for|Houston|blocked for more", re.I)
+from support import assert_partial
 
 
 @pytest.fixture
@@ -15,7 +13,7 @@ def drill(on_lab_machine, tmp_path):
         report = json.loads(on_lab_machine("drill.py", name, tmp_path, backend))
         logs = "\n".join(file.read_text() for file in tmp_path.glob("*.log"))
         assert report.pop("changed") == [], logs
-        assert not [line for line in report.pop("kernel_log") if TROUBLE.search(line)]
+        assert report.pop("kernel_trouble") == []
         return report
 
     return run
@@ -30,8 +28,10 @@ def test_a_pass_and_a_failure_at_the_same_time(drill, tmp_path):
         assert results["hosts"]["h3"]["rcvd_pkts"] == 50
 
 
-def test_ctrl_c_while_a_port_is_paused(drill):
-    assert drill("ctrl_c") == {"status": 130, "folder_left": False}
+def test_ctrl_c_while_a_port_is_paused_keeps_partial_results(drill, tmp_path):
+    assert drill("ctrl_c") == {"status": 130}
+    results = assert_partial(tmp_path / "run")
+    assert results["totals"]["pause_frames"] > 0
 
 
 @pytest.mark.thorough
@@ -57,6 +57,7 @@ def test_clean_spares_a_live_lab_and_removes_a_killed_one_without_its_scenario(d
         "routes",
         "rules",
         "sysctls",
+        "temporary",
     ]
     report = drill("kill_everything", backend)
     assert report == {"live_lab_spared": True, "left": everything, "clean": 0}

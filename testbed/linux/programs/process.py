@@ -7,7 +7,9 @@ import subprocess
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO
 
 from testbed.linux import namespaces
 from testbed.linux.lab import Lab
@@ -35,6 +37,15 @@ class Stage:
     approximations: list[str] = field(default_factory=list)
     names: Counter[str] = field(default_factory=Counter)
 
+    def create(self, name: str) -> BinaryIO:
+        return create_file(Path(name), self.caller, self._output_fd)
+
+    @cached_property
+    def _output_fd(self) -> int:
+        """Opened before any command runs that could put a link in the folder's place."""
+        create_folders(self.output, self.caller)
+        return os.open(self.output, os.O_DIRECTORY | os.O_NOFOLLOW)
+
 
 class Program:
     def __init__(
@@ -55,24 +66,18 @@ class Program:
         stage.names[name] += 1
         if stage.names[name] > 1:
             name += f".{stage.names[name]}"
-        self._stdout, self._stderr = (
-            stage.output / f"{name}.stdout",
-            stage.output / f"{name}.stderr",
-        )
-        create_folders(stage.output, stage.caller)
-        with (
-            create_file(self._stdout, stage.caller) as stdout,
-            create_file(self._stderr, stage.caller) as stderr,
-            namespaces.inside(stage.lab.namespace(host)),
-        ):
+        # Kept open, since their names too could come to be links.
+        self._stdout, self._stderr = stage.create(f"{name}.stdout"), stage.create(f"{name}.stderr")
+        environment = environment or {**os.environ, "LC_ALL": "C"}
+        with namespaces.inside(stage.lab.namespace(host)):
             self.started_ns = now_ns()
             self._child = subprocess.Popen(
                 argv,
                 stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
+                stdout=self._stdout,
+                stderr=self._stderr,
                 cwd=folder,
-                env={**os.environ, **(environment or {"LC_ALL": "C"}), LAB_VARIABLE: stage.lab.id},
+                env={**environment, LAB_VARIABLE: stage.lab.id},
                 start_new_session=True,
             )
         self.pid = self._child.pid
@@ -99,10 +104,10 @@ class Program:
             os.killpg(self.pid, signal.SIGSTOP if on_rxe else signal.SIGTERM)
 
     def stdout(self) -> str:
-        return self._stdout.read_text(errors="replace")
+        return _text_of(self._stdout)
 
     def stderr(self) -> str:
-        return self._stderr.read_text(errors="replace")
+        return _text_of(self._stderr)
 
     def complaint(self, title: str) -> str:
         """For a program that has failed: how it ended, and the last that it said."""
@@ -112,7 +117,7 @@ class Program:
         return f"{ending}: {last_words}" if last_words else ending
 
     def exit(self) -> ProgramExit:
-        paths = str(self._stdout), str(self._stderr)
+        paths = (str(self._stage.output / file.name) for file in (self._stdout, self._stderr))
         return ProgramExit(self.host, self.exit_status, self._timed_out, *paths)
 
     def _ended(self) -> None:
@@ -122,3 +127,8 @@ class Program:
         if not self._halted:
             self.ended_ns = now_ns()
             self.exit_status = 128 - status if status < 0 else status  # as a shell has it
+
+
+def _text_of(file: BinaryIO) -> str:
+    """Leaves the position, which the program shares, where it is."""
+    return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0).decode(errors="replace")

@@ -1,7 +1,5 @@
 """The user's own client and server."""
 
-import contextlib
-import pwd
 from collections.abc import Sequence
 from ipaddress import IPv4Address
 
@@ -12,6 +10,7 @@ from testbed.linux.programs.driver import Driver
 from testbed.linux.programs.placeholders import filled, installed, of_host
 from testbed.linux.programs.process import Program, Stage
 from testbed.linux.programs.sockets import is_listening, rdma_cm_is_listening
+from testbed.model.caller import Caller
 from testbed.model.commands import require
 from testbed.model.flows import Flow, UserProgram
 from testbed.model.measurement import FlowOutcome
@@ -19,6 +18,15 @@ from testbed.model.switchml import switch_address
 
 _POLLS_ASLEEP = 5
 _SERVER_GRACE_NS = 10**9
+
+
+def as_user(user: Caller, raw_sockets: bool) -> list[str]:
+    """What goes before a command for it to run with that user's rights and no others."""
+    groups = ",".join(map(str, user.groups()))
+    capabilities = "-all,+net_raw" if raw_sockets else "-all"
+    ids = [f"--reuid={user.uid}", f"--regid={user.gid}", f"--groups={groups}"]
+    kept = [f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}"]
+    return [require("setpriv"), *ids, *kept, "--"]
 
 
 class UserCommand(Driver):
@@ -100,15 +108,8 @@ class UserCommand(Driver):
             values |= {"switch": switch, "rank": [*job.routes].index(host), "size": job.size}
             values |= {"workers": len(job.routes), "payload": job.payload, "slots": job.slots}
         argv = [filled(word, values) for word in words]
-        as_caller = [require("setpriv"), f"--reuid={caller.uid}", f"--regid={caller.gid}"]
-        if self._spec.raw_sockets:
-            as_caller += ["--inh-caps=+net_raw", "--ambient-caps=+net_raw"]
-        environment, groups = {"PYTHONUNBUFFERED": "1"}, "--clear-groups"
-        with contextlib.suppress(KeyError):
-            user = pwd.getpwuid(caller.uid)
-            environment |= {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
-            groups = "--init-groups"
         # C programs would otherwise keep their 'ready' line in a buffer.
         line_buffered = [require("stdbuf"), "-oL", "--"]
-        argv = [*as_caller, groups, "--", *line_buffered, *argv]
+        argv = [*as_user(caller, self._spec.raw_sockets), *line_buffered, *argv]
+        environment = caller.environment() | {"PYTHONUNBUFFERED": "1"}
         return Program(self.stage, host, name, argv, environment, self.stage.folder)

@@ -1,0 +1,73 @@
+"""Kills a part of each of many runs at a seeded moment, and checks that nothing is left."""
+
+import argparse
+import itertools
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from testbed.model.machine import LocalMachine
+from testbed.vm.guest import Guest
+
+# kernel runs in a guest, with rxe. hybrid runs here, and starts the QEMU that is killed.
+TURNS = (
+    *(("hybrid", victim) for victim in ("harness", "worker", "engine", "program", "everything")),
+    *(("kernel", victim) for victim in ("agent", "harness", "program", "worker")),
+    *(("hybrid", victim) for victim in ("qemu", "script", "harness", "worker", "engine", "qemu")),
+    *(("kernel", victim) for victim in ("agent", "engine", "everything")),
+    *(("hybrid", victim) for victim in ("program", "qemu")),
+)
+
+
+def in_own_namespaces(argv):
+    """So that whatever else happens on this machine can be neither seen nor touched."""
+    unshare = ["unshare", "--net", "--mount", "--pid", "--kill-child", "--mount-proc"]
+    set_up = 'mount -t tmpfs -o mode=755 run /run && mount -t sysfs sys /sys && "$@"'
+    return ["setpriv", "--pdeathsig=KILL", *unshare, "setsid", "sh", "-ec", set_up, "sh", *argv]
+
+
+def rounds(backend, victims, seed, folder, guest):
+    """What each round reports, and then what the end does."""
+    script = Path(__file__).with_name("soak_rounds.py")
+    argv = [sys.executable, str(script), str(folder), backend, str(seed), *victims]
+    if backend == "kernel":
+        process = guest.start(argv, writable=[folder])
+    else:
+        process = LocalMachine().start(in_own_namespaces(argv))
+    yield from map(json.loads, process.lines())
+    status, errors = process.wait()
+    if status:
+        yield {"victim": None, "faults": [errors]}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--backend", choices=["kernel", "hybrid"], help="only this one's rounds")
+    options = parser.parse_args()
+    if os.geteuid() != 0:
+        parser.error("it needs root")
+    turns = list(itertools.islice(itertools.cycle(TURNS), options.rounds))
+    kills = faulty = 0
+    for backend in [options.backend] if options.backend else ["hybrid", "kernel"]:
+        victims = [victim for own, victim in turns if own == backend]
+        with tempfile.TemporaryDirectory(prefix="soak-") as folder, Guest() as guest:
+            for outcome in rounds(backend, victims, options.seed, Path(folder), guest):
+                kills, faulty = kills + bool(outcome["victim"]), faulty + bool(outcome["faults"])
+                print(backend, described(outcome), flush=True)
+    print(f"{kills} kills, {faulty} with faults")
+    return 1 if faulty else 0
+
+
+def described(outcome):
+    what = "at the end"
+    if outcome["victim"]:
+        what = f"{outcome['victim']}, {outcome['moment']}, status {outcome['status']}"
+    return f"{what}: {'; '.join(outcome['faults']) or 'ok'}\n{outcome.get('log', '')}".strip()
+
+
+if __name__ == "__main__":
+    sys.exit(main())
