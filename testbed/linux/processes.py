@@ -27,9 +27,13 @@ class Identity(NamedTuple):
 
     def signal(self, number: int) -> None:
         # The descriptor pins the process, so the id cannot change hands after the check.
-        with contextlib.suppress(ProcessLookupError), os.fdopen(os.pidfd_open(self.pid)) as pinned:
+        try:
+            with os.fdopen(os.pidfd_open(self.pid)) as pinned:
+                if self.alive():
+                    signal.pidfd_send_signal(pinned.fileno(), number)
+        except OSError:  # Not only ESRCH: an id that lives on as a session's gives EINVAL.
             if self.alive():
-                signal.pidfd_send_signal(pinned.fileno(), number)
+                raise
 
 
 class Status(NamedTuple):

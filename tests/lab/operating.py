@@ -41,7 +41,7 @@ def machine_state(words=("",)):
         "routes": shown("ip", "-4", "route", "show", "table", "all"),
         "sysctls": [Path("/proc/sys/net/ipv4", name).read_text() for name in SYSCTLS],
         "rdma": sorted(path.name for path in Path("/sys/class/infiniband").glob("*")),
-        "processes": {p: c for p, c in commands().items() if any(word in c for word in words)},
+        "processes": [(p, c) for p, c in commands().items() if any(word in c for word in words)],
         "journals": [journal.id for journal in Journal.all()],
         "temporary": sorted(path.name for path in Path(tempfile.gettempdir()).iterdir()),
     }

@@ -5,7 +5,6 @@ import itertools
 import json
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 from testbed.model.machine import LocalMachine
@@ -28,12 +27,12 @@ def in_own_namespaces(argv):
     return ["setpriv", "--pdeathsig=KILL", *unshare, "setsid", "sh", "-ec", set_up, "sh", *argv]
 
 
-def rounds(backend, victims, seed, folder, guest):
+def rounds(backend, victims, seed, guest):
     """What each round reports, and then what the end does."""
     script = Path(__file__).with_name("soak_rounds.py")
-    argv = [sys.executable, str(script), str(folder), backend, str(seed), *victims]
+    argv = [sys.executable, str(script), backend, str(seed), *victims]
     if backend == "kernel":
-        process = guest.start(argv, writable=[folder])
+        process = guest.start(argv)
     else:
         process = LocalMachine().start(in_own_namespaces(argv))
     yield from map(json.loads, process.lines())
@@ -54,8 +53,8 @@ def main():
     kills = faulty = 0
     for backend in [options.backend] if options.backend else ["hybrid", "kernel"]:
         victims = [victim for own, victim in turns if own == backend]
-        with tempfile.TemporaryDirectory(prefix="soak-") as folder, Guest() as guest:
-            for outcome in rounds(backend, victims, options.seed, Path(folder), guest):
+        with Guest() as guest:
+            for outcome in rounds(backend, victims, options.seed, guest):
                 kills, faulty = kills + bool(outcome["victim"]), faulty + bool(outcome["faults"])
                 print(backend, described(outcome), flush=True)
     print(f"{kills} kills, {faulty} with faults")

@@ -12,6 +12,7 @@ import re
 import shutil
 import signal
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -22,7 +23,8 @@ import testbed
 from testbed.linux.journal import Journal
 from testbed.linux.processes import Identity, wait_until
 
-FOLDER, BACKEND, SEED, *VICTIMS = Path(sys.argv[1]), *sys.argv[2:]
+BACKEND, SEED, *VICTIMS = sys.argv[1:]
+FOLDER = Path(tempfile.mkdtemp(dir="/run"))  # which vanishes with the guest or the namespaces
 RDMA = BACKEND == "kernel"
 PATIENCE_S = 300
 TRIES = 10
@@ -128,7 +130,8 @@ def wrong_ending(victim, status, said):
 
 def differences(before, ignored=()):
     now = machine_state()
-    return [f"{key}: {now[key]}" for key in now if key not in ignored and now[key] != before[key]]
+    changed = (key for key in now if key not in ignored and now[key] != before[key])
+    return [f"{key}: {set(now[key]) ^ set(before[key]) or now[key]}" for key in changed]
 
 
 def one_round(victim, chance, before):
@@ -144,9 +147,10 @@ def one_round(victim, chance, before):
     if operating.status_of(operating.start_command(log, "clean")):
         faults.append("clean failed")
     # An orphaned worker that is still loading has no lab for clean to find. It ends by itself.
-    faults += differences(before, ignored=("processes", "journals"))
-    wait_until(lambda: not differences(before), 0 if faults else 60)
-    faults = faults or differences(before)
+    if differences(before):
+        faults += differences(before, ignored=("processes", "journals"))
+        wait_until(lambda: not differences(before), 0 if faults else 60)
+        faults = faults or differences(before)
     if (FOLDER / "out").exists() and not (FOLDER / "out/run/results.json").exists():
         faults.append(f"output: {[*map(str, (FOLDER / 'out').rglob('*'))]}")
     shutil.rmtree(FOLDER / "out", ignore_errors=True)
@@ -168,8 +172,8 @@ def second_lab(faults):
     wait_until(lambda: go.exists() or not Identity.of(pid).alive(), PATIENCE_S)
     assert wait_until(lambda: go.exists() and "running" in log.read_text(), 30), log.read_text()
     yield
-    with contextlib.suppress(OSError), open(os.open(go, os.O_WRONLY | os.O_NONBLOCK), "w") as fifo:
-        fifo.write("\n")
+    with contextlib.suppress(OSError):
+        os.close(os.open(go, os.O_WRONLY | os.O_NONBLOCK))
     if operating.status_of(pid) not in (0, 4):
         faults.append(f"the second lab: {log.read_text()}")
     elif not json.loads((FOLDER / "second/results.json").read_text())["flows"][0]["completed"]:
@@ -190,6 +194,8 @@ def main():
             else:
                 outcome["faults"].append("it was never there to be killed")
             print(json.dumps(outcome), flush=True)
+            if outcome["faults"]:
+                before = machine_state()  # so that a fault counts once
     faults += differences(pristine)
     if RDMA:
         faults += operating.kernel_trouble(logged)
