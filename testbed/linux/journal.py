@@ -8,7 +8,6 @@ import contextlib
 import fcntl
 import json
 import os
-import stat
 from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
@@ -17,6 +16,7 @@ from typing import Any, Literal
 from testbed.linux.namespaces import sysctl
 from testbed.linux.processes import Identity
 from testbed.model.errors import CannotRun
+from testbed.model.private import check_private, make_private
 
 FOLDER = Path("/run/rdma-testbed")
 SLOTS = 31
@@ -45,7 +45,7 @@ class Journal:
     @classmethod
     def begin(cls, owner: Identity | None, taken: Collection[int] = ()) -> "Journal":
         """`owner` is the process that asked this one for the lab."""
-        FOLDER.mkdir(0o755, exist_ok=True)
+        make_private(FOLDER, readable=True)
         with _locked():
             paths = (FOLDER / f"{slot}.jsonl" for slot in range(SLOTS) if slot not in taken)
             path = next((path for path in paths if not path.exists()), None)
@@ -108,9 +108,7 @@ class Journal:
 
 @contextlib.contextmanager
 def _locked() -> Iterator[None]:
-    found = FOLDER.lstat()
-    if found.st_uid != 0 or found.st_mode & (stat.S_IWGRP | stat.S_IWOTH):  # as any link has
-        raise CannotRun(f"{FOLDER} must be a folder that only root can write: remove it")
+    check_private(FOLDER, readable=True)
     # Not the folder itself, which any user could open and lock for ever.
     lock = os.open(FOLDER / "lock", os.O_CREAT | os.O_RDWR, 0o600)
     try:

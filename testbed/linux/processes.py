@@ -1,6 +1,5 @@
 """Knowing processes again later, when their ids may have been reused."""
 
-import contextlib
 import os
 import signal
 import time

@@ -38,7 +38,8 @@ def removed_if_killed(draft: Path, parents: Sequence[Path]) -> Iterator[None]:
 
 def remove_abandoned() -> list[Path]:
     """Only this user's, or those of the user behind sudo."""
-    owners, removed = {os.geteuid(), Caller.current().uid}, []
+    owners = {os.geteuid(), Caller.current().uid}
+    removed: list[Path] = []
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError):
             if (owner := folder.lstat().st_uid) in owners:

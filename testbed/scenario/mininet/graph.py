@@ -1,10 +1,8 @@
 """Asks Mininet for a topology's nodes and links, in a process of the caller's."""
 
-import contextlib
 import importlib.util
 import json
 import os
-import pwd
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -80,11 +78,7 @@ def _as_caller() -> dict[str, Any]:
     caller = Caller.current()
     if caller.uid == os.geteuid():
         return {}
-    groups, environment = [], dict(os.environ)
-    with contextlib.suppress(KeyError):
-        user = pwd.getpwuid(caller.uid)
-        groups = os.getgrouplist(user.pw_name, caller.gid)
-        environment |= {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+    groups, environment = caller.groups(), caller.environment()
     return {"user": caller.uid, "group": caller.gid, "extra_groups": groups, "env": environment}
 
 
