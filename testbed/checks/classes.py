@@ -111,6 +111,14 @@ def _lossy(hop: Hop, layout: Layout) -> list[Problem]:
         commands = write.change_host(sender.config, sender.host.changed(tos=USUAL_TOS))
         line = sender.config.host.origins.get("tos")
         return [replace(problem, commands=tuple(commands), lines=(line,))]
+    if (
+        hop.into
+        and hop.out
+        and port.has_pfc
+        and hop.sent_on == priority in hop.out.settings.pfc_obeyed
+    ):
+        # The sender has it right, and would not follow RoCE to another priority.
+        return [replace(problem, wanted=_with_pfc(port, priority))]
     return [replace(problem, wanted=_made_lossless(port, dscp, hop.tagged))]
 
 
@@ -153,9 +161,14 @@ def _unheeded(hop: Hop) -> Iterator[Problem]:
     else:
         severity, effect = harm(hop), "It ignores the pauses that keep RoCE from being dropped"
     text = f"has {_flow_control(out)}, but its peer has {_flow_control(into)}. {effect}."
+    # Two switches with PFC meet at the priorities of both, or they too would swap.
+    meet = out.has_pfc and into.has_pfc and not end.device.is_host
+    priorities = into.pfc_sent | out.pfc_sent if meet else into.pfc_sent
+    if meet and priorities <= out.pfc_obeyed:
+        return
     wanted = out.changed(
-        pfc_sent=into.pfc_sent,
-        pfc_obeyed=into.pfc_sent,
+        pfc_sent=priorities,
+        pfc_obeyed=priorities,
         pause_sent=not into.has_pfc,
         pause_obeyed=not into.has_pfc,
     )

@@ -83,8 +83,10 @@ def check_scenario(name: str, scenario: Scenario, fabric: Fabric, flows: list[Fl
     if fabric.is_infiniband:  # Credits leave no setting that could lose a packet.
         files = [{"file": name, "dialects": ["scenario", "infiniband"]}]
         return Checked(list(credit_loops(fabric, flows)), [], files)
-    layout = of_scenario.lay_out(fabric, flows)
-    findings = [*map(of_remark, fabric.remarks), *_findings(layout), *_short_of_headroom(fabric)]
+    only_aggregates = all(entry.kind == "switchml" for entry in scenario.traffic.values())
+    layout = Layout() if only_aggregates else of_scenario.lay_out(fabric, flows)
+    findings = [*map(of_remark, fabric.remarks), *_findings(layout)]
+    findings += () if only_aggregates else _short_of_headroom(fabric)
     findings += switchml.findings(fabric)
     # Paths that go up and then down cannot close a circle.
     if scenario.topology.links or scenario.topology.routes:

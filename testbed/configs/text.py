@@ -1,16 +1,15 @@
 """A saved terminal, script or web page, as the lines that were typed."""
 
 import html
-import json
 import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from testbed.model.errors import BadInput, Location
+from testbed.model import inputs, limits
+from testbed.model.errors import Location
 
-MAX_BYTES = 8_000_000
 _LONGEST_LINE = 4096
 
 _DASHES = "\u2010-\u2015\u2212"
@@ -75,18 +74,7 @@ class Line:
 
 
 def read_text(path: Path, source: str) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
-        raise BadInput(f"cannot be read: {reason}", Location(source)) from None
-    if len(data) > MAX_BYTES:
-        raise BadInput(f"is beyond the limit of {MAX_BYTES:,} B", Location(source))
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeError:
-        return data.decode("cp1252", errors="replace")
+    return inputs.read_text(path, limits.VENDOR_TEXT_BYTES, Location(source))
 
 
 def without_secrets(text: str) -> str:

@@ -14,16 +14,20 @@ from testbed.scenario.schema import Scenario
 
 def place_faults(scenario: Scenario, fabric: Fabric) -> list[faults.Fault]:
     placed: list[faults.Fault] = []
+    by_link: dict[frozenset[str], list[faults.Fault]] = {}
     for index, entry in enumerate(scenario.faults):
         where = ("faults", index)
         if entry.start >= scenario.duration:
             deadline = f"the deadline ({format_time(scenario.duration)})"
             raise SettingError((*where, "start"), f"is not before {deadline}: raise duration")
-        fault = _fault(entry, _port(entry, fabric, (*where, "at")), fabric, where)
-        if any(_overlap(fault, earlier, fabric) for earlier in placed):
+        port = _port(entry, fabric, (*where, "at"))
+        fault = _fault(entry, port, fabric, where)
+        nearby = by_link.setdefault(frozenset((port.node, port.peer)), [])
+        if any(_overlap(fault, earlier, fabric) for earlier in nearby):
             message = f"overlaps an earlier {fault.kind} at {entry.at}: give that one a 'stop'"
             raise SettingError(where, message)
         placed.append(fault)
+        nearby.append(fault)
     return placed
 
 

@@ -1,6 +1,7 @@
 """Resolves a NIC's transport settings and its congestion control."""
 
 import json
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -105,8 +106,8 @@ def _timely(given: control.Timely, rate_bps: int) -> TimelySettings:
 
 def _own_class(given: control.OwnClass, folder: Path, where: KeyPath) -> UserSettings:
     name, _, class_name = given.name.rpartition(":")
-    file = (folder / name).resolve()
-    if not file.is_file():
+    file = Path(os.path.realpath(folder / name))
+    if not os.path.isfile(file):  # noqa: PTH113
         raise SettingError(
             where, f"there is no file {file}: give its path from the scenario's folder"
         )

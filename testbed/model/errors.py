@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+_MOST_COMPARED = 5000
+
 
 @dataclass(frozen=True)
 class Location:
@@ -50,7 +52,7 @@ class SettingError(Exception):
 def suggest(word: str, known: Iterable[str]) -> str:
     """The closest known word as a question, or the choices when none is close."""
     choices = list(known)
-    if close := difflib.get_close_matches(word.lower(), choices, n=1):
+    if close := difflib.get_close_matches(word.lower()[:200], choices[:_MOST_COMPARED], n=1):
         return f"did you mean '{close[0]}'?"
     if not choices:
         return "there are none to choose from"

@@ -22,3 +22,10 @@ HYBRID_HOSTS = 4094
 KERNEL_NODES = 1024
 KERNEL_LINKS = 4096
 LIVE_FLOWS = 10_000
+
+# The compiled engine keeps picoseconds and bytes in 64 bits.
+SLOWEST_BPS = 10**3
+FASTEST_BPS = 10**14  # The shortest frame still takes a few picoseconds.
+DELAY_PS = 10 * 10**12
+CABLE_MM = 10**12
+BUFFER_BYTES = 10**9  # tc, too, counts a queue in 32 bits.

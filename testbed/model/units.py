@@ -11,7 +11,12 @@ SECOND = 10**12
 NEVER = 1 << 62  # later than any time, and more than any size
 MAX_TIME_SCALE = 1_000_000
 
-_QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*(\S*)", re.ASCII)
+COMMA_IN_NUMBER = "has a comma: use a point for decimals, and no separators"
+POINT_IN_NUMBER = "may be in thousands: write it with no separators, and no zeros after a point"
+MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(\.[0-9]{3})*\.000")
+
+_GROUPED = re.compile(r"[0-9]{1,3}([_' ][0-9]{3})+(?![0-9])")
+_QUANTITY = re.compile(r"([-+]?(?:\d++\.?\d*+|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*(\S*)", re.ASCII)
 _LARGEST = 10**18
 
 _TIMES = {"s": SECOND, "ms": MILLISECOND, "us": MICROSECOND, "ns": NANOSECOND, "ps": 1}
@@ -27,7 +32,12 @@ INFINIBAND_RATES["FDR"] = 56_250_000_000 * 64 // 66
 
 _TIME_SPELLINGS = {
     **_TIMES,
-    **{f"{unit}ec": factor for unit, factor in _TIMES.items()},
+    **{unit + end: factor for unit, factor in _TIMES.items() for end in ("ec", "ecs")},
+    **{
+        f"{prefix}second{end}": _TIMES[unit]
+        for prefix, unit in zip(("", "milli", "micro", "nano", "pico"), _TIMES, strict=True)
+        for end in ("", "s")
+    },
     "\N{MICRO SIGN}s": MICROSECOND,
     "\N{GREEK SMALL LETTER MU}s": MICROSECOND,
     "min": 60 * SECOND,
@@ -35,9 +45,26 @@ _TIME_SPELLINGS = {
 _RATE_SPELLINGS = {
     unit.removesuffix("bit").lower() + ending: factor
     for unit, factor in _RATES.items()
-    for ending in ("", "b", "be", "bit", "bits", "bit/s", "bits/s", "bps", "b/s")
+    for ending in (
+        "",
+        "b",
+        "be",
+        "bit",
+        "bits",
+        "bit/s",
+        "bits/s",
+        "bit/sec",
+        "bits/sec",
+        "bps",
+        "b/s",
+    )
 }
-_SIZE_SPELLINGS = {**_SIZES, "": 1, "kB": 10**3, "kiB": 2**10, "bytes": 1}
+_SIZE_SPELLINGS = {
+    unit.lower() + ending: factor
+    for unit, factor in _SIZES.items()
+    for ending in ("", "yte", "ytes")
+} | {"": 1}
+_LENGTH_SPELLINGS = _MILLIMETRES | dict.fromkeys(("metre", "metres", "meter", "meters"), 10**3)
 
 
 def parse_time(value: object) -> int:
@@ -49,13 +76,15 @@ def parse_rate(value: object) -> int:
     if named := INFINIBAND_RATES.get(str(value).upper()):
         return named
     number, unit = _split(value, "rate", "100Gbit")
-    if re.fullmatch(r"[kKMGT]?B(ps|/s)?", unit):
+    if re.fullmatch(r"(?i:[kmgt]?)B(?i:ps|/s|ytes?(/s(ec)?)?)?", unit):
         raise ValueError(f"'{value}' looks like bytes a second: give rates in bits, as in 100Gbit")
     factor = _RATE_SPELLINGS.get(unit.lower()) if unit else None
     return _scaled(value, number, factor, "rate", "Mbit or Gbit")
 
 
 def parse_size(value: object) -> int:
+    if MAYBE_THOUSANDS.fullmatch(str(value)):
+        raise ValueError(f"'{value}' {POINT_IN_NUMBER}")
     number, unit = _split(value, "size", "100KB")
     if re.fullmatch(r"([kmgt]i?)?b", unit, re.I) and unit.endswith("b"):
         fixed = unit.upper().replace("I", "i")
@@ -65,7 +94,7 @@ def parse_size(value: object) -> int:
         raise ValueError(
             f"'{value}' is ambiguous: write {prefix}B (decimal) or {prefix}iB (binary)"
         )
-    factor = _SIZE_SPELLINGS.get(unit)
+    factor = _SIZE_SPELLINGS.get(unit.lower())
     if factor and number * factor % 1:
         raise ValueError(f"'{value}' is not a whole number of bytes: round it")
     return _scaled(value, number, factor, "size", "B, KB, KiB, MB, MiB or GB")
@@ -74,13 +103,14 @@ def parse_size(value: object) -> int:
 def parse_length(value: object) -> int:
     """In millimetres."""
     number, unit = _split(value, "length", "300m")
-    return _scaled(value, number, _MILLIMETRES.get(unit.lower()), "length", "m or km")
+    return _scaled(value, number, _LENGTH_SPELLINGS.get(unit.lower()), "length", "m or km")
 
 
 def parse_fraction(value: object) -> float:
     number, unit = _split(value, "fraction", "0.2 or 20%")
-    fraction = number / 100 if unit == "%" else number
-    if unit not in ("", "%") or fraction > 1:
+    divisor = re.fullmatch(r"%|/([1-9][0-9]{0,17})", unit)
+    fraction = number / int(divisor[1] or 100) if divisor else number
+    if (unit and not divisor) or fraction > 1:
         raise ValueError(f"'{value}' is not between 0 and 1: write it as in 0.2 or 20%")
     return float(fraction)
 
@@ -112,7 +142,9 @@ def about_size(size: float) -> str:
 def _split(value: object, kind: str, example: str) -> tuple[Decimal, str]:
     text = " ".join(str(value).split())
     if re.match(r"\d+,\d", text):
-        raise ValueError(f"'{value}' has a comma: use a point for decimals, and no separators")
+        raise ValueError(f"'{value}' {COMMA_IN_NUMBER}")
+    if grouped := _GROUPED.match(text):
+        text = re.sub(r"\D", "", grouped[0]) + text[grouped.end() :]
     match = _QUANTITY.fullmatch(text)
     if not match:
         raise ValueError(f"'{value}' is not a {kind}: write it as in {example}")
@@ -120,7 +152,7 @@ def _split(value: object, kind: str, example: str) -> tuple[Decimal, str]:
         raise ValueError(f"'{value}' is negative: give a {kind} such as {example}")
     if Decimal(match[1]) > _LARGEST:
         raise ValueError(f"'{value}' is too large for a {kind}")
-    return Decimal(match[1]), match[2]
+    return abs(Decimal(match[1])), match[2]
 
 
 def _scaled(value: object, number: Decimal, factor: int | None, kind: str, units: str) -> int:
@@ -130,6 +162,8 @@ def _scaled(value: object, number: Decimal, factor: int | None, kind: str, units
         raise ValueError(f"'{value}' needs a unit of {kind}: use {units}")
     if number * factor > _LARGEST:
         raise ValueError(f"'{value}' is too large for a {kind}")
+    if number and not round(number * factor):
+        raise ValueError(f"'{value}' is too small to tell from zero: give a larger {kind}")
     return round(number * factor)
 
 

@@ -42,7 +42,8 @@ def render_check(checked: Mapping[str, Any]) -> Iterator[RenderableType]:
         errors = (f["code"] for f in checked["findings"] if f["severity"] == "error")
         yield from ("", _SWITCHML[any(code.startswith("switchml_") for code in errors)])
     on_credits = all("infiniband" in file["dialects"] for file in checked["files"])
-    yield from ("", _CREDITS if on_credits else _VERDICTS[checked["lossless"]])
+    if checked["ports"] or not checked["switchml"]:  # SwitchML alone has no RoCE to speak of.
+        yield from ("", _CREDITS if on_credits else _VERDICTS[checked["lossless"]])
     dialects = {dialect for file in checked["files"] for dialect in file["dialects"]}
     if (
         checked["lossless"]

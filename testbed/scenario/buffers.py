@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import PlainSerializer, PlainValidator, StrictBool, WithJsonSchema, model_validator
 
-from testbed.model import units
+from testbed.model import limits, units
 from testbed.scenario.fields import (
     AutoBytes,
     Bytes,
@@ -18,7 +18,7 @@ from testbed.scenario.fields import (
     whole,
 )
 
-WITHIN_TC = whole(1, 10**9)
+WITHIN_TC = whole(1, limits.BUFFER_BYTES)
 
 
 def _alpha(value: object) -> float:

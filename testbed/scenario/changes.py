@@ -5,8 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from testbed.model import limits
 from testbed.model.errors import BadInput, Location, suggest
-from testbed.scenario.document import Document, KeyPath, dotted
+from testbed.scenario.document import TOO_DEEP, Document, KeyPath, dotted
 from testbed.scenario.yaml_reader import read_yaml
 
 _ALTERNATIVES = {
@@ -35,6 +36,8 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals:
         raise BadInput("write it as KEY=VALUE, as in switch.buffer=2MB", Location(f"--set {text}"))
+    if not value.partition("#")[0].strip():  # Most likely a variable that the shell did not know.
+        raise BadInput("has no value: give one, or null for none", Location(f"--set {text}"))
     return key.strip(), read_yaml(value, f"--set {key}", (key.strip(),)).data
 
 
@@ -66,6 +69,8 @@ def _assign(document: Document, key: str, value: Any, where: Location) -> None:
         steps = split_path(key)
     except ValueError as error:
         raise BadInput(str(error), where) from None
+    if len(steps) > limits.NESTING:
+        raise BadInput(TOO_DEEP, where)
     holder = document.data
     path: KeyPath = ()
     for depth, text in enumerate(steps, 1):
@@ -98,7 +103,7 @@ def _step_into(holder: Any, step: str, path: KeyPath, where: Location) -> Any:
         raise BadInput(
             f"{dotted(path)} is a single value, with no '{step}' in it: set it whole", where
         )
-    if not step.isdecimal() or int(step) >= len(holder):
+    if not re.fullmatch("[0-9]{1,9}", step) or int(step) >= len(holder):
         message = (
             f"{dotted(path)} is a list of {len(holder)}: give an index from 0, or set it whole"
         )

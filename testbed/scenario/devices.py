@@ -11,7 +11,7 @@ from testbed.scenario.balancing import LoadBalancing, Scheduled
 from testbed.scenario.buffers import WITHIN_TC, Group, Marking, NicPfc, Pfc, Pool, Queue
 from testbed.scenario.control import CongestionControl, NoControl
 from testbed.scenario.fields import (
-    AutoBytes,
+    AutoDepth,
     AutoPeriod,
     AutoTime,
     Count,
@@ -19,6 +19,7 @@ from testbed.scenario.fields import (
     Name,
     NotBoolean,
     Period,
+    PollingPeriod,
     Priority,
     Section,
     Size,
@@ -59,7 +60,7 @@ class Scheduler(Section):
 
 
 class Watchdog(Section):
-    detect: Period = 200 * MILLISECOND
+    detect: PollingPeriod = 200 * MILLISECOND
     """A queue that has packets and has been paused this long drops all that it gets."""
     restore: Period = 200 * MILLISECOND
     """It works again once it has gone this long without a pause."""
@@ -114,7 +115,7 @@ class Switch(_Port):
     """Under `flowlet`, the silence after which a connection may move."""
     trimming: StrictBool = False
     """A full lossy queue cuts UET packets down to their headers, and sends those on."""
-    trim_threshold: AutoBytes = "auto"
+    trim_threshold: AutoDepth = "auto"
     """The depth that counts as full. `auto` is what the port sends in the longest round trip."""
     fabric: Literal["ethernet", "scheduled"] = "ethernet"
     """`scheduled` has virtual output queues, credits and cells."""

@@ -1,11 +1,15 @@
 """A scenario as plain data that remembers where each value came from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from testbed.model import limits
 from testbed.model.errors import BadInput, Location
 
 KeyPath = tuple[str | int, ...]
+
+TOO_DEEP = f"is nested beyond the limit of {limits.NESTING} levels"
 
 
 @dataclass
@@ -25,3 +29,14 @@ class Document:
 
 def dotted(path: KeyPath) -> str:
     return ".".join(map(str, path))
+
+
+def plain(value: Any, where: Location, depth: int = 0) -> Any:
+    """A copy in the types that YAML would have given."""
+    if depth > limits.NESTING:
+        raise BadInput(TOO_DEEP, where)
+    if isinstance(value, Mapping):
+        return {str(key): plain(item, where, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, where, depth + 1) for item in value]
+    return value

@@ -10,6 +10,9 @@ from testbed.model.errors import BadInput, suggest
 from testbed.scenario.document import Document, KeyPath
 from testbed.scenario.schema import Scenario
 
+SWITCHED = dict.fromkeys(("true", "on", "yes", "enabled"), True)
+SWITCHED |= dict.fromkeys(("false", "off", "no", "disabled"), False)
+
 _MOST_SHOWN = 10
 _LIST = "write a list, as in [a, b], or one item a line after '- '"
 _MAPPING = "write KEY: VALUE pairs here, indented or in { }"
@@ -21,6 +24,7 @@ _PLAIN = {
     "string_type": "write text here, in quotes if it holds ': '",
     "bool_type": "write true or false",
     "int_type": "write a whole number",
+    "int_parsing_size": "is too large",
     "int_parsing": "write a whole number",
     "int_from_float": "write a whole number",
 }
@@ -31,30 +35,44 @@ def explain(error: ValidationError, document: Document) -> BadInput:
     # A misspelt key is also a missing one, and a list whose items are wrong is also too short.
     if causes := [d for d in details if d["type"] not in ("missing", "too_short")]:
         details = causes
-    lines = dict.fromkeys(str(document.error(*_describe(detail))) for detail in details)
-    return BadInput("\n".join(list(lines)[:_MOST_SHOWN]))
+    lines = dict.fromkeys(
+        str(document.error(*_describe(detail))) for detail in details[:_MOST_SHOWN]
+    )
+    return BadInput("\n".join(lines))
+
+
+def written_path(detail: ErrorDetails) -> KeyPath:
+    return _follow(detail["loc"])[0]
+
+
+def choices_in(detail: ErrorDetails) -> list[str]:
+    """The words that would have been right."""
+    context = detail.get("ctx", {})
+    return re.findall(r"'([^']*)'", context.get("expected") or context.get("expected_tags", ""))
 
 
 def _describe(detail: ErrorDetails) -> tuple[KeyPath, str]:
     kind, context, given = detail["type"], detail.get("ctx", {}), str(detail["input"])
     path, holder, tag = _follow(detail["loc"])
     if kind == "extra_forbidden":
-        what = f"'{_tag_key(path[:-1])}: {tag}' has no such key" if tag else "unknown key"
+        what = f"'{tag_key(path[:-1])}: {tag}' has no such key" if tag else "unknown key"
         keys = [field.alias or key for key, field in holder.model_fields.items()]
         return path, f"{what}: {suggest(str(path[-1]), keys)}"
     if kind == "missing":
         return path[:-1], f"'{path[-1]}' is missing: add it"
     if kind == "literal_error":
-        choices = re.findall(r"'([^']*)'", context["expected"])
-        choices = choices or re.findall(r"[0-9]+", context["expected"])
+        choices = choices_in(detail) or re.findall(r"[0-9]+", context["expected"])
         return path, f"'{given}' is not allowed: {suggest(given, choices)}"
     if kind == "union_tag_invalid":
-        hint = suggest(context["tag"], re.findall(r"'([^']*)'", context["expected_tags"]))
-        return (*path, _tag_key(path)), f"'{context['tag']}' is unknown: {hint}"
+        hint = suggest(context["tag"], choices_in(detail))
+        return (*path, tag_key(path)), f"'{context['tag']}' is unknown: {hint}"
     if kind == "union_tag_not_found":
         return path, "write KEY: VALUE pairs here, with 'kind' among them"
     if detail["input"] is None:
         return path, "has no value: give one, or remove the key"
+    if kind == "model_type" and given.lower() in SWITCHED:
+        instead = "'flow_control' turns PFC on and off" if path[-1] == "pfc" else "{} for defaults"
+        return path, f"cannot be '{given.lower()}': {_MAPPING} ({instead})"
     if kind == "value_error":
         return path, str(context["error"])
     if kind in ("greater_than_equal", "less_than_equal"):
@@ -100,5 +118,5 @@ def _sections_in(annotation: Any, tag: str | None = None) -> dict[str | None, An
     return {key: model for part in inner for key, model in _sections_in(part, tag).items()}
 
 
-def _tag_key(path: KeyPath) -> str:
+def tag_key(path: KeyPath) -> str:
     return "name" if path[-1] == "congestion_control" else "kind"

@@ -17,7 +17,7 @@ from pydantic import (
     model_serializer,
 )
 
-from testbed.model import units
+from testbed.model import limits, units
 
 
 class Section(BaseModel):
@@ -57,16 +57,23 @@ class _Quantity:
         *,
         positive: bool = False,
         word: str | None = None,
+        least: int = 0,
+        most: int = units.NEVER,
     ) -> None:
         self._parse, self._write, self._example = parse, write, example
         self._positive, self._word = positive, word
+        self._least, self._most = least, most
 
     def _read(self, value: object) -> int | str:
-        if self._word and value == self._word:
+        if self._word and str(value).lower() == self._word:
             return self._word
         amount = self._parse(value)
         if self._positive and amount == 0:
             raise ValueError(f"must be above zero, as in {self._example}")
+        if amount < self._least:
+            raise ValueError(f"'{value}' is too small: give at least {self._write(self._least)}")
+        if amount > self._most:
+            raise ValueError(f"'{value}' is beyond the limit of {self._write(self._most)}")
         return amount
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
@@ -91,17 +98,26 @@ class _Quantity:
 
 _TIME = (units.parse_time, units.format_time, "10us")
 _SIZE = (units.parse_size, units.format_size, "100KB")
+_RATE = (units.parse_rate, units.format_rate, "100Gbit")
+_LENGTH = (units.parse_length, units.format_length, "300m")
 
 Time = Annotated[int, _Quantity(*_TIME)]
 Period = Annotated[int, _Quantity(*_TIME, positive=True)]
 AutoTime = Annotated[int | Literal["auto"], _Quantity(*_TIME, word="auto")]
 AutoPeriod = Annotated[int | Literal["auto"], _Quantity(*_TIME, positive=True, word="auto")]
 TimeOrNever = Annotated[int | Literal["never"], _Quantity(*_TIME, word="never")]
+PollingPeriod = Annotated[int, _Quantity(*_TIME, least=units.MICROSECOND)]
+Delay = Annotated[int, _Quantity(*_TIME, most=limits.DELAY_PS)]
 Bytes = Annotated[int, _Quantity(*_SIZE)]
 Size = Annotated[int, _Quantity(*_SIZE, positive=True)]
 AutoBytes = Annotated[int | Literal["auto"], _Quantity(*_SIZE, word="auto")]
-Rate = Annotated[int, _Quantity(units.parse_rate, units.format_rate, "100Gbit", positive=True)]
-Length = Annotated[int, _Quantity(units.parse_length, units.format_length, "300m")]
+AutoDepth = Annotated[
+    int | Literal["auto"], _Quantity(*_SIZE, word="auto", most=limits.BUFFER_BYTES)
+]
+Rate = Annotated[
+    int, _Quantity(*_RATE, positive=True, least=limits.SLOWEST_BPS, most=limits.FASTEST_BPS)
+]
+Length = Annotated[int, _Quantity(*_LENGTH, most=limits.CABLE_MM)]
 Fraction = Annotated[
     float,
     BeforeValidator(units.parse_fraction),
@@ -114,6 +130,8 @@ Fraction = Annotated[
 def _not_boolean(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError(f"{str(value).lower()} is not a number: give a whole number")
+    if isinstance(value, str) and units.MAYBE_THOUSANDS.fullmatch(value):
+        raise ValueError(f"'{value}' {units.POINT_IN_NUMBER}")
     return value
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
 from testbed.model.infiniband import DATA_LANES, SERVICE_LEVELS
+from testbed.model.limits import BUFFER_BYTES
 from testbed.scenario.fields import AutoPeriod, NotBoolean, Section, Size, whole
 
 Pairs = tuple[tuple[int, int], ...]
@@ -59,7 +60,7 @@ LaneMap = Annotated[
 
 
 class Credit(Section):
-    buffer: Annotated[Size, whole(1, 10**9)] = 128 * 1024
+    buffer: Annotated[Size, whole(1, BUFFER_BYTES)] = 128 * 1024
     """For each virtual lane of each input port, in whole blocks of 64 bytes."""
     interval: AutoPeriod = "auto"
     """Between credit updates. `auto` is the time of 16 KiB on the link: 4.096 us at QDR."""

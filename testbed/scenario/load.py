@@ -1,8 +1,8 @@
 """Finds a scenario, reads it, applies changes and validates it."""
 
 import contextlib
-import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,19 +10,21 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from testbed.model import inputs, limits
 from testbed.model.errors import BadInput, Location, SettingError, suggest
 from testbed.scenario.changes import apply_changes
-from testbed.scenario.control import Dcqcn
-from testbed.scenario.document import Document
+from testbed.scenario.document import Document, KeyPath, plain
 from testbed.scenario.explain import explain
+from testbed.scenario.respell import respell
+from testbed.scenario.saved import RESULTS_FORMAT as RESULTS_FORMAT
+from testbed.scenario.saved import are_results, read_json, scenario_in
 from testbed.scenario.schema import Scenario
 from testbed.scenario.shipped import shipped_scenarios
 from testbed.scenario.vendor import read_files
 from testbed.scenario.yaml_reader import read_yaml
 
-RESULTS_FORMAT = 1
-_MAX_YAML_BYTES = 2_000_000
-_MAX_RESULTS_BYTES = 800_000_000  # room for a million flows
+_RESPELLINGS = 2  # an entry's kind, and then the keys of that kind
+_NO_CHARACTER = re.compile("[\ud800-\udfff]")
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -51,11 +53,12 @@ def load(
 def read_source(source: Source) -> tuple[Document, Path]:
     """The scenario as it was written, and the folder of its files."""
     if isinstance(source, Mapping):
-        document, folder = _unwrap(Document(_plain(source), Location("scenario")), Path.cwd())
+        origin = Location("scenario")
+        document, folder = _unwrap(Document(plain(source, origin), origin), Path.cwd())
     else:
         path = _find(Path(source))
-        document, folder = _unwrap(_read(path), path.resolve().parent)
-        document.data.setdefault("name", path.stem)
+        document, folder = _unwrap(_read(path), _folder_of(path))
+        document.data.setdefault("name", _NO_CHARACTER.sub("?", path.stem))
     return document, folder
 
 
@@ -63,7 +66,8 @@ def load_document(
     document: Document, folder: Path, changes: Mapping[str, Any] | None, *, run_code: bool = True
 ) -> Loaded:
     """It changes the document."""
-    apply_changes(document, _plain(changes or {}))
+    apply_changes(document, plain(changes or {}, Location("--set")))
+    _check_text(document, document.data, ())
     read_files(document, folder)
     scenario = _validated(document)
     if (mininet := scenario.topology.mininet) and (run_code or not mininet.custom):
@@ -74,11 +78,13 @@ def load_document(
     return Loaded(scenario, document, folder)
 
 
-def _validated(document: Document) -> Scenario:
+def _validated(document: Document, respellings: int = _RESPELLINGS) -> Scenario:
     try:
         return Scenario.model_validate(document.data)
     except ValidationError as error:
-        raise explain(error, document) from None
+        if not (respellings and respell(error, document)):
+            raise explain(error, document) from None
+    return _validated(document, respellings - 1)
 
 
 def _find(path: Path) -> Path:
@@ -93,55 +99,40 @@ def _find(path: Path) -> Path:
     raise BadInput(message, Location(str(path)))
 
 
+def _folder_of(path: Path) -> Path:
+    return path.resolve().parent if path.is_file() else Path.cwd()  # A pipe has none.
+
+
 def _read(path: Path) -> Document:
-    try:
-        with path.open("rb") as file:
-            text = file.read(_MAX_YAML_BYTES + 1)
-            if path.suffix == ".json":
-                with contextlib.suppress(ValueError, RecursionError):
-                    data = json.loads(text + file.read(_MAX_RESULTS_BYTES))
-                    if isinstance(data, dict) and "format_version" in data:
-                        return Document(data, Location(str(path)))
-    except OSError as error:
-        raise BadInput(f"cannot be read: {error.strerror}", Location(str(path))) from None
-    if len(text) > _MAX_YAML_BYTES:
-        raise BadInput(f"beyond a scenario's limit of {_MAX_YAML_BYTES:,} B", Location(str(path)))
-    return read_yaml(text, str(path))
+    where = Location(str(path))
+    with inputs.opened(path, where) as file:
+        head = file.read(limits.SCENARIO_BYTES + 1)
+        text, is_whole = inputs.as_text(head), len(head) <= limits.SCENARIO_BYTES
+        long_json = not is_whole and path.suffix == ".json"
+        if text.lstrip().startswith("{") and ('"format_version"' in text or long_json):
+            text = inputs.as_text(inputs.read_rest(file, limits.RESULTS_BYTES, where, head))
+            if are_results(data := read_json(text, where.source)):
+                return Document(data, where)
+    if not is_whole:
+        raise BadInput(f"is beyond the limit of {limits.SCENARIO_BYTES:,} B for a scenario", where)
+    return read_yaml(text, where.source)
 
 
 def _unwrap(document: Document, folder: Path) -> tuple[Document, Path]:
-    """The scenario itself, also where the document holds saved results."""
-    if isinstance(document.data, dict) and "format_version" in document.data:
-        saved = document.data
-        if saved["format_version"] != RESULTS_FORMAT:
-            message = f"this release reads format {RESULTS_FORMAT}: upgrade rdma-testbed"
-            raise document.error(
-                ("format_version",), f"is {saved['format_version']!r}, and {message}"
-            )
-        document = Document(saved.get("scenario"), Location(document.origin.source))
-        with contextlib.suppress(KeyError, TypeError, AttributeError):
-            for section in (document.data["nic"], *document.data["overrides"].values()):
-                with contextlib.suppress(KeyError, TypeError, ValidationError):
-                    _leave_to_profile(section["congestion_control"])
-        with contextlib.suppress(KeyError, TypeError):
-            original = (folder / saved["run"]["scenario_folder"]).resolve()
-            folder = original if original.is_dir() else folder
+    if are_results(document.data):
+        return scenario_in(document, folder)
     if not isinstance(document.data, dict):
+        empty = "is empty, and " if document.data is None else ""
         message = "a scenario is a mapping with 'topology' and 'traffic': start with 'testbed new'"
-        raise BadInput(message, document.origin)
+        raise BadInput(empty + message, document.origin)
     return document, folder
 
 
-def _leave_to_profile(control: Any) -> None:
-    """Saved results spell out DCQCN's parameters, which would win over a change of profile."""
-    named = {key: control[key] for key in ("name", "profile")}
-    for key, value in Dcqcn(**named).model_dump(mode="json").items():
-        if key not in named and control.get(key) == value:
-            del control[key]
-
-
-def _plain(value: Any) -> Any:
-    """A copy in the types that YAML would have given."""
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+def _check_text(document: Document, value: Any, path: KeyPath) -> None:
+    """What cannot be encoded could be neither printed nor saved."""
+    if isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _check_text(document, step, path)
+            _check_text(document, item, (*path, step))
+    elif isinstance(value, str) and _NO_CHARACTER.search(value):
+        raise document.error(path, f"{value!a:.80} is not valid text: retype it as UTF-8")

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, WithJsonSchema
 
+from testbed.model.limits import BUFFER_BYTES
 from testbed.model.switchml import LOCAL_PORTS, PORTS_IN_A_PIPE
-from testbed.scenario.fields import NotBoolean, Rate, Section, Size, Time, whole
+from testbed.scenario.fields import Delay, NotBoolean, Rate, Section, Size, whole
 
 _LAST_PORT = 4 * PORTS_IN_A_PIPE - 1
 _AS_SHIPPED = {f"harvest{n}": p for n, p in enumerate((452, 324, 448, 196, 192, 64, 68), 1)}
@@ -89,9 +90,9 @@ class Recirculation(Section):
     rate: LoopRate = 100 * 10**9
     rates: dict[ChipPort, LoopRate] = {}  # noqa: RUF012
     """Exceptions, by port."""
-    queue: Annotated[Size, whole(1, 10**9)] = 1_000_000
+    queue: Annotated[Size, whole(1, BUFFER_BYTES)] = 1_000_000
     """What may wait at each port."""
-    delay: Time = 0
+    delay: Delay = 0
     """For each recirculation, besides its time on the port."""
 
 

@@ -14,7 +14,16 @@ from pydantic import (
 from testbed.model import limits
 from testbed.model.units import MICROSECOND
 from testbed.model.wire import SMALLEST_MTU
-from testbed.scenario.fields import Bytes, Length, Name, NotBoolean, Rate, Section, Time, whole
+from testbed.scenario.fields import (
+    Bytes,
+    Delay,
+    Length,
+    Name,
+    NotBoolean,
+    Rate,
+    Section,
+    whole,
+)
 
 _LARGEST_MTU = 9216
 
@@ -27,7 +36,7 @@ def _usable_mtu(mtu: int) -> int:
 
 class Link(Section):
     rate: Rate = 100 * 10**9
-    delay: Time = MICROSECOND
+    delay: Delay = MICROSECOND
     """One way. Give this or `length`."""
     length: Length | None = None
     """Of the cable, at 5.05 ns a metre."""

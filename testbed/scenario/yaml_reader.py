@@ -1,62 +1,38 @@
 """YAML 1.2 text to a document."""
 
 import re
+from itertools import pairwise
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
+from testbed.model import limits
 from testbed.model.errors import BadInput, Location
-from testbed.scenario.document import Document, KeyPath
+from testbed.model.inputs import as_text
+from testbed.model.units import COMMA_IN_NUMBER, MAYBE_THOUSANDS
+from testbed.scenario.document import TOO_DEEP, Document, KeyPath
+from testbed.scenario.yaml_syntax import compose, line_of
 
-_MAX_VALUES = 200_000
-_MAX_DEPTH = 32
-_HARD_SPACE = re.compile(r"(^ *|[:-])\N{NO-BREAK SPACE}")
 _STANDARD_TAG = "tag:yaml.org,2002:"
-# A command's words are passed on as typed: 010 is not ten, and true is a program.
-_VERBATIM_KEYS = ("command", "server", "output")
+_TYPED = ("null", "bool", "int", "float")
+_LONGEST_NUMBER = 400
+# These are passed on as typed: 010 is not ten, 1.10 is not 1.1, and true is a program.
+_COMMAND_KEYS = ("command", "server", "output")
+_TEXT_KEYS = ("name", "description", "case", "file", "sizes", "lines", "like", "without", "pool")
+# All that is under one of these may be commented out.
+_SECTIONS = ("switch", "nic", "overrides", "faults", "measure", "expect", "allow", "cases")
+_MAY_BE_BLANK = {(key,) for key in (*_SECTIONS, "description", "case")}
 
 
 def read_yaml(text: bytes | str, source: str, at: KeyPath = ()) -> Document:
     """`at` is the place in a scenario that the text is meant for."""
     yaml = YAML(typ="safe", pure=True)
-    try:
-        root = yaml.compose(text)
-    except MarkedYAMLError as error:
-        raise _syntax_error(error, source, text) from None
-    except YAMLError as error:
-        reason = str(error).splitlines()[0]
-        raise BadInput(
-            f"not readable as text ({reason}): save it as UTF-8", Location(source)
-        ) from None
-    except RecursionError:
-        raise BadInput(f"nested more than {_MAX_DEPTH} deep", Location(source)) from None
+    root = compose(yaml, text if isinstance(text, str) else as_text(text), source)
+    if root is None:
+        return Document(None, Location(source))
     reader = _Reader(yaml, source)
-    data = None if root is None else reader.value(root, at)
-    return Document(data, reader.location(root) if root else Location(source), reader.locations)
-
-
-def _syntax_error(error: MarkedYAMLError, source: str, text: bytes | str) -> BadInput:
-    mark = error.problem_mark or error.context_mark
-    message = f"not valid YAML: {error.problem}"
-    if "'\\t'" in str(error.problem):
-        message += "; indent with spaces, not tabs"
-    elif "'`'" in str(error.problem):
-        message += "; remove the Markdown fence"
-    elif mark and (line := _line_with_hard_space(text, mark.line)):
-        return BadInput("a no-break space stands for a space: retype it", Location(source, line))
-    elif error.context and error.context_mark:
-        message += f", {error.context} that starts on line {error.context_mark.line + 1}"
-    else:
-        message += "; check the indentation, and quote text that holds ': '"
-    return BadInput(message, Location(source, mark.line + 1 if mark else None))
-
-
-def _line_with_hard_space(text: bytes | str, up_to: int) -> int | None:
-    lines = (text if isinstance(text, str) else text.decode(errors="replace")).splitlines()
-    suspects = (n for n, line in enumerate(lines[: up_to + 1], 1) if _HARD_SPACE.search(line))
-    return next(suspects, None)
+    return Document(reader.value(root, at), line_of(root, source), reader.locations)
 
 
 class _Reader:
@@ -64,56 +40,107 @@ class _Reader:
         self.locations: dict[KeyPath, Location] = {}
         self._yaml = yaml
         self._source = source
-        self._values = 0
-
-    def location(self, node: Node) -> Location:
-        return Location(self._source, node.start_mark.line + 1)
 
     def value(self, node: Node, path: KeyPath) -> Any:
-        self._values += 1
-        if self._values > _MAX_VALUES or len(path) > _MAX_DEPTH:
-            limits = f"{_MAX_VALUES:,} values and {_MAX_DEPTH} levels"
-            raise BadInput(f"beyond the limit of {limits}: check the aliases", self.location(node))
+        if len(path) > limits.NESTING:
+            raise self._error(TOO_DEEP, node)
         kind = str(node.tag).removeprefix(_STANDARD_TAG)
-        if kind not in ("map", "seq", "str", "null", "bool", "int", "float", "timestamp", "value"):
-            raise BadInput(
-                f"YAML tags ({node.tag}) have no use here: remove it", self.location(node)
-            )
+        if kind not in ("map", "seq", "str", "timestamp", "value", *_TYPED):
+            raise self._error(f"YAML tags ({node.tag}) have no use here: remove it", node)
         if isinstance(node, MappingNode):
             return self._mapping(node, path)
         if isinstance(node, SequenceNode):
-            for index, item in enumerate(node.value):
-                self.locations[*path, index] = self.location(item)
-            return [self.value(item, (*path, index)) for index, item in enumerate(node.value)]
-        if kind in ("str", "timestamp", "value") or (kind != "null" and _is_verbatim(path)):
+            return self._list(node, path)
+        if kind not in _TYPED or (kind != "null" and _stays_text(node.value, path)):
             return node.value
         try:
             return self._yaml.constructor.construct_object(node)
         except (ValueError, KeyError, IndexError):
             return node.value
 
+    def _error(self, message: str, node: Node) -> BadInput:
+        return BadInput(message, line_of(node, self._source))
+
+    def _list(self, node: SequenceNode, path: KeyPath) -> list[Any]:
+        for one, following in pairwise(node.value):
+            # [3,4] is two numbers, but [1,5MB] is hardly a byte and 5 MB.
+            has_unit = re.fullmatch(r"[0-9]+ ?[^\W\d]+", _text(following))
+            if has_unit and not _is_command(path):
+                self._refuse_split_number(one, following)
+        for index, item in enumerate(node.value):
+            self.locations[*path, index] = line_of(item, self._source)
+        return [self.value(item, (*path, index)) for index, item in enumerate(node.value)]
+
     def _mapping(self, node: MappingNode, path: KeyPath) -> dict[str, Any]:
         inherited: dict[str, Any] = {}
         own: dict[str, Any] = {}
+        lines: dict[str, int] = {}
+        for (_, before), (key, value) in pairwise(node.value):
+            if _is_blank(value):
+                self._refuse_split_number(before, key)
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
-                raise BadInput("a key must be plain text", self.location(key))
+                raise self._error("a key must be plain text", key)
             if key.value == "<<":
-                for base in value.value if isinstance(value, SequenceNode) else [value]:
-                    if not isinstance(base, MappingNode) or base is node:
-                        raise BadInput("'<<' takes the alias of a mapping", self.location(key))
-                    inherited = self.value(base, (*path, "<<")) | inherited
+                inherited = self._merged(key, value, path) | inherited
                 continue
-            if key.value in own:
-                first = self.locations[*path, key.value].line
-                message = f"'{key.value}' is given twice, first on line {first}: keep one"
-                raise BadInput(message, self.location(key))
-            self.locations[*path, key.value] = self.location(key)
-            own[key.value] = self.value(value, (*path, key.value))
+            at, meaning = (*path, key.value), re.sub(r"^0+(?=[0-9]+$)", "", key.value)
+            if meaning in lines:
+                first = f"first on line {lines[meaning]}"
+                raise self._error(f"'{key.value}' is given twice, {first}: keep one", key)
+            lines[meaning] = key.start_mark.line + 1
+            self.locations[at] = line_of(key, self._source)
+            if not _is_blank(value) or path == ("cases",) or _is_command(path):
+                own[key.value] = self.value(value, at)
+            elif at not in _MAY_BE_BLANK:
+                raise self._error(_no_value(key.value, node), key)
         return inherited | own
 
+    def _merged(self, key: Node, value: Node, path: KeyPath) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        for base in value.value if isinstance(value, SequenceNode) else [value]:
+            if not isinstance(base, MappingNode):
+                raise self._error("'<<' takes the alias of a mapping", key)
+            merged = self.value(base, (*path, "<<")) | merged
+        return merged
 
-def _is_verbatim(path: KeyPath) -> bool:
+    def _refuse_split_number(self, one: Node, following: Node) -> None:
+        joined = f"{_text(one)},{_text(following)}"
+        touch = one.end_mark.index + 1 == following.start_mark.index
+        if touch and re.match(r"[0-9]+,[0-9]", joined):
+            raise self._error(f"'{joined}' {COMMA_IN_NUMBER}", one)
+
+
+def _text(node: Node) -> str:
+    return str(node.value) if isinstance(node, ScalarNode) and not node.style else ""
+
+
+def _is_blank(node: Node) -> bool:
+    return node.value == "" and str(node.tag).endswith(":null")
+
+
+def _no_value(key: str, holder: MappingNode) -> str:
+    """YAML would make it null, which turns a setting off or makes a flow endless."""
+    if ":" in key and holder.flow_style:
+        return f"'{key}' has no value: put a space after the colon"
+    commas = ". Inside { }, a list needs [ ], as in [h1, h2]" if holder.flow_style else ""
+    return f"'{key}' has no value: give one, write null for none, or remove the key{commas}"
+
+
+def _keys(path: KeyPath) -> list[str]:
     # Keys under `cases` are dotted paths.
-    keys = ".".join(part for part in path if isinstance(part, str)).split(".")
-    return len(keys) > 2 and "traffic" in keys[:-2] and keys[-1] in _VERBATIM_KEYS
+    return ".".join(part for part in path if isinstance(part, str)).split(".")
+
+
+def _is_command(path: KeyPath) -> bool:
+    keys = _keys(path)
+    return "traffic" in keys[:-2] and keys[-1] in _COMMAND_KEYS
+
+
+def _stays_text(text: str, path: KeyPath) -> bool:
+    keys = _keys(path)
+    if len(text) > _LONGEST_NUMBER or _is_command(path):
+        return True
+    # A class of the user's takes any key. Elsewhere, each key knows whether 1.000 is doubtful.
+    is_ours = "congestion_control" not in keys
+    return is_ours and (keys[-1] in _TEXT_KEYS or bool(MAYBE_THOUSANDS.fullmatch(text)))

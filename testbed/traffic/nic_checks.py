@@ -1,8 +1,13 @@
 """Whether two NICs can carry a flow that is sprayed, or that is Ultra Ethernet."""
 
+import logging
+
 from testbed.fabric.graph import Host
 from testbed.model.errors import SettingError
 from testbed.model.flows import Flow
+from testbed.scenario.schema import Scenario
+
+_log = logging.getLogger(__name__)
 
 
 def check_roce(flow: Flow, sender: Host, receiver: Host) -> None:
@@ -28,7 +33,11 @@ def check_roce(flow: Flow, sender: Host, receiver: Host) -> None:
         )
 
 
-def check_uet(flow: Flow, sender: Host, receiver: Host) -> None:
+def check_uet(scenario: Scenario, flow: Flow, sender: Host, receiver: Host) -> None:
+    stated = sender.nic.congestion_control or "congestion_control" in scenario.nic.model_fields_set
+    if stated and not sender.nic.uet_control:
+        message = "traffic.%s: uet runs nscc, and not the congestion_control that %s is given"
+        _log.warning(message, flow.group, flow.src)
     asks, grants = (
         bool(host.nic.uet_control and host.nic.uet_control.by_receiver)
         for host in (sender, receiver)

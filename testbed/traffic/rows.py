@@ -1,18 +1,21 @@
 """Text files of rows and columns, however they were saved."""
 
-import json
+import csv
 import math
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from testbed.model import inputs, limits
 from testbed.model.errors import BadInput, Location, SettingError
+from testbed.model.units import POINT_IN_NUMBER
 from testbed.scenario.document import KeyPath
 
-_MOST_BYTES = 200_000_000
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?%?", re.ASCII)
-_COMMAS_ONLY = re.compile(r"\s*[^\s,]*(\s*,\s*[^\s,]*)+\s*")
+_LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
+_NUMBER = re.compile(r"[-+]?(\d++[.,]?\d*+|\.\d+)([eE][-+]?\d+)?%?", re.ASCII)
+_COMMAS_ONLY = re.compile(r"\s*[^\s,]*+(\s*+,\s*+[^\s,]*+)++\s*")
 
 
 class Row(NamedTuple):
@@ -37,36 +40,49 @@ class Row(NamedTuple):
             raise self.error(f"'{cell[:40]}' is not {what}: write a number, with {remedy}")
         return value
 
+    def amount(self, cell: str, what: str) -> float:
+        """Of something that comes whole, so that 10.000 is more likely ten thousand than ten."""
+        if re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", cell):
+            raise self.error(f"'{cell}' {POINT_IN_NUMBER}")
+        return self.number(cell, what)
+
     def whole(self, cell: str, what: str) -> int:
         if cell.isdecimal() and len(cell) <= 18:
             return int(cell)
-        value = self.number(cell, what)
+        value = self.amount(cell, what)
         if not value.is_integer():
             raise self.error(f"'{cell}' is not {what}: write a whole number")
         return int(value)
 
 
-def read_rows(file: Path, named_at: KeyPath) -> Iterator[Row]:
+def read_rows(file: Path, named_at: KeyPath, most_bytes: int) -> Iterator[Row]:
     """Leaves out empty rows, and comments from # on."""
+    if not os.path.isfile(file):  # noqa: PTH113
+        there = os.path.exists(file)  # noqa: PTH110
+        problem = f"{file} is no ordinary file" if there else f"there is no file {file}"
+        raise SettingError(named_at, f"{problem}: give a file's path from the scenario's folder")
     try:
-        if not file.is_file():
-            message = f"there is no file {file}: give its path from the scenario's folder"
-            raise SettingError(named_at, message)
-        if file.stat().st_size > _MOST_BYTES:
-            raise SettingError(named_at, f"{file} is beyond the limit of {_MOST_BYTES:,} B")
-        data = file.read_bytes()
-    except OSError as error:
-        raise SettingError(named_at, f"{file} cannot be read: {error.strerror}") from None
-    text = data.decode(json.detect_encoding(data), errors="replace")
-    for number, line in enumerate(text.splitlines(), 1):
-        if cells := _cells(line.partition("#")[0].replace('"', "")):
+        text = inputs.read_text(file, most_bytes, Location(str(file)))
+    except BadInput as error:
+        raise SettingError(named_at, str(error)) from None
+    for number, line in enumerate(_LINE.finditer(text), 1):
+        if line.end(1) - line.start(1) > limits.ROW_CHARACTERS:
+            message = f"this line is beyond the limit of {limits.ROW_CHARACTERS:,} characters"
+            raise Row(file, number, []).error(message)
+        if cells := _cells(line[1].partition("#")[0]):
             yield Row(file, number, cells)
 
 
 def _cells(line: str) -> list[str]:
+    """An empty cell between others stays, or the columns after it would shift."""
     # Beside another separator, a comma is part of a number.
     if ";" in line:
-        line = line.replace(";", " ")
+        separator = ";"
     elif "," in line and _COMMAS_ONLY.fullmatch(" ".join(line.split())):
-        line = line.replace(",", " ")
-    return line.split()
+        separator = ","
+    else:
+        return line.replace('"', "").split()
+    cells = next(
+        csv.reader([line.strip(f"{separator} \t")], delimiter=separator, skipinitialspace=True), []
+    )
+    return [word for cell in cells for word in cell.split() or [""]] if any(cells) else []

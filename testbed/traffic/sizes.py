@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import dropwhile, pairwise
 from pathlib import Path
 
+from testbed.model import limits
 from testbed.model.errors import BadInput, Location, SettingError, suggest
 from testbed.scenario.document import KeyPath
 from testbed.scenario.shipped import shipped_distributions
@@ -53,7 +54,8 @@ def _letters(name: str) -> str:
 
 
 def _read(file: Path, named_at: KeyPath) -> Distribution:
-    rows = list(dropwhile(_is_heading_in_bytes, read_rows(file, named_at)))
+    lines = read_rows(file, named_at, limits.DISTRIBUTION_BYTES)
+    rows = list(dropwhile(_is_heading_in_bytes, lines))
     if not rows:
         raise BadInput(f"holds no sizes: on each line, {_FORM}", Location(str(file)))
     points = [_point(row) for row in rows]
@@ -63,9 +65,11 @@ def _read(file: Path, named_at: KeyPath) -> Distribution:
         if point[1] < before[1]:
             raise row.error("this share is below the one before: make the column cumulative")
     largest, total = points[-1]
-    ends = (100,) if rows[-1].cells[1].endswith("%") else (1, 100)
+    ends = (100,) if any(row.cells[1].endswith("%") for row in rows) else (1, 100)
     if not any(math.isclose(total, end, rel_tol=1e-4) for end in ends):
-        raise rows[-1].error(f"the shares end at {total:g}: make them run up to 1 or to 100")
+        raise rows[-1].error(
+            f"the shares end at {total:g}: make them run up to {' or to '.join(map(str, ends))}"
+        )
     if largest < 1:
         raise rows[-1].error("no size reaches a byte: give the sizes in bytes")
     points.insert(0, (points[0][0], 0))  # The first point's share is all at its size.
@@ -82,4 +86,4 @@ def _point(row: Row) -> tuple[float, float]:
     if len(row.cells) != 2:
         raise row.error(f"expected 2 columns, and found {len(row.cells)}: {_FORM}")
     size, share = row.cells
-    return row.number(size, "a size in bytes"), row.number(share.removesuffix("%"), "a share")
+    return row.amount(size, "a size in bytes"), row.number(share.removesuffix("%"), "a share")

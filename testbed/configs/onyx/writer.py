@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 
 from testbed.configs.onyx.grammar import ECN_UNIT
-from testbed.configs.settings import Buffer, Config, Pool, PortSettings
+from testbed.configs.settings import OTHER_PORTS, Buffer, Config, Pool, PortSettings
 from testbed.configs.values import differing, joined, ranges, runs
 
 DEFAULT = PortSettings()
 _TRUST = {"dscp": "L3", "pcp": "L2", "port": "port"}
+_USUAL_PORTS = "1/1-1/32"
 _PFC = "dcb priority-flow-control"
 
 
@@ -35,11 +36,18 @@ def ports(
         yield from (f"{_PFC} priority {priority} enable" for priority in sorted(added))
     # A member of a bond takes its settings from the bond.
     own = dict.fromkeys(config.profiles.get((name, "bond"), name) for name in names)
+    commands = list(_commands(old, new, bool(added)))
+    if OTHER_PORTS in own and commands:  # The text does not say which ports the switch has.
+        if any(name != OTHER_PORTS for name in config.ports):
+            yield "## Repeat the interface commands for any other port that carries RoCE."
+        else:
+            yield f"## In place of {_USUAL_PORTS}, give the ports that carry RoCE."
+            own = {_USUAL_PORTS: None}
     targets = [f"ethernet {span}" for span in ranges(n for n in own if "/" in n)]
     for first, last in runs(name for name in own if "channel" in name):
         targets.append(first if first == last else f"{first}-{last.split()[-1]}")
-    for target in targets or ["ethernet 1/1-1/32"]:
-        yield from (f"interface {target} {command}" for command in _commands(old, new, bool(added)))
+    for target in targets:
+        yield from (f"interface {target} {command}" for command in commands)
 
 
 def _commands(old: PortSettings, new: PortSettings, more_pfc: bool) -> Iterator[str]:

@@ -165,9 +165,19 @@ APPROXIMATED = (
     Approximated(
         "uet traffic",
         "NSCC, RCCC, the choice of entropy and the trimming follow the UEC's htsim, and not the "
-        "specification. It runs nscc unless its NIC says rccc, and nic.recovery does not apply. "
+        "specification. nic.recovery does not apply. "
         "ACKs, credits and trimmed packets take the receiver's nic.cnp_dscp.",
         has_kind("uet"),
+        MODELLED,
+    ),
+    Approximated(
+        "nic.congestion_control",
+        "Ultra Ethernet always has one of its own: uet traffic runs nscc also where its NIC says "
+        "none, dcqcn or any other but rccc.",
+        lambda u: (
+            has_kind("uet")(u)
+            and any(f.kind == "uet" and not u.nics[f.src].uet_control for f in u.flows)
+        ),
         MODELLED,
     ),
     Approximated(

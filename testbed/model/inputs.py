@@ -1,0 +1,60 @@
+"""Reads the files that users name, which may be anything at all."""
+
+import contextlib
+import json
+import os
+import select
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from testbed.model.errors import BadInput, Location
+
+_CHUNK = 1 << 20
+_WRITER_MS = 1000
+
+
+@contextlib.contextmanager
+def opened(path: Path, where: Location) -> Iterator[BinaryIO]:
+    """A named pipe that nobody writes to reads as empty, where `open` would wait for ever."""
+    try:
+        with open(path, "rb", opener=_without_waiting) as file:
+            if stat.S_ISFIFO(os.fstat(file.fileno()).st_mode):
+                waiting = select.poll()
+                waiting.register(file, select.POLLIN)
+                waiting.poll(_WRITER_MS)
+            os.set_blocking(file.fileno(), True)
+            yield file
+    except (OSError, ValueError) as error:
+        raise BadInput(f"cannot be read: {getattr(error, 'strerror', error)}", where) from None
+    except MemoryError:
+        raise BadInput("is too large for the memory that is free", where) from None
+
+
+def read_rest(file: BinaryIO, most: int, where: Location, head: bytes = b"") -> bytes:
+    size, chunks = len(head), [head]
+    too_large = os.fstat(file.fileno()).st_size > most
+    while not too_large and (chunk := file.read(_CHUNK)):
+        size += len(chunk)
+        chunks.append(chunk)
+        too_large = size > most
+    if too_large:
+        raise BadInput(f"is beyond the limit of {most:,} B for such a file", where)
+    return b"".join(chunks)
+
+
+def read_text(path: Path, most: int, where: Location) -> str:
+    with opened(path, where) as file:
+        return as_text(read_rest(file, most, where))
+
+
+def as_text(data: bytes) -> str:
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK)

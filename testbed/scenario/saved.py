@@ -1,0 +1,66 @@
+"""The scenario that saved results hold."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from testbed.model.errors import BadInput, Location
+from testbed.scenario.control import Dcqcn
+from testbed.scenario.document import TOO_DEEP, Document, plain
+
+RESULTS_FORMAT = 1
+
+
+def read_json(text: str, source: str) -> Any:
+    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping = dict(pairs)
+        if len(mapping) < len(pairs):
+            twice = next(key for key, _ in pairs if mapping.pop(key, pairs) is pairs)
+            raise BadInput(f"'{twice}' is given twice: keep one", Location(source))
+        return mapping
+
+    try:
+        return json.loads(text, object_pairs_hook=once_each)
+    except ValueError as error:
+        cause = getattr(error, "msg", "a number is too long")
+        message = f"these results are damaged or cut short ({cause}): run their scenario's file"
+        raise BadInput(message, Location(source, getattr(error, "lineno", None))) from None
+    except RecursionError:
+        raise BadInput(TOO_DEEP, Location(source)) from None
+
+
+def are_results(data: Any) -> bool:
+    return isinstance(data, dict) and "format_version" in data
+
+
+def scenario_in(results: Document, folder: Path) -> tuple[Document, Path]:
+    """With the folder that it first ran in, if that is still there."""
+    saved, origin = results.data, Location(results.origin.source)
+    version = saved["format_version"]
+    if version != RESULTS_FORMAT:
+        remedy = "upgrade rdma-testbed" if type(version) is int and version > 1 else "restore it"
+        message = f"is {version!r:.40}, and this release reads format {RESULTS_FORMAT}: {remedy}"
+        raise results.error(("format_version",), message)
+    if not isinstance(saved.get("scenario"), dict):
+        message = "marks saved results, and these hold no 'scenario': remove it from a scenario"
+        raise results.error(("format_version",), message)
+    scenario = plain(saved["scenario"], origin)
+    with contextlib.suppress(KeyError, TypeError, AttributeError):
+        for section in (scenario["nic"], *scenario["overrides"].values()):
+            with contextlib.suppress(KeyError, TypeError, ValidationError):
+                _leave_to_profile(section["congestion_control"])
+    with contextlib.suppress(KeyError, TypeError, ValueError, OSError):
+        original = (folder / saved["run"]["scenario_folder"]).resolve()
+        folder = original if original.is_dir() else folder
+    return Document(scenario, origin), folder
+
+
+def _leave_to_profile(control: Any) -> None:
+    """Saved results spell out DCQCN's parameters, which would win over a change of profile."""
+    named = {key: control[key] for key in ("name", "profile")}
+    for key, value in Dcqcn(**named).model_dump(mode="json").items():
+        if key not in named and control.get(key) == value:
+            del control[key]
