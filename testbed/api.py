@@ -222,6 +222,9 @@ def _measure(
             tell(progress)
 
         return sim.run(job, tell_and_defer, lambda: interruption.asked)
+    from testbed.backends.forecast import warn_if_long
+
+    warn_if_long(job)
     may_repeat = job.time_scale is None and not any(flow.program for flow in job.flows)
     measurement = dispatch.execute(job, guest, tell, interruption)
     for _ in range(_ATTEMPTS - 1):

@@ -11,6 +11,9 @@ from testbed.model.machine import LocalMachine
 from testbed.vm import qemu
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.register_profile(
+    "hard", derandomize=False, deadline=None, database=None, max_examples=2000
+)
 settings.load_profile("seeded")
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from testbed.model.errors import BadInput, Location
+from testbed.model.limits import RESULTS_BYTES
 from testbed.results.folder import RESULTS_FILE, SERIES_FILE
 from testbed.scenario.load import RESULTS_FORMAT
 
-_MOST_BYTES = 800_000_000  # room for a million flows
 _SECTIONS = {
     **dict.fromkeys(("scenario", "run", "totals", "groups", "ports", "switches", "hosts"), dict),
     **dict.fromkeys(("flows", "findings", "events", "expectations"), list),
@@ -85,8 +85,8 @@ def _finite(text: str) -> float:
 def _read(file: Path) -> bytes:
     where = Location(str(file))
     try:
-        if file.stat().st_size > _MOST_BYTES:
-            raise BadInput(f"is beyond the limit of {_MOST_BYTES:,} B for results", where)
+        if file.stat().st_size > RESULTS_BYTES:
+            raise BadInput(f"is beyond the limit of {RESULTS_BYTES:,} B for results", where)
         if not file.is_file():
             raise BadInput("is not a plain file: name the folder that 'testbed run' wrote", where)
         return file.read_bytes()

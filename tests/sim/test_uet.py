@@ -6,7 +6,9 @@ import pytest
 from ai import UET_SWITCH, among_all, codes, simulate
 from scapy.layers.inet import IP, UDP
 from scapy.utils import checksum, rdpcap
-from support import flow, report_text
+from support import flow, one_switch, report_text
+
+import testbed
 
 CONTROLS = ["nscc", "rccc"]
 
@@ -131,3 +133,13 @@ def test_a_capture_has_the_headers_of_the_reference_provider(control, request_ty
         sacked |= {cumulative + offset + bit for bit in range(64) if bitmap >> bit & 1}
     assert sacked
     assert sacked <= {psn for *_, psn, _ in whole}
+
+
+@pytest.mark.parametrize("control", ["none", "dcqcn", "nscc"])
+def test_it_is_said_when_uet_runs_another_control_than_the_nics(caplog, control):
+    traffic = {"a": flow(kind="uet", size=1000)}
+    results = testbed.run(
+        one_switch(2, traffic, backend="sim", nic={"congestion_control": control})
+    )
+    listed = any("runs nscc also" in line for line in results["run"]["approximations"])
+    assert listed == ("uet runs nscc" in caplog.text) == (control != "nscc")

@@ -317,3 +317,44 @@ def test_checking_runs_no_code_of_the_scenario(check):
 def test_shipped_scenarios_pass(cli, name):
     status, out, _ = cli("check", name)
     assert status == 0, out
+
+
+def test_check_runs_none_of_a_scenarios_code(check, cli):
+    Path("cc.py").write_text("open('ran', 'w')")
+    mine = {"congestion_control": "cc.py:Mine"}
+    program = flow(kind="exec", command=["touch", "ran"], server=["touch", "ran"])
+    scenario = one_switch(2, {"a": flow(), "b": program | {"dscp": 26}}, nic=mine, backend="auto")
+    assert check(scenario | {"expect": ["totals.drops == 0"]})["lossless"]
+    assert not Path("ran").exists()
+    cli("run", "f0", "--set", "traffic={a: {from: h1, to: h2}}", "--backend", "sim")
+    assert Path("ran").exists()
+
+
+def test_switchml_alone_gets_no_word_of_roce(cli):
+    status, out, _ = cli("check", "switchml", "--set", "switch.flow_control=none")
+    assert (status, "RoCE" in out, "passes are in order" in out) == (0, False, True)
+
+
+@pytest.mark.parametrize("node", ["spine1", "leaf1", "leaf*"])
+@pytest.mark.parametrize("priorities", [[4], [3, 4]])
+def test_mends_for_pfc_on_other_priorities_leave_nothing_to_mend(check, node, priorities):
+    scenario = one_switch(1, {"a": flow()}, overrides={node: {"pfc": {"priorities": priorities}}})
+    scenario["topology"]["leaf_spine"] |= {"spines": 1, "leaves": 2}
+    scenario["nic"] = {"pfc": {"priorities": [3]}}
+    options = []
+    for _ in range(4):  # A priority that is added spreads a link at a time.
+        mends = [mend for f in grave(check(scenario, options=options)) for mend in f["mend"]]
+        options += (word for mend in mends for word in shlex.split(mend))
+    assert options
+    assert not any("dscp_map" in option for option in options)
+    assert grave(check(scenario, options=options)) == []
+
+
+def test_a_mend_names_no_port_that_the_text_does_not(check):
+    text = (
+        "interface ethernet 1/1-1/2 channel-group 7 mode active\ninterface ethernet 1/3 speed 40G"
+    )
+    (finding,) = grave(check(text))
+    named = {command.split()[2] for command in finding["mend"] if command.startswith("interface")}
+    assert named == {"7", "1/3"}
+    assert any("any other port" in command for command in finding["mend"])

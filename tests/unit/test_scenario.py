@@ -45,7 +45,7 @@ def write(tmp_path):
     [
         ("flow_control", "flow_contrl", 5, "did you mean 'flow_control'"),
         ("topology:", "topolgy:", 1, "did you mean 'topology'"),
-        ("control: pfc", "control: off", 5, "choose from none, pause, pfc"),
+        ("control: pfc", "control: on", 5, "choose from none, pause, pfc"),
         ("xoff: 100KB", "xoff: 100KB, xon: 120KB", 6, r"xon \(120KB\) is above xoff"),
         ("xoff: 100KB", "xoff: 1KB, xoff: 2KB", 6, "given twice, first on line 6"),
         ("xoff: 100KB", "priorities: [8]", 6, "give at most 7"),
@@ -104,12 +104,6 @@ def test_mistakes_are_reported_with_file_line_and_remedy(write, old, new, line, 
 )
 def test_files_read_alike_however_they_were_saved(write, text, encoding):
     assert load(write(text, encoding)).scenario == load(write(TEXT)).scenario
-
-
-def test_an_alias_bomb_is_refused(write):
-    levels = "".join(f"l{n}: &l{n} [{', '.join([f'*l{n - 1}'] * 9)}]\n" for n in range(1, 12))
-    with pytest.raises(BadInput, match="beyond the limit"):
-        load(write("l0: &l0 x\n" + levels))
 
 
 def test_a_change_to_an_aliased_value_leaves_its_twin_alone(write):

@@ -172,3 +172,20 @@ def test_any_damage_is_read_or_refused(file, text, at, pieces):
     with contextlib.suppress(BadInput):
         count, demands = read_matrix(file, ())
         assert len(list(demands)) == count
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "says"),
+    [
+        (matrix, '1\n0,1,3,"1,500",0\n', "'1,500' is not a size"),
+        (matrix, "1\n0;1;3;100;;0\n", "'' is not a size"),
+        (matrix, "1\n0 1 3 100 10.000 0\n", "thousands"),
+        (matrix, "1\n" + "0" * 10_001, "10,000 characters"),
+        (distribution, "500 0\n600.000 1\n", "thousands"),
+        (distribution, "10 0.5%\n20 1\n", "run up to 100"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_what_a_spreadsheet_made_doubtful_is_refused(file, read, text, says):
+    with pytest.raises(BadInput, match=f":2: .*{says}"):
+        read(file, text)

@@ -1,0 +1,142 @@
+"""Input that is too large, or no file at all, is refused before it costs much."""
+
+import os
+import re
+import threading
+
+import pytest
+from support import ROOT, flow, one_switch
+
+from testbed import BadInput, api
+from testbed.model import inputs, limits, units
+from testbed.scenario.load import load
+from testbed.traffic import patterns
+
+
+def aliases(leaf, levels):
+    rows = (f"l{n}: &l{n} [{', '.join([f'*l{n - 1}'] * 9)}]\n" for n in range(1, levels))
+    return f"l0: &l0 {leaf}\n{''.join(rows)}"
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("#" * 2_000_001, "2,000,000 B"),
+        ("a: [" + "1, " * 200_001 + "]", "200,000 values"),
+        (aliases("x", 12), "aliases written out"),
+        (aliases("x" * 5000, 5), "aliases written out"),
+        ("a: &a [*a]", "32 levels"),
+        ("a: &a {<<: *a}", "32 levels"),
+        ("a: " + "[" * 33 + "]" * 33, "32 levels"),
+        ("- " * 2000, "32 levels"),
+    ],
+    ids=lambda value: value[:16],
+)
+def test_text_beyond_a_limit_is_refused(tmp_path, text, says):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(BadInput, match=says):
+        load(tmp_path / "a.yaml")
+
+
+def shape(spines, leaves, hosts):
+    return {"topology.leaf_spine": {"spines": spines, "leaves": leaves, "hosts_per_leaf": hosts}}
+
+
+@pytest.mark.parametrize(
+    ("changes", "says"),
+    [
+        (shape(1, 1000, 101), "101,000 hosts"),
+        (shape(1, 10_000, 1), "10,001 switches"),
+        (shape(1000, 1000, 1), "1,001,000 links"),
+        ({"topology.fat_tree.k": 1024}, "hosts are beyond"),
+        ({"traffic.a.from": ["all"] * 1001, **shape(0, 1, 1000)}, "hosts in a list"),
+        (shape(0, 1, 1024), "1,024 nodes"),
+        ({"topology.link.rate": "101Tbit"}, "100Tbit"),
+        ({"topology.link.rate": "999bit"}, "at least 1kbit"),
+        ({"topology.link.delay": "11s"}, "10s"),
+        ({"switch.watchdog.detect": "1ps"}, "at least 1us"),
+        ({"cases" + ".a" * 40: 1}, "32 levels"),
+    ],
+)
+def test_a_scenario_beyond_a_limit_is_refused(changes, says):
+    with pytest.raises(BadInput, match=says):
+        api.prepare(one_switch(2, {"a": flow()}), changes)
+
+
+def test_entries_are_counted_together_before_any_flow_is_made(monkeypatch):
+    monkeypatch.setattr(patterns, "Transfer", None)
+    each = {"from": "all", "pattern": "all_to_all"}
+    with pytest.raises(BadInput, match=r"traffic\.e: brings the run to 4,995,000 flows"):
+        api.prepare(one_switch(1000, dict.fromkeys("abcde", each)))
+
+
+@pytest.mark.thorough
+def test_real_use_is_well_within_the_limits():
+    arrivals = {"from": "all", "pattern": "poisson", "load": 0.5, "sizes": "web-search"}
+    scenario = one_switch(2, {"a": arrivals}, backend="sim", duration="9ms")
+    experiment = api.prepare(scenario, shape(16, 1024, 32))
+    assert len(experiment.fabric.hosts) == 32_768
+    assert len(experiment.flows) > 1_000_000
+
+
+def test_the_manual_states_every_limit():
+    scenario, support = ((ROOT / f"docs/{page}.md").read_text() for page in ("scenario", "support"))
+    stated = scenario.partition("## Limits")[2] + support
+    forms = {"BPS": units.format_rate, "PS": units.format_time, "MM": units.format_length}
+    for name in filter(str.isupper, vars(limits)):
+        written = forms.get(name.rpartition("_")[2], "{:,}".format)(getattr(limits, name))
+        assert re.search(rf" {written}(?!,?\d)", stated), name
+
+
+@pytest.mark.parametrize("what", ["/dev/zero", "pipe", "folder"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        "run {}",
+        "check {}",
+        "check lab.yaml --set switch.config={}",
+        "check lab.yaml --set traffic.a={{file:\t{}}}",
+        "check lab.yaml --set traffic.a={{from:\tall,pattern:\tpoisson,load:\t1,sizes:\t./{}}}",
+    ],
+)
+def test_what_is_no_file_is_refused_by_name(cli, tmp_path, monkeypatch, use, what):
+    monkeypatch.setattr(inputs, "_WRITER_MS", 1)
+    os.mkfifo("pipe")
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "lab.yaml").write_text(str(one_switch(2, {"a": flow()})))
+    status, _, errors = cli(*use.format(what).split(" "))
+    assert (status, what in errors) == (2, True)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["folder", "lab.yaml", "pipe"]
+
+
+def test_a_scenario_may_come_through_a_pipe(tmp_path, monkeypatch):
+    monkeypatch.setattr(inputs, "_WRITER_MS", 60_000)
+    os.mkfifo(pipe := tmp_path / "pipe")
+    text = str(one_switch(2, {"a": flow(size=7)}))
+    threading.Thread(target=pipe.write_text, args=[text], daemon=True).start()
+    assert api.prepare(pipe).flows[0].size == 7
+
+
+class Started(Exception):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("entry", "says"),
+    [
+        (flow(), "at least 2.8 hours"),
+        (flow(src="h1-h2", dst="h3", size="1.25GB"), "at least 33 minutes"),
+        (flow(size="1.25GB", rate="20G"), "at least 83 minutes"),
+        (flow(size="1MB"), None),
+        (flow(stop="1ms"), None),
+    ],
+)
+def test_a_long_live_run_says_so_before_it_starts(monkeypatch, caplog, entry, says):
+    def start(*_):
+        raise Started
+
+    monkeypatch.setattr("testbed.backends.choice._missing_for", lambda *_: [])
+    monkeypatch.setattr("testbed.backends.dispatch.execute", start)
+    with pytest.raises(Started):
+        api.run(one_switch(3, {"a": entry}, duration="1s", time_scale=10_000))
+    assert says in caplog.text if says else "at least" not in caplog.text
