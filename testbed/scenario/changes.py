@@ -77,10 +77,11 @@ def _assign(document: Document, key: str, value: Any, where: Location) -> None:
         step = _step_into(holder, text, path, where)
         path = (*path, step)
         current = holder[step] if isinstance(holder, list) else holder.get(step)
+        if value is not None and (depth == len(steps) or current is None):
+            for alternative in _ALTERNATIVES.get(str(step), ()):
+                holder.pop(alternative, None)
         if depth == len(steps):
             holder[step] = copy.deepcopy(value)
-            for alternative in _ALTERNATIVES.get(str(step), ()) if value is not None else ():
-                holder.pop(alternative, None)
             for replaced in [p for p in document.locations if p[:depth] == path]:
                 del document.locations[replaced]
             document.locations[path] = where

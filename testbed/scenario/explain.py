@@ -62,9 +62,9 @@ def _describe(detail: ErrorDetails) -> tuple[KeyPath, str]:
         return path[:-1], f"'{path[-1]}' is missing: add it"
     if kind == "literal_error":
         choices = choices_in(detail) or re.findall(r"[0-9]+", context["expected"])
-        return path, f"'{given}' is not allowed: {suggest(given, choices)}"
+        return path, f"'{given}' is not allowed: {_hint(given, choices)}"
     if kind == "union_tag_invalid":
-        hint = suggest(context["tag"], choices_in(detail))
+        hint = _hint(context["tag"], choices_in(detail))
         return (*path, tag_key(path)), f"'{context['tag']}' is unknown: {hint}"
     if kind == "union_tag_not_found":
         return path, "write KEY: VALUE pairs here, with 'kind' among them"
@@ -81,6 +81,10 @@ def _describe(detail: ErrorDetails) -> tuple[KeyPath, str]:
     if kind == "too_long":
         return path, f"is too long: give at most {context['max_length']}"
     return path, _PLAIN.get(kind, detail["msg"])
+
+
+def _hint(given: str, choices: list[str]) -> str:
+    return suggest("" if given.lower() in SWITCHED else given, choices)  # 'on' is close to 'none'.
 
 
 def _follow(loc: KeyPath) -> tuple[KeyPath, Any, str | None]:

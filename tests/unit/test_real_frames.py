@@ -1,5 +1,6 @@
 """What the modelled NIC does with the frames of real programs."""
 
+import struct
 from functools import partial
 
 import pytest
@@ -17,6 +18,7 @@ from testbed.engine.real.cable import Cable
 from testbed.engine.real.sorter import Sorter
 from testbed.engine.real.stream import Timebase
 from testbed.engine.workload import Workload
+from testbed.linux.agent import headers
 from testbed.live.hybrid.switchboard import Switchboard
 from testbed.model import opcodes
 from testbed.model.errors import BadInput
@@ -126,6 +128,45 @@ def test_any_frame_is_delivered_or_dropped_with_a_cause(tail, as_roce):
     bench.network.clock.run_until(10 * MICROSECOND)
     dropped = sum(lane.drops.get("no_route", 0) for lane in host.port.peer.lanes)
     assert (len(bench.hosts["h2"].outbox), dropped) == ((1, 0) if as_roce else (0, 1))
+
+
+ROCE_FRAMES = st.tuples(
+    st.sampled_from([1, 2]),
+    st.integers(0, 0x17) | st.integers(0, 255),  # the opcode
+    st.sampled_from([0, 1, 2, 2**23, 2**24 - 1]),  # the PSN
+    st.booleans(),
+    st.binary(max_size=24),
+)
+
+
+@given(
+    st.sampled_from(["none", "dcqcn", "timely", "hpcc"]),
+    st.sampled_from(["go_back_n", "out_of_order"]),
+    st.lists(ROCE_FRAMES, min_size=1, max_size=12),
+)
+def test_any_talk_between_queue_pairs_gets_through_and_none_twice(control, recovery, talk):
+    bench = Bench(congestion_control=control, recovery=recovery)
+    clock = bench.network.clock
+    for sender, opcode, psn, asks, rest in talk:
+        host = bench.hosts[f"h{sender}"]
+        ip = struct.pack("!BBH4xBBHII", 0x45, 107, 40 + len(rest), 64, 17, 0, sender, 3 - sender)
+        udp_and_bth = struct.pack("!HH4xB3xII", 0xC000, 4791, opcode, 7, asks << 31 | psn)
+        link = host.gateway_mac + bytes(6) + b"\x08\x00"
+        bench.take(sender, link + ip + udp_and_bth + rest)
+        clock.run_until(clock.now + 3 * MICROSECOND)
+    clock.run_until(clock.now + 1000 * MICROSECOND)
+    assert 0 < sum(len(host.received) for host in bench.hosts.values()) <= len(talk)
+
+
+@given(st.binary(min_size=headers.HEADERS, max_size=headers.HEADERS), st.booleans())
+def test_the_agent_and_the_model_agree_on_a_frames_ports_and_queue_pair(noise, as_roce):
+    frame = bytearray(noise)
+    frame[12:15] = b"\x08\x00\x45"
+    if as_roce:
+        frame[20:24], frame[36:38] = b"\0\0\x40\x11", (4791).to_bytes(2)
+    heading, (ports, queue_pair) = frames.heading_of(bytes(frame)), headers.ends_of(bytes(frame))
+    assert int.from_bytes(ports) == heading.source_port << 16 | heading.dest_port
+    assert heading.queue_pair == (int.from_bytes(queue_pair) if queue_pair else None)
 
 
 def test_a_full_window_asks_for_the_ack_that_opens_it_across_the_psn_wrap(windowed, capsys):
