@@ -21,6 +21,7 @@ _PLAIN = {
     "dict_type": _MAPPING,
     "model_type": _MAPPING,
     "too_short": "is empty: give at least one",
+    "string_too_short": "is empty: give some text",
     "string_type": "write text here, in quotes if it holds ': '",
     "bool_type": "write true or false",
     "int_type": "write a whole number",

@@ -14,6 +14,7 @@ from testbed.model.units import POINT_IN_NUMBER
 from testbed.scenario.document import KeyPath
 
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
+_COMMENT = re.compile(r'(?<![,;"])#.*|#(?![A-Z]).*')  # A spreadsheet's #N/A is a cell.
 _NUMBER = re.compile(r"[-+]?(\d++[.,]?\d*+|\.\d+)([eE][-+]?\d+)?%?", re.ASCII)
 _COMMAS_ONLY = re.compile(r"\s*[^\s,]*+(\s*+,\s*+[^\s,]*+)++\s*")
 
@@ -37,7 +38,7 @@ class Row(NamedTuple):
             value = math.nan
         if not 0 <= value <= 1e18:
             remedy = "a point for decimals and no separators" if "," in cell else "no sign or unit"
-            raise self.error(f"'{cell[:40]}' is not {what}: write a number, with {remedy}")
+            raise self.error(f"{cell[:40]!r} is not {what}: write a number, with {remedy}")
         return value
 
     def amount(self, cell: str, what: str) -> float:
@@ -69,7 +70,7 @@ def read_rows(file: Path, named_at: KeyPath, most_bytes: int) -> Iterator[Row]:
         if line.end(1) - line.start(1) > limits.ROW_CHARACTERS:
             message = f"this line is beyond the limit of {limits.ROW_CHARACTERS:,} characters"
             raise Row(file, number, []).error(message)
-        if cells := _cells(line[1].partition("#")[0]):
+        if cells := _cells(_COMMENT.sub("", line[1])):
             yield Row(file, number, cells)
 
 
@@ -82,7 +83,7 @@ def _cells(line: str) -> list[str]:
         separator = ","
     else:
         return line.replace('"', "").split()
-    cells = next(
-        csv.reader([line.strip(f"{separator} \t")], delimiter=separator, skipinitialspace=True), []
-    )
-    return [word for cell in cells for word in cell.split() or [""]] if any(cells) else []
+    quoted = next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True))
+    cells = [word for cell in quoted for word in cell.split() or [""]]
+    filled = [index for index, cell in enumerate(cells) if cell]
+    return cells[filled[0] : filled[-1] + 1] if filled else []

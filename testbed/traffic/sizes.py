@@ -67,9 +67,8 @@ def _read(file: Path, named_at: KeyPath) -> Distribution:
     largest, total = points[-1]
     ends = (100,) if any(row.cells[1].endswith("%") for row in rows) else (1, 100)
     if not any(math.isclose(total, end, rel_tol=1e-4) for end in ends):
-        raise rows[-1].error(
-            f"the shares end at {total:g}: make them run up to {' or to '.join(map(str, ends))}"
-        )
+        remedy = f"make the second column run up to {' or to '.join(map(str, ends))}"
+        raise rows[-1].error(f"the shares end at {total:g}: {remedy}")
     if largest < 1:
         raise rows[-1].error("no size reaches a byte: give the sizes in bytes")
     points.insert(0, (points[0][0], 0))  # The first point's share is all at its size.

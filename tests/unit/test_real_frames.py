@@ -155,7 +155,7 @@ def test_any_talk_between_queue_pairs_gets_through_and_none_twice(control, recov
         bench.take(sender, link + ip + udp_and_bth + rest)
         clock.run_until(clock.now + 3 * MICROSECOND)
     clock.run_until(clock.now + 1000 * MICROSECOND)
-    assert 0 < sum(len(host.received) for host in bench.hosts.values()) <= len(talk)
+    assert 0 < sum(len(host.outbox) for host in bench.hosts.values()) <= len(talk)
 
 
 @given(st.binary(min_size=headers.HEADERS, max_size=headers.HEADERS), st.booleans())

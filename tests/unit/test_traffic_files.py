@@ -28,6 +28,7 @@ SAVED_AS = {
     "utf-16": lambda text: text.encode("utf-16"),
     "tabs": lambda text: text.replace(" ", "\t").encode(),
     "commas": lambda text: text.replace(" ", ", ").encode(),
+    "quoted": lambda text: ('"' + text.replace(" ", '","').replace("\n", '",""\n"') + '"').encode(),
     "semicolons": lambda text: text.replace(" ", ";").encode(),
     "comments": lambda text: ("# é\n\n" + text.replace("\n", " # 1\n")).encode("latin-1"),
     "heading": lambda text: f"size share\n{text}".encode(),
@@ -178,6 +179,7 @@ def test_any_damage_is_read_or_refused(file, text, at, pieces):
     ("read", "text", "says"),
     [
         (matrix, '1\n0,1,3,"1,500",0\n', "'1,500' is not a size"),
+        (matrix, "1\n0,1,3,100,5,#N/A\n", "'#N/A' is not a time"),
         (matrix, "1\n0;1;3;100;;0\n", "'' is not a size"),
         (matrix, "1\n0 1 3 100 10.000 0\n", "thousands"),
         (matrix, "1\n" + "0" * 10_001, "10,000 characters"),
