@@ -28,6 +28,7 @@ from testbed.scenario import buffers, devices
 from testbed.scenario.document import KeyPath
 from testbed.scenario.pipes import Switchml
 from testbed.scenario.schema import Scenario
+from testbed.scenario.size import check_size
 from testbed.scenario.topology import Link, LinkChange
 
 _End = tuple[str, str]
@@ -36,6 +37,7 @@ _Resolved = tuple[int, int, int, PortQos]  # a port's rate, delay, MTU and QoS
 
 def build_fabric(scenario: Scenario, folder: Path, shared_buffer: bool = True) -> Fabric:
     """`folder` has the scenario's files. Without `shared_buffer`, a text's pools are left out."""
+    check_size(scenario)
     check_link_layer(scenario)
     cabling = cable(scenario.topology)
     builder = _Builder(scenario, cabling, shared_buffer)

@@ -4,15 +4,11 @@ import re
 from collections import deque
 from dataclasses import dataclass
 
-from testbed.model import limits
 from testbed.model.errors import SettingError
 from testbed.scenario.topology import LeafSpine, LinkChange, Topology
+from testbed.scenario.topology import is_host as is_host
 
 _Links = list[tuple[str, str, LinkChange | None]]
-
-
-def is_host(node: str) -> bool:
-    return re.fullmatch(r"h[0-9]+", node) is not None
 
 
 @dataclass(frozen=True)
@@ -39,11 +35,9 @@ def cable(topology: Topology) -> Cabling:
             raise SettingError(("topology", key, index), problem)
         neighbours.setdefault(one, []).append(other)
         neighbours.setdefault(other, []).append(one)
-    hosts = sum(map(is_host, neighbours))
-    _check_size(hosts, len(neighbours) - hosts, len(links), key)
     if key == "links":
         _check_names(links)
-    if not hosts:
+    if not any(map(is_host, neighbours)):
         raise SettingError(("topology", key), "there are no hosts: name them h1, h2 and so on")
     for peers in neighbours.values():
         peers.sort(key=lambda peer: not is_host(peer))
@@ -68,7 +62,6 @@ def _fat_tree(k: int) -> _Links:
     """Al-Fares et al., SIGCOMM 2008: k pods, each of k/2 leaves and k/2 spines, under the cores."""
     half = k // 2
     tier, hosts = k * half, k * half * half
-    _check_size(hosts, 2 * tier + half * half, 3 * hosts, "fat_tree")
     ports_up = [(n, up) for n in range(tier) for up in range(half)]
     return [
         *((f"h{n + 1}", f"leaf{n // half + 1}", None) for n in range(hosts)),
@@ -79,24 +72,11 @@ def _fat_tree(k: int) -> _Links:
 
 def _leaf_spine(shape: LeafSpine) -> _Links:
     hosts = shape.leaves * shape.hosts_per_leaf
-    links = hosts + shape.leaves * shape.spines
-    _check_size(hosts, shape.leaves + shape.spines, links, "leaf_spine")
     leaves = [f"leaf{n + 1}" for n in range(shape.leaves)]
     return [
         *((f"h{n + 1}", leaves[n // shape.hosts_per_leaf], None) for n in range(hosts)),
         *((leaf, f"spine{n + 1}", None) for leaf in leaves for n in range(shape.spines)),
     ]
-
-
-def _check_size(hosts: int, switches: int, links: int, key: str) -> None:
-    for count, what, most in (
-        (hosts, "hosts", limits.HOSTS),
-        (switches, "switches", limits.SWITCHES),
-        (links, "links", limits.LINKS),
-    ):
-        if count > most:
-            message = f"{count:,} {what} are beyond the limit of {most:,}: use fewer"
-            raise SettingError(("topology", key), message)
 
 
 def _check_names(links: _Links) -> None:

@@ -1,5 +1,6 @@
 """The `topology` section."""
 
+import re
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -26,6 +27,10 @@ from testbed.scenario.fields import (
 )
 
 _LARGEST_MTU = 9216
+
+
+def is_host(node: str) -> bool:
+    return re.fullmatch(r"h[0-9]+", node) is not None
 
 
 def _usable_mtu(mtu: int) -> int:

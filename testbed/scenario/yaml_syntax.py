@@ -16,6 +16,7 @@ from testbed.scenario.document import TOO_DEEP
 _VERSION = re.compile(r"^%YAML .*", re.M)
 _COMMENT_LINE = re.compile(r"^[ \t]*#.*", re.M)
 _BEFORE_A_VALUE = re.compile(r"[:?-]\s|\[|,(?![^,:\n]{0,80}:\s)")
+_MANY_BRACKETS = re.compile(r"(?:[\[{]\s*+){100}")
 _HARD_SPACE = re.compile(r"(^ *|[:-])\N{NO-BREAK SPACE}")
 _QUOTED_OR_TAB = re.compile(r""""(?:[^"\\]|\\.)*+"|'[^']*+'|\t""")
 _TOO_MANY = f"is beyond the limit of {limits.SCENARIO_VALUES:,} values"
@@ -26,6 +27,8 @@ def compose(yaml: YAML, text: str, source: str) -> Node | None:
     # Parsing so many would take a long time, only to refuse them.
     if len(_BEFORE_A_VALUE.findall(_COMMENT_LINE.sub("", text))) > limits.SCENARIO_VALUES:
         raise BadInput(f"{_TOO_MANY}: put long traffic in a matrix file", Location(source))
+    if deep := _MANY_BRACKETS.search(text):  # The scanner's time grows with their square.
+        raise BadInput(TOO_DEEP, Location(source, text.count("\n", 0, deep.start()) + 1))
     roots = [root for root in _documents(yaml, text, source) if root.value != ""]
     if len(roots) > 1:
         raise BadInput("a second document starts here: remove its '---'", line_of(roots[1], source))

@@ -18,6 +18,8 @@ from testbed.model.flows import Step
 from testbed.model.units import SECOND, format_time
 from testbed.scenario.document import KeyPath
 from testbed.scenario.schema import Scenario
+from testbed.scenario.size import check_count
+from testbed.scenario.support.usage import LIVE
 from testbed.scenario.traffic import AllReduce, Entry, Roce, Stream
 from testbed.traffic.collectives import COLLECTIVES
 from testbed.traffic.matrices import Demand, read_matrix
@@ -52,14 +54,12 @@ def transfers_by_group(
             queue_pairs += plan.flows * entry.qps
         elif not isinstance(entry, AllReduce):
             programs += plan.flows
-        for count, what, most, remedy in (
-            (programs, "flows of real programs", limits.LIVE_FLOWS, plan.fewer),
-            (flows, "flows", limits.FLOWS, plan.fewer),
-            (queue_pairs, "queue pairs", limits.QUEUE_PAIRS, "lower 'qps'"),
-        ):
-            if round(count) > most:
-                message = f"brings the run to {count:,.0f} {what}, beyond the limit of {most:,}"
-                raise SettingError(("traffic", group), f"{message}: {remedy}")
+        check_count(group, programs, "flows of real programs", limits.LIVE_FLOWS, plan.fewer)
+        check_count(group, flows, "flows", limits.FLOWS, plan.fewer)
+        check_count(group, queue_pairs, "queue pairs", limits.QUEUE_PAIRS, "lower 'qps'")
+    if scenario.backend in LIVE or programs:
+        largest = max(plans, key=lambda group: plans[group].flows)
+        check_count(largest, flows, "flows in a live lab", limits.LIVE_FLOWS, "use fewer, or sim")
     return {group: list(plan.transfers) for group, plan in plans.items()}
 
 

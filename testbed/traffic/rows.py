@@ -13,7 +13,7 @@ from testbed.model.errors import BadInput, Location, SettingError
 from testbed.model.units import POINT_IN_NUMBER
 from testbed.scenario.document import KeyPath
 
-_LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
+_LINE = re.compile(rf"([^\r\n]{{0,{limits.ROW_CHARACTERS + 1}}})(?:\r\n?|\n)?")
 _COMMENT = re.compile(r'(?<![,;"])#.*|#(?![A-Z]).*')  # A spreadsheet's #N/A is a cell.
 _NUMBER = re.compile(r"[-+]?(\d++[.,]?\d*+|\.\d+)([eE][-+]?\d+)?%?", re.ASCII)
 _COMMAS_ONLY = re.compile(r"\s*[^\s,]*+(\s*+,\s*+[^\s,]*+)++\s*")
@@ -67,7 +67,7 @@ def read_rows(file: Path, named_at: KeyPath, most_bytes: int) -> Iterator[Row]:
     except BadInput as error:
         raise SettingError(named_at, str(error)) from None
     for number, line in enumerate(_LINE.finditer(text), 1):
-        if line.end(1) - line.start(1) > limits.ROW_CHARACTERS:
+        if len(line[1]) > limits.ROW_CHARACTERS:
             message = f"this line is beyond the limit of {limits.ROW_CHARACTERS:,} characters"
             raise Row(file, number, []).error(message)
         if cells := _cells(_COMMENT.sub("", line[1])):

@@ -28,6 +28,7 @@ def aliases(leaf, levels):
         ("a: &a [*a]", "32 levels"),
         ("a: &a {<<: *a}", "32 levels"),
         ("a: " + "[" * 33 + "]" * 33, "32 levels"),
+        ("a: " + "{" * 10_000, "32 levels"),
         ("- " * 2000, "32 levels"),
     ],
     ids=lambda value: value[:16],
@@ -50,7 +51,9 @@ def shape(spines, leaves, hosts):
         (shape(1000, 1000, 1), "1,001,000 links"),
         ({"topology.fat_tree.k": 1024}, "hosts are beyond"),
         ({"traffic.a.from": ["all"] * 1001, **shape(0, 1, 1000)}, "hosts in a list"),
-        (shape(0, 1, 1024), "1,024 nodes"),
+        (shape(0, 1, 1024), "1,024 nodes on kernel"),
+        ({"backend": "hybrid", **shape(1, 5, 1000)}, "4,094 hosts on hybrid"),
+        ({"traffic.a": flow(src="all", dst="all"), **shape(0, 1, 101)}, "flows in a live lab"),
         ({"topology.link.rate": "101Tbit"}, "100Tbit"),
         ({"topology.link.rate": "999bit"}, "at least 1kbit"),
         ({"topology.link.delay": "11s"}, "10s"),
@@ -68,6 +71,13 @@ def test_entries_are_counted_together_before_any_flow_is_made(monkeypatch):
     each = {"from": "all", "pattern": "all_to_all"}
     with pytest.raises(BadInput, match=r"traffic\.e: brings the run to 4,995,000 flows"):
         api.prepare(one_switch(1000, dict.fromkeys("abcde", each)))
+
+
+def test_all_to_all_among_too_many_is_refused_before_the_fabric_is_built(monkeypatch):
+    monkeypatch.setattr("testbed.fabric.build.cable", None)
+    scenario = one_switch(2, {"a": {"from": "all", "pattern": "all_to_all"}}, backend="sim")
+    with pytest.raises(BadInput, match="1,073,709,056 flows"):
+        api.prepare(scenario, shape(16, 1024, 32))
 
 
 @pytest.mark.thorough
