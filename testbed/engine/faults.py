@@ -15,7 +15,7 @@ from testbed.model.pause import LONGEST_QUANTA
 
 
 def schedule_faults(network: Network) -> None:
-    toggles = _Toggles(network)
+    toggles = Toggles(network)
     handlers: dict[str, Callable[[Any, Port, bool], None]] = {
         Loss.kind: toggles.loss,
         CreditLoss.kind: toggles.credit_loss,
@@ -35,7 +35,7 @@ def schedule_faults(network: Network) -> None:
                 network.clock.call_at(at, turn)
 
 
-class _Toggles:
+class Toggles:
     """Each method turns one kind of fault on or off."""
 
     def __init__(self, network: Network) -> None:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from testbed.engine import codec
-from testbed.model.wire import ECT, ROCE_HEADERS, ROCE_PORT
+from testbed.model.wire import CONGESTION_EXPERIENCED, ECT, ROCE_HEADERS, ROCE_PORT
 
 _IPV4, _PLAIN_HEADER = b"\x08\x00", 0x45
 _TCP, _UDP = 6, 17
@@ -80,6 +80,13 @@ def forwarded(frame: bytes, macs: bytes, ecn: int, hops: int) -> bytearray:
         changed[:12] = macs
         _rewrite(changed, frame[_TOS] & ~3 | ecn, max(frame[_TTL] - hops, 0))
     return changed
+
+
+def marked(frame: bytes) -> bytes:
+    """As it leaves a congested bridge."""
+    changed = bytearray(frame)
+    _rewrite(changed, frame[_TOS] | CONGESTION_EXPERIENCED, frame[_TTL])
+    return bytes(changed)
 
 
 def asks_for_ack(roce: bytes) -> bool:

@@ -37,7 +37,8 @@ class Helper(Generic[Service]):
             _serve(theirs, worker, make, urgency)
         os.close(worker)
         theirs.close()
-        journal.record("helper", Identity.of(self._pid))
+        self._identity = Identity.of(self._pid)
+        journal.record("helper", self._identity)
         ours.settimeout(_ANSWER_S)
         self._line = ours.makefile("rwb")
         ours.close()
@@ -54,6 +55,14 @@ class Helper(Generic[Service]):
             self._line.flush()
         answer: Answer = self._answer()
         return answer
+
+    def end(self) -> None:
+        """For a parent that lives on. A lab's helpers are ended by its teardown."""
+        self._identity.signal(signal.SIGKILL)
+        with contextlib.suppress(OSError):
+            os.waitpid(self._pid, 0)
+        with contextlib.suppress(OSError):
+            self._line.close()
 
     def _answer(self) -> Any:
         try:

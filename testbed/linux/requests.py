@@ -41,6 +41,10 @@ def add_ifb(link: Attributes) -> bytes:
     return _encoded(ifinfmsg, rtnl.RTM_NEWLINK, _CREATE, {**link, "IFLA_LINKINFO": kind})
 
 
+def change_link(index: int, settings: Attributes) -> bytes:
+    return _encoded(ifinfmsg, rtnl.RTM_NEWLINK, 0, settings, index=index)
+
+
 @_repeats
 def bring_up(index: int) -> bytes:
     return _encoded(ifinfmsg, rtnl.RTM_NEWLINK, 0, {}, index=index, flags=IFF_UP, change=IFF_UP)

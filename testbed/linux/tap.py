@@ -74,6 +74,10 @@ class Tap:
     def read_all(self) -> Iterator[Sighting]:
         return self.read(self._size // self._slot_size)
 
+    def forget_error(self) -> None:
+        """Once its device has gone down, the socket seems readable until this is called."""
+        self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+
     def missed(self) -> int:
         """Since the last call."""
         return int(struct.unpack("=II", self._socket.getsockopt(_SOL_PACKET, _STATISTICS, 8))[1])

@@ -19,6 +19,7 @@ from testbed.linux.netlink import Netlink
 from testbed.model.pause import PRIORITIES
 
 _SIOCETHTOOL, _ETHTOOL_SET_TX_CHECKSUM = 0x8946, 0x17
+_SIOCGIFMTU = 0x8921
 _SWITCH_SYSCTLS = {
     "net/ipv4/ip_forward": "1",
     "net/ipv4/ip_forward_update_priority": "0",  # Keep the priority that the ingress port chose.
@@ -63,7 +64,7 @@ def make_links(lab: Lab) -> None:
                 netlink.ask(requests.add_ifb({"IFLA_IFNAME": lab.wire(port), **here}))
     for port in lab.ports_by_namespace.get(None, ()):
         _quieten(lab.veth(port))
-        _disable_ipv6(lab.wire(port))
+        disable_ipv6(lab.wire(port))
 
 
 def make_edge(lab: Lab) -> None:
@@ -91,18 +92,32 @@ def make_edge(lab: Lab) -> None:
                 _checksum_in_software(lab.veth(port))
 
 
+def make_like_a_wire(device: str, mtu: int) -> None:
+    """For a veth that someone else has made, in the current namespace."""
+    settings = {"IFLA_MTU": mtu, "IFLA_GSO_MAX_SEGS": 1}
+    with Netlink() as netlink:
+        netlink.ask(requests.change_link(socket.if_nametoindex(device), settings))
+    _checksum_in_software(device)
+
+
+def mtu_of(device: str) -> int:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as control:
+        reply = fcntl.ioctl(control, _SIOCGIFMTU, struct.pack("16s24x", device.encode()))
+    return int(struct.unpack_from("16xi", reply)[0])
+
+
 def _make_namespace(lab: Lab, name: str, sysctls: dict[str, str]) -> None:
     lab.journal.record("namespace", name)
     with namespaces.scratch():
         # Given the process's id, pyroute2 would name the main thread's namespace: the machine's.
         netns.attach(name, threading.get_native_id())
-        _disable_ipv6("default")
+        disable_ipv6("default")
         for key, value in sysctls.items():
             namespaces.sysctl(key).write_text(value)
 
 
 def _quieten(device: str) -> None:
-    _disable_ipv6(device)
+    disable_ipv6(device)
     namespaces.sysctl(f"net/ipv4/conf/{device}/forwarding").write_text("0")
 
 
@@ -132,7 +147,7 @@ def _placement(namespace: str | None) -> Iterator[dict[str, object]]:
         yield {"IFLA_NET_NS_FD": file.fileno()}
 
 
-def _disable_ipv6(device: str) -> None:
+def disable_ipv6(device: str) -> None:
     # Its router solicitations would show in the counters.
     switch = namespaces.sysctl(f"net/ipv6/conf/{device}/disable_ipv6")
     if switch.exists():

@@ -56,7 +56,7 @@ def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
         "format_version": RESULTS_FORMAT,
         "scenario": scenario.resolved(),
         "run": _run(observed, how),
-        "totals": _totals(observed.measurement) | reordering(observed, reordered),
+        "totals": totals(observed.measurement) | reordering(observed, reordered),
         "groups": {
             name: flow_figures.group_record(
                 scenario, observed, members, [flows[f.index] for f in members]
@@ -110,7 +110,7 @@ def _run(observed: Observed, how: Circumstances) -> dict[str, Any]:
     }
 
 
-def _totals(measurement: Measurement) -> dict[str, Any]:
+def totals(measurement: Measurement) -> dict[str, Any]:
     ports = measurement.ports.values()
     drops: Counter[str] = sum((Counter(port.drops) for port in ports if port.drops), Counter())
     return {

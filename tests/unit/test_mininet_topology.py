@@ -128,7 +128,7 @@ def test_under_sudo_the_file_runs_as_the_caller(monkeypatch):
         (
             "dumbbell,jitter=1ms",
             DUMBBELL,
-            r"s.yaml:4: .*jitter='1ms' is refused.*ignore: \[jitter\]",
+            r"s.yaml:4: .*jitter='1ms' is refused.*list 'jitter' in",
         ),
         ("dumbbell,1,2", DUMBBELL, "failed: TypeError"),
         ("x", "\n1 / 0", "failed at my topo.py:2: ZeroDivisionError"),

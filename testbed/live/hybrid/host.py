@@ -35,9 +35,12 @@ class RealHost:
             self._gate.refill(priority)
         return bool(opened)
 
-    def empty_outbox(self) -> None:
-        self._lost_frames += self._way_in.send(self.cable.outbox)
+    def empty_outbox(self) -> int:
+        """Gives the number of frames that the link refused."""
+        refused = self._way_in.send(self.cable.outbox)
         self.cable.outbox.clear()
+        self._lost_frames += refused
+        return refused
 
     def lost_frames(self) -> int:
         self._lost_frames += self.tap.missed()

@@ -76,7 +76,8 @@ def refuse_the_rest(options: Options, known: Collection[str]) -> None:
     for option, value in options.items():
         if option in known or option in _WITHOUT_EFFECT or option in LEFT_OUT or not value:
             continue
-        if option not in ("cls", "cls1", "cls2", "intf") or not _PLAIN_CLASS.fullmatch(str(value)):
+        name = f"{value.__module__}.{value.__name__}" if isinstance(value, type) else str(value)
+        if option not in ("cls", "cls1", "cls2", "intf") or not _PLAIN_CLASS.fullmatch(name):
             raise Refused(option, value)
 
 

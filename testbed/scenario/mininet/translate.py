@@ -27,10 +27,10 @@ def translate(graph: Graph, ignore: Collection[str] = ()) -> Translation:
     given = {key for options in every for key, value in options.items() if value is not None}
     made = Translation(names_for(graph.hosts, graph.switches), sorted(given & {*LEFT_OUT, *ignore}))
     for node, options in nodes.items():
-        with _blaming(node):
+        with blaming(node):
             refuse_the_rest(options, ignore)
     for one, other, options in graph.links:
-        with _blaming(f"the link from {one} to {other}"):
+        with blaming(f"the link from {one} to {other}"):
             shaping = shaping_of(options, ignore)
         ends = made.names[one], made.names[other]
         made.links.append([*ends, shaping.link])
@@ -56,10 +56,10 @@ def _check_cabling(graph: Graph) -> None:
 
 
 @contextlib.contextmanager
-def _blaming(what: str) -> Iterator[None]:
+def blaming(what: str, kind: type[Exception] = ValueError) -> Iterator[None]:
     try:
         yield
     except Refused as error:
-        raise ValueError(f"{what}: {error}. Remove it, or give ignore: [{error.option}]") from None
+        raise kind(f"{what}: {error}. Remove it, or list '{error.option}' in 'ignore'") from None
     except ValueError as error:
-        raise ValueError(f"{what}: {error}") from None
+        raise kind(f"{what}: {error}") from None

@@ -1,0 +1,53 @@
+"""Takes a modelled link down while Mininet's is down, however that came about."""
+
+import contextlib
+import fcntl
+import socket
+import struct
+
+from testbed.engine.faults import Toggles
+from testbed.engine.network import Network
+from testbed.fabric.graph import Port
+from testbed.linux.lab import Lab
+from testbed.model.faults import LinkDown
+
+_LINK_NEWS, _GET_FLAGS, _RUNNING = 1, 0x8913, 0x40
+_MOST_NEWS = 1000
+
+
+class Carrier:
+    """Make it inside the switches' namespace."""
+
+    def __init__(self, lab: Lab, network: Network) -> None:
+        self._lab, self._network, self._toggles = lab, network, Toggles(network)
+        self._news = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
+        self._news.bind((0, _LINK_NEWS))
+        self._down: set[str] = set()
+
+    def fileno(self) -> int:
+        return self._news.fileno()
+
+    def follow(self) -> None:
+        with contextlib.suppress(OSError):
+            for _ in range(_MOST_NEWS):
+                self._news.recv(1)
+        fabric = self._lab.fabric
+        for name, port in fabric.ports.items():
+            if port.index < fabric.opposite(port).index and self.is_up(port) == (
+                name in self._down
+            ):
+                self._down ^= {name}
+                fault = LinkDown(name, 0, None, reroute_ps=0)
+                self._toggles.link_down(fault, self._network.ports[name], name in self._down)
+
+    def is_up(self, port: Port) -> bool:
+        fabric = self._lab.fabric
+        ends = (end for end in (port, fabric.opposite(port)) if end.node in fabric.switches)
+        return all(self._is_running(self._lab.veth(end)) for end in ends)
+
+    def _is_running(self, device: str) -> bool:
+        try:
+            reply = fcntl.ioctl(self._news, _GET_FLAGS, struct.pack("16s24x", device.encode()))
+        except OSError:  # It has been deleted.
+            return False
+        return bool(struct.unpack_from("16xH", reply)[0] & _RUNNING)

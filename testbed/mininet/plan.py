@@ -1,0 +1,135 @@
+"""From a Mininet network to a fabric, and the names that it has on this machine."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mininet.util import natural
+
+from testbed.fabric.build import build_fabric
+from testbed.fabric.graph import Port
+from testbed.linux import namespaces, wiring
+from testbed.linux.journal import Journal, Kind
+from testbed.linux.lab import Lab
+from testbed.model.errors import BadInput
+from testbed.scenario.devices import Switch
+from testbed.scenario.load import load
+from testbed.scenario.mininet.graph import Graph, Options
+from testbed.scenario.mininet.options import refuse_the_rest, shaping_of
+from testbed.scenario.mininet.translate import blaming, translate
+
+_USUAL_MEGABITS, _MOST_MEGABITS = 100, 1000
+_SHAPING = ("bw", "delay", "loss")
+_SWITCH_KEYS = Switch.model_fields.keys() - {
+    *("credit", "virtual_lanes", "fecn", "switchml", "fabric", "scheduled"),
+    *("trimming", "trim_threshold"),
+}
+# A script's traffic has no DSCP, so priority 0 is lossless beside RoCE's.
+_PFC = {"priorities": [0, 3]}
+_ECN = {"min": "50KB", "max": "200KB", "probability": 0.2}
+
+
+class _NoJournal(Journal):
+    """There is nothing to undo: all of it ends with Mininet's namespaces and the script."""
+
+    def __init__(self) -> None:
+        self.slot = 0
+
+    def record(self, kind: Kind, value: object) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class MininetLab(Lab):
+    names: dict[str, str] = field(default_factory=dict)  # Mininet's, by node
+    places: dict[str, str] = field(default_factory=dict)  # namespaces, by node
+    devices: dict[str, str] = field(default_factory=dict)  # by port
+
+    def namespace(self, node: str) -> str:
+        return self.places[node]
+
+    @property
+    def edge(self) -> str:
+        return self.places[next(iter(self.fabric.switches))]
+
+    def veth(self, port: Port) -> str:
+        return self.devices[port.name]
+
+    def wire(self, port: Port) -> str:
+        return self.veth(self.fabric.opposite(port))
+
+
+def namespace_of(node: Any) -> str:
+    return f"/proc/{node.pid}/ns/net"
+
+
+def switch_settings(options: Options, ignore: Collection[str]) -> Options:
+    refuse_the_rest(options, {*_SWITCH_KEYS, *ignore, "cls"})
+    given = {key: options[key] for key in _SWITCH_KEYS & options.keys() - {*ignore}}
+    if given.get("flow_control") == "credit":
+        raise ValueError("flow_control='credit' is refused, since Mininet's hosts speak Ethernet")
+    if given.get("config"):  # Defaults would win over the vendor text.
+        return given
+    for key, usual in (("pfc", _PFC), ("ecn", _ECN)):
+        if isinstance(own := given.get(key, {}), dict):
+            given[key] = usual | own
+    return given
+
+
+def link_settings(options: Options, ignore: Collection[str]) -> tuple[Options, Options]:
+    """Those for the model, and those for Mininet."""
+    ends = {key: options[key] for key in ("params1", "params2") if options.get(key)}
+    for end in ends.values():
+        refuse_the_rest(end, {"port"})
+    shaping_of({key: value for key, value in options.items() if key not in ends}, ignore)
+    given = {key: value for key, value in options.items() if key not in ignore}
+    shaping = {key: given[key] for key in _SHAPING if given.get(key) is not None}
+    if shaping.setdefault("bw", _USUAL_MEGABITS) > _MOST_MEGABITS:
+        raise ValueError(
+            f"bw={shaping['bw']} is beyond the {_MOST_MEGABITS} Mbit/s that can run in real time: "
+            "divide every rate by one factor, and multiply every delay by it"
+        )
+    not_for_mininet = {*_SHAPING, "jitter", "max_queue_size"}
+    return shaping, {key: value for key, value in given.items() if key not in not_for_mininet}
+
+
+def plan_lab(switches: Sequence[Any], links: Sequence[Any]) -> MininetLab:
+    ends = [(link.intf1, link.intf2) for link in links]
+    nodes = {end.node.name: end.node for pair in ends for end in pair}
+    hosts = sorted(nodes.keys() - {switch.name for switch in switches}, key=natural)
+    graph = Graph(
+        {host: {} for host in hosts},
+        {switch.name: {} for switch in switches},
+        [(link.intf1.node.name, link.intf2.node.name, link.shaping) for link in links],
+    )
+    with blaming(f"the fabric of {switches[0].name}", BadInput):
+        made = translate(graph)
+    names = made.names
+    for link, pair in zip(made.links, ends, strict=True):
+        link[2]["mtu"] = max(map(_mtu, pair))
+    scenario = {
+        "topology": {"links": made.links},
+        "overrides": {names[switch.name]: switch.settings for switch in switches},
+        "faults": made.faults,
+        "traffic": {"unused": {"kind": "ping", "from": "h1", "to": "h2"}},
+    }
+    loaded = load(scenario)
+    with loaded.locating_errors():
+        fabric = build_fabric(loaded.scenario, Path.cwd())
+    devices = {
+        f"{names[near.node.name]}:{names[far.node.name]}": near.name
+        for pair in ends
+        for near, far in (pair, pair[::-1])
+    }
+    return MininetLab(
+        *(fabric, _NoJournal(), 1, frozenset(), frozenset(fabric.switches)),
+        names={ours: theirs for theirs, ours in names.items()},
+        places={names[name]: namespace_of(node) for name, node in nodes.items()},
+        devices=devices,
+    )
+
+
+def _mtu(interface: Any) -> int:
+    with namespaces.inside(namespace_of(interface.node)):
+        return wiring.mtu_of(interface.name)

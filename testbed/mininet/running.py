@@ -1,0 +1,62 @@
+"""The script's side of a fabric: prepares the hosts, and starts, asks and ends the model."""
+
+from functools import partial
+from pathlib import Path
+
+from testbed.linux import host_gate, namespaces, probes, wiring
+from testbed.linux.helper import Helper
+from testbed.mininet.figures import Reading
+from testbed.mininet.model import Model
+from testbed.mininet.plan import MininetLab
+from testbed.model.errors import CannotRun, Error
+
+_URGENCY = 50
+
+
+class RunningFabric:
+    def __init__(self, lab: MininetLab) -> None:
+        if missing := probes.missing_for_hybrid():
+            raise CannotRun(f"FabricSwitch needs {', '.join(missing)}, which this machine lacks")
+        _prepare_hosts(lab)
+        self._lab = lab
+        self._last: Reading | None = None
+        self._failure: Error | None = None
+        self._stopped = False
+        self._model = Helper("the modelled fabric", lab.journal, partial(Model, lab), _URGENCY)
+
+    def read(self) -> Reading:
+        if not self._stopped and not self._failure:
+            try:
+                self._last = Reading(self._lab, self._model.call(Model.read))
+            except Error as failure:
+                self._failure = failure
+        if self._failure:
+            raise self._failure
+        assert self._last
+        return self._last
+
+    def stop(self) -> list[str]:
+        """Gives the doubts about the run, the first time. Mininet must be able to go on."""
+        if self._stopped:
+            return []
+        try:
+            return self.read().measurement.doubts
+        except Error as failure:
+            return [str(failure)]
+        finally:
+            self._stopped = True
+            self._model.end()
+
+
+def _prepare_hosts(lab: MininetLab) -> None:
+    marks = any(port.qos.marking for port in lab.fabric.ports.values())
+    for name, host in lab.fabric.hosts.items():
+        is_the_machine = Path("/proc/thread-self/ns/net").samefile(lab.namespace(name))
+        device = lab.veth(host.port)
+        with namespaces.inside(lab.edge):
+            wiring.make_like_a_wire(lab.wire(host.port), host.port.mtu)
+        with namespaces.inside(lab.namespace(name)):
+            wiring.make_like_a_wire(device, wiring.mtu_of(device))
+            host_gate.install(lab, host.port, {})
+            if marks and not is_the_machine:
+                namespaces.sysctl("net/ipv4/tcp_ecn").write_text("1")

@@ -1,0 +1,185 @@
+"""Runs as root, in namespaces of its own: Mininet scripts, each of which prints what it saw."""
+
+import contextlib
+import json
+import os
+import re
+import runpy
+import signal
+import socket
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from mininet.cli import CLI
+from mininet.link import TCLink
+from mininet.log import setLogLevel
+from mininet.net import Mininet
+from mininet.topo import SingleSwitchTopo, Topo
+
+from testbed import BadInput
+from testbed.linux import namespaces
+from testbed.linux.processes import status_of, wait_until
+from testbed.mininet import FabricLink, FabricSwitch, counters
+
+assert os.getpid() == 1, "it takes every process that it can see for its own"
+Mininet.inited = True  # or it would raise the machine's sysctls for good
+DATAGRAMS, SO_RCVBUFFORCE, ECT, CE = 200, 33, 2, 3
+
+
+class Triangle(Topo):
+    def build(self):
+        switches = [self.addSwitch(name) for name in ("s1", "s2", "core")]
+        for one, other in zip(switches, switches[1:] + switches[:1], strict=True):
+            self.addLink(one, other, bw=5, delay="10ms")
+        self.addLink(self.addHost("client"), "s1")
+        self.addLink(self.addHost("h1"), "s2")
+
+
+@contextlib.contextmanager
+def network(topo=None, link=FabricLink, **switch):
+    net = Mininet(
+        topo, partial(FabricSwitch, **switch), link=link, controller=None, ipBase="198.18.0.0/24"
+    )
+    try:
+        yield net
+    finally:
+        net.stop()
+
+
+def processes():
+    pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
+    return {pid for pid in pids if status_of(pid)}
+
+
+def model_of(net):
+    [pid] = processes() - {1, *(node.pid for node in net.values())}
+    return pid
+
+
+def refusal(action):
+    try:
+        action()
+    except BadInput as error:
+        return str(error)
+
+
+def udp_socket(host):
+    with namespaces.inside(f"/proc/{host.pid}/ns/net"):
+        return socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+
+
+def incast(flow_control):
+    link = partial(FabricLink, bw=10)
+    switch = {"pfc": {"xoff": "30KB"}, "buffer": "200KB", "flow_control": flow_control}
+    with network(SingleSwitchTopo(4), link, **switch) as net:
+        net.start()
+        net.pingAll()
+        *senders, receiver = net.hosts
+        sink = udp_socket(receiver)
+        sink.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 10**7)
+        sink.setsockopt(socket.IPPROTO_IP, socket.IP_RECVTOS, 1)
+        sink.bind(("", 5000))
+
+        def send(host):
+            source = udp_socket(host)
+            source.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, ECT)
+            for _ in range(DATAGRAMS):
+                source.sendto(bytes(1400), (receiver.IP(), 5000))
+
+        def settled():
+            seen = counters(net)
+            sent = all(seen["ports"][f"{h}:s1"]["tx_bytes"] > DATAGRAMS * 1442 for h in senders)
+            return sent and not seen["totals"]["packets_in_flight"]
+
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(send, senders))
+        assert wait_until(settled, 60)
+        marks = []
+        sink.settimeout(0.5)
+        with contextlib.suppress(TimeoutError):
+            while True:
+                marks.append(sink.recvmsg(2000, 64)[1][0][2][0] == CE)
+    return counters(net) | {"sent": 3 * DATAGRAMS, "received": len(marks), "marked": sum(marks)}
+
+
+def tcp():
+    """Past a slow link, with a congestion control that fills queues."""
+    with network(ecn={"min": "5KB", "max": "10KB", "probability": 1}) as net:
+        switch, sender, receiver = net.addSwitch("s1"), net.addHost("h1"), net.addHost("h2")
+        net.addLink(sender, switch)
+        net.addLink(receiver, switch, bw=5)
+        net.start()
+        sender.cmd("sysctl net.ipv4.tcp_congestion_control=reno")
+        net.iperf(seconds=1)
+        echoed = sender.cmd("nstat --ignore --noupdate --zeros TcpExtTCPDeliveredCE")
+        seen = counters(net)
+        sender.cmd("tc qdisc replace dev h1-eth0 root pfifo")
+        wait_until(lambda: refusal(lambda: counters(net)), 60)
+    return seen | {"echoed": int(echoed.split()[2]), "ungated": refusal(lambda: counters(net))}
+
+
+def session():
+    """What people do at the prompt."""
+    before = processes(), socket.if_nameindex(), len(list(Path("/proc/self/fd").iterdir()))
+    seen = {}
+    with network(Triangle()) as net:
+        net.start()
+        client, server = net.get("client", "h1")
+
+        def ping():
+            said = client.cmd("ping -c 3 -i 0.1 -W 1", server.IP())
+            return float(found[1]) if (found := re.search(r"= ([\d.]+)/", said)) else None
+
+        def prompt(*lines):
+            Path("commands").write_text("\n".join(lines))
+            CLI(net, script="commands")
+
+        seen["loss"], seen["direct_ms"] = net.pingAll(), ping()
+        seen["iperf"] = net.iperf(seconds=1, fmt="m")
+        seen["udp"] = net.iperf((server, client), "UDP", "1M", seconds=1)
+        assert wait_until(lambda: not counters(net)["totals"]["packets_in_flight"], 60)
+        prompt("pingall", "links", "dump", "dpctl show", "link s1 s2 down")
+        seen["detour_ms"] = ping()
+        prompt("switch core stop")
+        seen["cut_ms"] = ping()
+        prompt("switch core start", "link s1 s2 up", "link client s1 down", "link client s1 up")
+        seen["mended"] = wait_until(ping, 60)
+
+        os.kill(model := model_of(net), signal.SIGSTOP)
+        waiting = client.popen(["ping", "-c", "2", "-i", "0.1", "-W", "0.1", server.IP()])
+        waiting.communicate()
+        time.sleep(0.1)
+        os.kill(model, signal.SIGCONT)
+        wait_until(ping, 60)
+    after = processes(), socket.if_nameindex(), len(list(Path("/proc/self/fd").iterdir()))
+    return seen | counters(net) | {"left": None if before == after else repr((before, after))}
+
+
+def mistakes():
+    said = {}
+    with network() as net:
+        s1, h1, h2 = net.addSwitch("s1", pfc={"xon": "1MB"}), net.addHost("h1"), net.addHost("h2")
+        said["typo"] = refusal(lambda: net.addSwitch("s2", bufer="1MB"))
+        said["jitter"] = refusal(lambda: net.addLink(h1, s1, jitter="1ms"))
+        said["fast"] = refusal(lambda: net.addLink(h1, s1, bw=100_000))
+        said["no switch"] = refusal(lambda: net.addLink(h1, h2))
+        said["early"] = refusal(lambda: counters(net))
+        net.addLink(h1, s1, max_queue_size=10, ignore=["max_queue_size"])
+        said["change"] = refusal(lambda: h1.intf().config(bw=1))
+        said["xon"] = refusal(net.start)
+        net.addLink(h2, s1, cls=TCLink)
+        said["tclink"] = refusal(net.start)
+    return said
+
+
+def example():
+    runpy.run_path(
+        str(Path(__file__).parents[2] / "traffic/mininet_incast.py"), run_name="__main__"
+    )
+
+
+setLogLevel("output")
+print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
