@@ -7,10 +7,11 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import hybrid, labs, startup
+from benchmarks import htsim, hybrid, labs, startup
 from benchmarks.bench import Bench, Row, Unavailable
 
 BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
+    "htsim": htsim.rows,
     "startup": startup.rows,
     "labs": labs.rows,
     "hybrid": hybrid.rows,
