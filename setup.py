@@ -1,4 +1,4 @@
-"""Compiles each engine module that has a .pxd file. Without a compiler, they run interpreted."""
+"""Compiles the engine. Without a compiler, it runs interpreted."""
 
 import os
 import runpy
@@ -18,10 +18,11 @@ DIRECTIVES = {
     "binding": False,
     "boundscheck": False,  # The tests also run interpreted, where every index is checked.
     "infer_types": True,
+    "initializedcheck": False,
     "language_level": 3,
 }
 # Fused multiply-adds round differently, and the results must equal the interpreter's.
-FLAGS = ["-O2", "-g0", "-ffp-contract=off"]
+FLAGS = ["-O2", "-g0", "-ffp-contract=off", "-fno-stack-protector", "-fno-plt"]
 
 
 class AllOrNothing(build_ext):
@@ -43,12 +44,8 @@ class AllOrNothing(build_ext):
 
 
 extensions = [
-    Extension(
-        ".".join(declarations.with_suffix("").parts),
-        [str(declarations.with_suffix(".py"))],
-        extra_compile_args=FLAGS,
-    )
-    for declarations in sorted(ENGINE.rglob("*.pxd"))
+    Extension(".".join(source.with_suffix("").parts), [str(source)], extra_compile_args=FLAGS)
+    for source in COMPILED["sources"](ENGINE)
 ]
 setup(
     packages=[*find_namespace_packages(include=["testbed", "testbed.*"]), *SHIPPED],

@@ -11,7 +11,8 @@ from testbed.engine.faults import schedule_faults
 from testbed.engine.infiniband.capture import tap_credit_port
 from testbed.engine.network import Network
 from testbed.engine.packet import Conversation
-from testbed.engine.readout import read_network, sample_ports
+from testbed.engine.readout import read_network
+from testbed.engine.sampler import sample_ports
 from testbed.engine.workload import Workload
 from testbed.model.files import create_file
 from testbed.model.measurement import Measurement
@@ -38,7 +39,7 @@ class Modelled:
                 tap_port(network.ports[name], PcapWriter(file))
         schedule_faults(network)
         self._recorder = PortRecorder(
-            job.sampling, [*network.ports], partial(sample_ports, network)
+            job.sampling, [*network.ports], partial(sample_ports, [*network.ports.values()])
         )
         network.clock.call_at(self._recorder.next_at, self._sample)
         self._sent_by: dict[int, dict[str, int]] = {}

@@ -1,40 +1,54 @@
 cimport cython
+from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
-cdef int64_t NEVER, _FEWEST_SLOTS
+
+cdef enum:
+    CHUNK_ENTRIES = 15
+    SIGHT = 14  # events that a scout may look at
+
+cdef struct Entry:
+    int64_t at
+    PyObject *event  # an owned reference
+
+cdef struct Chunk:
+    Chunk *following
+    Entry[CHUNK_ENTRIES] entries
+
+cdef struct Slot:
+    Chunk *first
+    Chunk *last
+    int count, in_last
+
+ctypedef void (*Scout)(const Entry *coming) noexcept
 
 
-@cython.trashcan(True)
 cdef class Event:
     cdef public int64_t at
-    cdef public Event behind
 
-    cpdef void fire(self)
-    @cython.locals(event=Event)
-    cpdef list ring_up_to(self)
+    cdef void fire(self)
 
 
 @cython.final
 cdef class Clock:
     cdef readonly int64_t now
-    cdef int64_t _span_bits, _far_at, _far_order, _count, _mask, _shift, _cursor
-    cdef list _far, _slots
+    cdef Scout scout
+    cdef Entry *_line
+    cdef int64_t _next, _end, _room, _horizon, _reach
+    cdef Slot *_slots
+    cdef Chunk *_spare
+    cdef int64_t _count, _mask, _shift, _span_bits, _far_at, _far_order
+    cdef list _far
     cdef bint _halted
 
-    cpdef void schedule(self, Event event, int64_t at)
+    cpdef int schedule(self, Event event, int64_t at) except -1
+    cpdef void halt(self) noexcept
     cpdef void run_until(self, int64_t end, int64_t most_events=*)
-    @cython.locals(last=Event, number=int64_t)
-    cpdef int64_t next_at(self)
-    @cython.locals(last=Event)
-    cdef Event _pop(self, int64_t end)
-    @cython.locals(last=Event)
-    cdef void _insert(self, Event event)
-    cdef void _bring_near(self)
-    @cython.locals(last=Event)
-    cdef list _near(self)
-    @cython.locals(event=Event, bits=int64_t)
-    cdef void _resize(self, int64_t at_least)
-
-
-cdef class _Call(Event):
-    cdef object _action
+    cpdef int64_t next_at(self) noexcept
+    cdef int _put_in_wheel(self, Entry entry) except -1
+    cdef int _put_in_line(self, Entry entry) except -1
+    cdef int _put_far(self, Event event) except -1
+    cdef int _make_room(self, int64_t count) except -1
+    cdef int _advance(self, int64_t end) except -1
+    cdef int64_t _empty(self, Slot *slot, Entry *into) noexcept
+    cdef int _resize(self, int64_t at_least) except -1

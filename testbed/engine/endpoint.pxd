@@ -15,19 +15,20 @@ cdef class Endpoint(Receiver):
     cpdef int64_t ready_at(self)
     cpdef Packet next_packet(self, int64_t now)
     cpdef void wake(self)
+    @cython.final
     cdef bint _precedes(self, Endpoint other) noexcept
 
 
 @cython.final
 cdef class SendQueue:
-    cdef object _replies
-    cdef list _heap
+    cdef int64_t _reply_at, _top_at, _now, _turns, _size
+    cdef Packet _first_reply, _last_reply
     cdef Endpoint _top
-    cdef int64_t _reply_at, _now, _turns, _size
+    cdef list _heap
 
-    cpdef void post(self, Packet reply, int64_t now)
-    cpdef int64_t ready_at(self)
-    @cython.locals(first=Endpoint)
+    cpdef void post(self, Packet reply, int64_t now) noexcept
+    cpdef int64_t ready_at(self) noexcept
+    @cython.locals(first=Endpoint, reply=Packet)
     cpdef Packet next_packet(self, int64_t now)
     cpdef int64_t _admit(self, Endpoint endpoint)
     cdef void _reconsider(self, Endpoint endpoint)

@@ -1,7 +1,5 @@
 """The seam between a transport and whatever port drives it. Times are in picoseconds."""
 
-from collections import deque
-
 from testbed.engine.packet import Packet, Receiver
 from testbed.model.units import NEVER
 
@@ -38,27 +36,36 @@ class SendQueue:
     """What a NIC has to send on one priority: ACKs and CNPs first, then its endpoints in turn."""
 
     def __init__(self) -> None:
-        self._replies: deque[Packet] = deque()
-        self._reply_at = NEVER
+        self._first_reply: Packet | None = None
+        self._last_reply: Packet | None = None
+        self._reply_at = self._top_at = NEVER
         self._heap: list[Endpoint] = []
         self._top: Endpoint | None = None
         self._now = self._turns = self._size = 0
 
     def post(self, reply: Packet, now: int) -> None:
         reply.queued_at = now
-        self._replies.append(reply)
+        if self._last_reply is None:
+            self._first_reply = reply
+        else:
+            self._last_reply.behind = reply
+        self._last_reply = reply
         self._reply_at = min(self._reply_at, now)
 
     def ready_at(self) -> int:
-        return self._reply_at if self._top is None else min(self._reply_at, self._top._due)
+        return min(self._reply_at, self._top_at)
 
     def next_packet(self, now: int) -> Packet | None:
         self._now = now
-        if self._reply_at <= now:
-            reply = self._replies.popleft()
-            self._reply_at = self._replies[0].queued_at if self._replies else NEVER
+        if self._reply_at <= now and self._first_reply is not None:
+            reply = self._first_reply
+            self._first_reply, reply.behind = reply.behind, None
+            if self._first_reply is None:
+                self._last_reply, self._reply_at = None, NEVER
+            else:
+                self._reply_at = self._first_reply.queued_at
             return reply
-        while self._top is not None and self._top._due <= now:
+        while self._top_at <= now and self._top is not None:
             first = self._top
             packet = first.next_packet(now)
             self._requeue(first, first.ready_at())
@@ -81,6 +88,7 @@ class SendQueue:
         self._turns += 1
         endpoint._due, endpoint._turn = max(ready_at, self._now), self._turns
         if self._top is endpoint and self._size == 1:
+            self._top_at = endpoint._due
             return
         heap, place = self._heap, endpoint._place
         while place:
@@ -98,6 +106,7 @@ class SendQueue:
             place = self._move(other, place)
         self._move(endpoint, place)
         self._top = heap[0]
+        self._top_at = self._top._due
 
     def _move(self, endpoint: Endpoint, place: int) -> int:
         """Gives the place that it left."""

@@ -8,6 +8,9 @@ from testbed.engine.port cimport Lane, Port
 cdef class HostLane(Lane):
     cdef SendQueue _queue
 
+    cdef int64_t ready_at(self) noexcept
+    cdef Packet take(self, int64_t now)
+
 
 cdef class HostPort(Port):
     cdef readonly object nic
@@ -15,4 +18,5 @@ cdef class HostPort(Port):
     cdef readonly int64_t delivered
     cdef PacketPool _packets
 
+    cdef void receive(self, Packet packet, int64_t now)
     cpdef void deliver(self, Packet packet, int64_t now)

@@ -11,6 +11,7 @@ from testbed.engine.host_port import HostPort
 from testbed.engine.nic import Nic
 from testbed.engine.pausing import pausing_of
 from testbed.engine.port import Port
+from testbed.engine.scout import send_scout
 from testbed.engine.switch.buffer import Buffer
 from testbed.engine.switch.kinds import HOST_PORT_CLASSES, PORT_CLASSES, SELECTORS
 from testbed.engine.switch.paths import Attachment, Paths
@@ -28,6 +29,7 @@ class Network:
         hops = (p.delay_ps + transmission_ps(p.largest_frame, p.rate_bps) for p in plans)
         self.fabric, self.seed = fabric, seed
         self.clock = Clock(min(statistics.median_high(hops), 1 << 50))
+        send_scout(self.clock)
         self.events: list[Event] = []
         self.hosts = {name: self._host_port(nics[name]) for name in fabric.hosts}
         self.ports: dict[str, Port] = {port.plan.name: port for port in self.hosts.values()}
@@ -35,6 +37,7 @@ class Network:
         self._draw = random.Random(f"{seed} marks").random
         self._edges = [host.port.peer for host in fabric.hosts.values()]
         self._detours: dict[str, Routes] = {}
+        self._port_lists: dict[tuple[str, ...], list[Port]] = {}
         attached: list[Attachment] = []
         self.paths = {name: self._add_switch(s, attached) for name, s in fabric.switches.items()}
         for end in self.ports.values():
@@ -49,6 +52,8 @@ class Network:
         self._detours = shortest_routes(self.fabric, down) if down else {}
         for paths in self.paths.values():
             paths.forget()
+        for port in self.ports.values():
+            port.routes_edition += 1
 
     def _host_port(self, nic: Nic) -> HostPort:
         return HOST_PORT_CLASSES.get(nic.host.port.qos.flow_control, HostPort)(nic, self.clock)
@@ -80,4 +85,8 @@ class Network:
     def _look_up(self, switch: Switch, host: int) -> list[Port]:
         edge = self._edges[host]
         plans = self._detours.get(switch.name, {}).get(edge) or switch.routes[edge]
-        return [self.ports[plan.name] for plan in plans]
+        # Most of a switch's entries are equal, and one list for all stays in the cache.
+        names = tuple([plan.name for plan in plans])
+        if names not in self._port_lists:
+            self._port_lists[names] = [self.ports[name] for name in names]
+        return self._port_lists[names]

@@ -2,25 +2,39 @@ cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
 from testbed.engine.clock cimport Event
+from testbed.engine.timer cimport Timer
 
 cdef int64_t ECT, ROCE_HEADERS, UNTAGGED
 cdef tuple EXTENSION_BYTES
 
 cdef class Packet
 
+# In this and the other files, the fields that every packet touches come first, to share cache lines.
+
 
 cdef class Receiver:
     cpdef void receive(self, Packet packet, int64_t now)
 
 
-@cython.final
+cdef class LinkEnd(Timer):
+    cdef void receive(self, Packet packet, int64_t now)
+
+
+cdef class Holder:
+    cdef void release(self, int64_t size)
+
+
 cdef class Passage:
-    cdef public int64_t ingress, egress, priority, packets, bytes, dropped
+    cdef Passage usual
+    cdef list ways, choices
+    cdef int edition
+    cdef public int priority
+    cdef public int64_t packets, bytes
     cdef public double waited_ps, held_ps
-    cdef public bint tagged
+    cdef public int64_t turn, last_at, dropped
+    cdef public int ingress, egress
     cdef public Passage onward, alternative
-    cdef public dict ways
-    cdef public int64_t turn, last_at
+    cdef public bint tagged
 
     @cython.locals(passage=Passage, passages=list)
     cpdef list all_onward(self)
@@ -30,13 +44,14 @@ cdef class Passage:
 
 @cython.final
 cdef class Conversation:
-    cdef public int64_t src, dst, source_port, dscp, dest_qp, flow, target, entropy, headers, ecn
-    cdef public bint roce, scattered
-    cdef public int64_t sent, latest, overtaken, farthest
     cdef public Conversation trimmed
-    cdef public object encode
     cdef public Receiver receiver
     cdef public Passage origin
+    cdef public int64_t entropy, sent, latest
+    cdef public int dscp, headers, ecn, target
+    cdef public bint roce, scattered
+    cdef public int64_t overtaken, farthest, src, dst, source_port, dest_qp, flow
+    cdef public object encode
 
 
 @cython.final
@@ -45,30 +60,35 @@ cdef class Telemetry:
     cdef readonly Telemetry earlier
 
 
-@cython.final
+@cython.trashcan(True)
 cdef class Packet(Event):
-    cdef public Receiver receiver
-    cdef public Conversation conversation
+    cdef LinkEnd receiver
     cdef public Passage passage
-    cdef public object group, frame
+    cdef public Conversation conversation
+    cdef public Packet behind
+    cdef Holder holder
+    cdef public int64_t queued_at, paused_before
+    cdef public int size, charge, ecn, pcp, hops, entropy, payload
+    cdef public bint wants_telemetry
+    cdef public int opcode, psn, syndrome, msn, sack_first
+    cdef public bint again, opens, ack_request, becn
+    cdef public int64_t order, message_length, cc_state, reported_bps
+    cdef public uint64_t virtual_address, sack_bitmap
     cdef public Telemetry telemetry
-    cdef public int64_t queued_at, paused_before, message_length, reported_bps
-    cdef public uint64_t virtual_address
-    cdef public int size, charge, payload, opcode, psn, syndrome, msn, ecn, pcp, hops
-    cdef public int64_t order, cc_state
-    cdef public uint64_t sack_bitmap
-    cdef public int entropy, sack_first
-    cdef public bint again, opens
-    cdef public bint ack_request, becn, wants_telemetry
+    cdef public object frame, credited
 
-    cpdef void reset(self, Conversation conversation, int opcode, int psn)
-    cpdef void load(self, int payload)
+    @cython.final
+    cdef void reset(self, Conversation conversation, int opcode, int psn)
+    cpdef void load(self, int payload) noexcept
+    cdef void fire(self)
+    @cython.locals(packet=Packet)
+    cpdef list with_those_behind(self)
 
 
 @cython.final
 cdef class PacketPool:
-    cdef list _spare
+    cdef Packet _spare
 
     @cython.locals(packet=Packet)
     cpdef Packet make(self, Conversation conversation, int opcode, int psn)
-    cpdef void recycle(self, Packet packet)
+    cpdef void recycle(self, Packet packet) noexcept

@@ -8,6 +8,7 @@ import zlib
 from typing import Any
 
 from testbed.engine.clock import Event
+from testbed.engine.timer import Timer
 from testbed.model.opcodes import EXTENSION_BYTES
 from testbed.model.wire import ECT, ROCE_HEADERS, UNTAGGED
 
@@ -21,6 +22,20 @@ class Receiver:
 _NOBODY = Receiver()
 
 
+class LinkEnd(Timer):
+    """A port, as a packet knows it. As a timer, it rings for its turn to send."""
+
+    def receive(self, packet: "Packet", now: int) -> None:
+        raise NotImplementedError
+
+
+class Holder:
+    """What a packet is charged to while it waits in a switch."""
+
+    def release(self, size: int) -> None:
+        raise NotImplementedError
+
+
 class Passage:
     """What one conversation's packets met between entering a switch and leaving it."""
 
@@ -31,8 +46,12 @@ class Passage:
         self.waited_ps = self.held_ps = 0.0  # sums that could pass 64 bits
         self.onward: Passage | None = None  # at the next switch
         self.alternative: Passage | None = None  # another way through this one
-        self.ways: dict[int, Passage] | None = None  # all that are onward by egress, if several
-        self.turn = self.last_at = 0  # for the next switch's path selector
+        # The rest is for the next switch, which remembers here where the packets go.
+        self.edition = 0  # of its routes
+        self.usual: Passage | None = None  # where all go, or else:
+        self.choices: list[Any] | None = None  # its ports towards the target
+        self.ways: list[Any] | None = None  # and the passage through each, once taken
+        self.turn = self.last_at = 0  # for its path selector
 
     def all_onward(self) -> list["Passage"]:
         passages = [] if self.onward is None else [self.onward]
@@ -95,8 +114,10 @@ class Packet(Event):
     """As an event, it is its own arrival at `receiver`."""
 
     def __init__(self, conversation: Conversation, opcode: int, psn: int) -> None:
-        self.receiver = _NOBODY
-        self.group: Any = None  # the priority group that holds it in a switch
+        self.receiver: LinkEnd | None = None  # while it is on a link
+        self.behind: Packet | None = None  # the next in its queue, if any
+        self.holder: Holder | None = None
+        self.credited: Any = None  # on InfiniBand, the lane whose credits it holds
         self.charge = self.queued_at = self.paused_before = 0
         self.reported_bps = 0  # in a report of RR CC
         self.cc_state = self.sack_first = self.sack_bitmap = 0  # UET's, as are the next two
@@ -121,19 +142,28 @@ class Packet(Event):
         self.size += (payload + 3) & ~3
 
     def fire(self) -> None:
-        self.receiver.receive(self, self.at)
+        receiver, self.receiver = self.receiver, None
+        receiver.receive(self, self.at)  # type: ignore[union-attr]
+
+    def with_those_behind(self) -> list["Packet"]:
+        packets = [self]
+        for packet in packets:
+            if packet.behind is not None:
+                packets.append(packet.behind)
+        return packets
 
 
 class PacketPool:
     def __init__(self) -> None:
-        self._spare: list[Packet] = []
+        self._spare: Packet | None = None
 
     def make(self, conversation: Conversation, opcode: int, psn: int) -> Packet:
-        if not self._spare:
+        packet = self._spare
+        if packet is None:
             return Packet(conversation, opcode, psn)
-        packet = self._spare.pop()
+        self._spare, packet.behind = packet.behind, None
         packet.reset(conversation, opcode, psn)
         return packet
 
     def recycle(self, packet: Packet) -> None:
-        self._spare.append(packet)
+        packet.behind, self._spare = self._spare, packet

@@ -1,8 +1,12 @@
+cimport cython
 from libc.stdint cimport int64_t
 
-from testbed.engine.clock cimport Clock
+from testbed.engine.clock cimport Clock, Event
 from testbed.engine.port cimport Lane, LinkControl, Port
 from testbed.engine.timer cimport Alarm
+
+
+cdef class _Frame
 
 
 cdef class Hold:
@@ -18,14 +22,35 @@ cdef class Hold:
 
 cdef class Pausing(LinkControl):
     cdef readonly int64_t sent, received
-    cdef readonly object sent_by_priority, received_by_priority
+    cdef readonly dict sent_by_priority, received_by_priority
     cdef public int64_t extra_response_ps
     cdef readonly dict holds
     cdef public object tap
     cdef Port _port
     cdef Clock _clock
-    cdef object _qos, _waiting, _quanta
+    cdef object _obeyed, _waiting, _quanta
     cdef dict _wishes
     cdef bint _per_priority
     cdef Alarm _refresh
-    cdef int64_t _last_effect
+    cdef int64_t _last_effect, _response_ps
+
+    cpdef void stop_peer(self, object asker, frozenset priorities, object quanta)
+    cpdef void resume_peer(self, object asker)
+    cpdef void send(self, object pause)
+    cdef void _arrive(self, _Frame frame)
+    @cython.locals(hold=Hold)
+    cdef void _obey(self, object pause)
+    cdef void _signal(self, frozenset priorities, object quanta)
+    cdef void _refresh_later(self)
+    cdef int64_t _length_ps(self, object quanta)
+
+
+cdef class _Frame(Event):
+    cdef object pause
+    cdef Pausing _target
+    cdef bint _has_arrived
+
+    cdef void fire(self)
+
+
+cpdef Pausing pausing_of(Port port)

@@ -1,10 +1,11 @@
 """802.3x and PFC at one port: sending pause frames, and obeying those that come."""
 
 from array import array
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache
 
+from testbed.engine.clock import Event
 from testbed.engine.port import Lane, LinkControl, Port
 from testbed.engine.timer import Alarm
 from testbed.model.pause import FRAME_SIZE, Pause
@@ -17,6 +18,12 @@ def pausing_of(port: Port) -> "Pausing":
     if not isinstance(control, Pausing):
         control = port.control = Pausing(port)
     return control
+
+
+@lru_cache(maxsize=64)
+def _pause_for(per_priority: bool, priorities: frozenset[int], quanta: int) -> Pause:
+    times = dict.fromkeys(sorted(priorities), quanta)
+    return Pause(True, times) if per_priority else Pause.of_link(quanta)
 
 
 class Hold:
@@ -49,12 +56,13 @@ class Pausing(LinkControl):
     def __init__(self, port: Port) -> None:
         qos = port.plan.qos
         self.sent = self.received = 0
-        self.sent_by_priority: Counter[int] = Counter()
-        self.received_by_priority: Counter[int] = Counter()
+        self.sent_by_priority: dict[int, int] = {}
+        self.received_by_priority: dict[int, int] = {}
         self.extra_response_ps = 0
         self.holds: dict[int, Hold] = {}
         self.tap: Callable[[Pause, bool], None] | None = None  # told whether it is outgoing
-        self._port, self._clock, self._qos = port, port.clock, qos
+        self._port, self._clock = port, port.clock
+        self._obeyed, self._response_ps = qos.obeyed, qos.pause_response_ps
         self._per_priority = qos.flow_control != "pause"
         self._waiting: deque[Pause] = deque()
         self._wishes: dict[object, frozenset[int]] = {}
@@ -98,41 +106,43 @@ class Pausing(LinkControl):
         port.firsts_ps.setdefault("first_pause", self._clock.now)
         self.sent += 1
         for priority in pause.quanta:
-            self.sent_by_priority[priority] += 1
+            self.sent_by_priority[priority] = self.sent_by_priority.get(priority, 0) + 1
         if self.tap:
             self.tap(pause, True)
         if not port.down:
-            self._clock.call_at(arrival, partial(pausing_of(port.peer).arrive, pause))
+            self._clock.schedule(_Frame(pausing_of(port.peer), pause), arrival)
 
-    def arrive(self, pause: Pause) -> None:
+    def _arrive(self, frame: "_Frame") -> None:
+        pause = frame.pause
         self._port.rx_bytes += FRAME_SIZE
         self.received += 1
         for priority in pause.quanta:
-            self.received_by_priority[priority] += 1
+            self.received_by_priority[priority] = self.received_by_priority.get(priority, 0) + 1
         if self.tap:
             self.tap(pause, False)
         if pause.per_priority == self._per_priority:
-            effect = self._clock.now + self._qos.pause_response_ps + self.extra_response_ps
+            effect = self._clock.now + self._response_ps + self.extra_response_ps
             self._last_effect = max(effect, self._last_effect)
-            self._clock.call_at(self._last_effect, partial(self._obey, pause))
+            self._clock.schedule(frame, self._last_effect)
 
     def _obey(self, pause: Pause) -> None:
         for priority, quanta in pause.quanta.items():
-            if priority not in self._qos.obeyed:
+            if priority not in self._obeyed:
                 continue
-            if priority not in self.holds:
-                self.holds[priority] = Hold(self._port.lane(priority))
+            hold = self.holds.get(priority)
+            if hold is None:
+                hold = self.holds[priority] = Hold(self._port.lane(priority))
             if quanta and not self._port.down:
-                self.holds[priority].hold_until(self._clock.now + self._length_ps(quanta))
+                hold.hold_until(self._clock.now + self._length_ps(quanta))
             else:
-                self.holds[priority].release()
+                hold.release()
 
     def _signal(self, priorities: frozenset[int], quanta: int) -> None:
         """News joins a frame that is still waiting for the link, as in a MAC."""
-        times = dict.fromkeys(sorted(priorities), quanta)
+        pause = _pause_for(self._per_priority, priorities, quanta)
         if self._waiting and self._waiting[-1].per_priority == self._per_priority:
-            times = self._waiting.pop().quanta | times
-        self.send(Pause(True, times) if self._per_priority else Pause.of_link(quanta))
+            pause = Pause(self._per_priority, self._waiting.pop().quanta | pause.quanta)
+        self.send(pause)
 
     def _refresh_later(self) -> None:
         # A pause frame lasts 1.3 quanta, and repeats must leave the link some time for data.
@@ -140,3 +150,17 @@ class Pausing(LinkControl):
 
     def _length_ps(self, quanta: int) -> int:
         return transmission_ps(quanta * PAUSE_QUANTUM_BYTES, self._port.rate_bps)
+
+
+class _Frame(Event):
+    """It fires when it arrives, and again when it takes effect."""
+
+    def __init__(self, target: Pausing, pause: Pause) -> None:
+        self.pause, self._target, self._has_arrived = pause, target, False
+
+    def fire(self) -> None:
+        if self._has_arrived:
+            self._target._obey(self.pause)
+        else:
+            self._has_arrived = True
+            self._target._arrive(self)

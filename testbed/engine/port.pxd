@@ -1,9 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from testbed.engine.clock cimport Clock
-from testbed.engine.packet cimport Packet, Receiver
-from testbed.engine.timer cimport Timer
+from testbed.engine.packet cimport LinkEnd, Packet
 
 cdef int64_t NEVER, SECOND, FRAME_OVERHEAD, UNTAGGED, VLAN_TAG
 
@@ -11,18 +9,20 @@ cdef class Port
 
 
 cdef class Lane:
-    cdef readonly Port port
-    cdef readonly int priority
-    cdef readonly bint paused
-    cdef readonly int64_t tx_bytes, rx_bytes
-    cdef readonly dict drops
-    cdef int64_t _paused_since, _paused_ps, _rank, _cost_per_byte, _served
     cdef Lane _next
+    cdef readonly bint paused
+    cdef readonly int priority
+    cdef readonly int64_t tx_bytes, rx_bytes
+    cdef readonly Port port
+    cdef int64_t _paused_since, _paused_ps, _served
+    cdef int _rank, _cost_per_byte
+    cdef readonly dict drops
 
-    cpdef int64_t ready_at(self)
-    cpdef Packet take(self, int64_t now)
-    cpdef int64_t paused_ps(self, int64_t now)
+    cdef int64_t ready_at(self) noexcept
+    cdef Packet take(self, int64_t now)
+    cpdef int64_t paused_ps(self, int64_t now) noexcept
     cpdef void drop(self, str cause)
+    @cython.final
     cdef bint _precedes(self, Lane other) noexcept
 
 
@@ -30,39 +30,51 @@ cdef class LinkControl:
     cpdef void send_next(self)
 
 
-cdef class Port(Receiver):
-    cdef readonly object plan
-    cdef readonly Clock clock
-    cdef readonly int64_t index, rate_bps, delay_ps, largest_frame, frame_overhead
+cdef class Port(LinkEnd):
+    cdef public int64_t rx_bytes
+    cdef public object tap
+    cdef readonly int largest_frame, frame_overhead
+    cdef public int routes_edition
+    cdef bint _tags, _has_turn
+    cdef public bint control_waiting, down
+    cdef int64_t _free_at, _virtual_time
+    cdef Lane _first
     cdef public Port peer
+    cdef public object loses
+    cdef readonly int64_t rate_bps, delay_ps
+    cdef public int64_t tx_bytes, wire_bytes, tx_packets
+    cdef readonly int64_t depth, peak_depth
+    cdef int64_t recent_peak_depth, _lanes_paused, _paused_since, _paused_ps
+    cdef bytes _dscp_priorities, _pcp_priorities
+    cdef readonly int64_t index
+    cdef readonly object plan
     cdef readonly list lanes
     cdef public LinkControl control
-    cdef public bint control_waiting, down
-    cdef public object loses, tap
-    cdef public int64_t tx_bytes, rx_bytes, wire_bytes, tx_packets
     cdef readonly dict firsts_ps
-    cdef bint _tags, _has_turn
-    cdef bytes _dscp_priorities, _pcp_priorities
-    cdef Lane _first
-    cdef Timer _timer
-    cdef int64_t _free_at, _virtual_time, _lanes_paused, _paused_since, _paused_ps
 
     @cython.locals(lane=Lane)
     cpdef Lane lane(self, int priority)
     cpdef Lane make_lane(self, int priority)
-    cpdef Lane come_in(self, Packet packet)
-    cpdef bint is_idle(self, int64_t now)
+    @cython.final
+    cdef Lane come_in(self, Packet packet)
+    @cython.final
+    cdef bint is_idle(self, int64_t now) noexcept
+    @cython.final
+    cdef void deepen(self, int64_t size) noexcept
     cpdef void nudge(self)
+    @cython.final
+    cdef void _wake_at(self, int64_t due)
+    cdef void ring(self)
+    @cython.final
     @cython.locals(lane=Lane)
-    cpdef void serve(self)
-    cpdef void transmit(self, Packet packet, Lane lane)
-    cpdef int64_t occupy(self, int64_t size, int64_t tag)
+    cdef void serve(self)
+    cdef void transmit(self, Packet packet, Lane lane)
+    @cython.final
+    cdef int64_t occupy(self, int64_t size, int64_t tag) noexcept
     cpdef void set_paused(self, Lane lane, bint paused)
-    cpdef int64_t paused_ps(self, int64_t now)
+    cpdef int64_t paused_ps(self, int64_t now) noexcept
+    @cython.final
+    @cython.locals(cost=int64_t)
     cdef void _send_one(self, int64_t now)
     @cython.locals(lane=Lane, best=Lane)
     cdef Lane _choose(self, int64_t now)
-
-
-cdef class _Turn(Timer):
-    cdef Port _port

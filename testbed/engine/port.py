@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 from testbed.engine.clock import Clock
-from testbed.engine.packet import Packet, Receiver
-from testbed.engine.timer import Timer
+from testbed.engine.packet import LinkEnd, Packet
 from testbed.fabric import graph
 from testbed.model.measurement import PortCounts
 from testbed.model.units import NEVER, SECOND
@@ -60,9 +59,10 @@ class LinkControl:
         """Whatever it has counted that a port's own counters do not say."""
 
 
-class Port(Receiver):
+class Port(LinkEnd):
     def __init__(self, plan: graph.Port, clock: Clock) -> None:
-        self.plan, self.clock = plan, clock
+        super().__init__(clock)
+        self.plan = plan
         self.index, self.rate_bps, self.delay_ps = plan.index, plan.rate_bps, plan.delay_ps
         self.largest_frame, self.frame_overhead = plan.largest_frame, plan.frame_overhead
         self.peer = self
@@ -73,11 +73,12 @@ class Port(Receiver):
         self.loses: Callable[[], bool] | None = None
         self.tap: Callable[[Packet, bool], None] | None = None  # told whether it is outgoing
         self.tx_bytes = self.rx_bytes = self.wire_bytes = self.tx_packets = 0
+        self.depth = self.peak_depth = self.recent_peak_depth = 0  # of a switch port's queues
+        self.routes_edition = 1
         self.firsts_ps: dict[str, int] = {}
         self._tags = plan.qos.trust == "pcp"
         self._dscp_priorities = plan.qos.dscp_table
         self._pcp_priorities = plan.qos.pcp_table
-        self._timer = _Turn(self)
         self._has_turn = False
         self._free_at = self._virtual_time = 0
         self._lanes_paused = self._paused_since = self._paused_ps = 0
@@ -110,10 +111,19 @@ class Port(Receiver):
     def is_idle(self, now: int) -> bool:
         return now >= self._free_at and not self._has_turn
 
+    def deepen(self, size: int) -> None:
+        self.depth += size
+        if self.depth > self.recent_peak_depth:
+            self.recent_peak_depth = self.depth
+            self.peak_depth = max(self.peak_depth, self.depth)
+
     def nudge(self) -> None:
         """Has `serve` called as soon as the link is free. Safe from inside another port's turn."""
         self._has_turn = True
-        self._timer.set(max(self.clock.now, self._free_at))
+        self._wake_at(max(self.clock.now, self._free_at))
+
+    def ring(self) -> None:
+        self.serve()
 
     def serve(self) -> None:
         """Sends a frame if it can, and arranges its next turn."""
@@ -127,7 +137,7 @@ class Port(Receiver):
                 ready_at = min(ready_at, lane.ready_at())
             lane = lane._next
         self._has_turn = ready_at != NEVER
-        self._timer.set(max(ready_at, self._free_at, now))
+        self._wake_at(max(ready_at, self._free_at, now))
 
     def transmit(self, packet: Packet, lane: Lane) -> None:
         if self._tags:
@@ -170,6 +180,12 @@ class Port(Receiver):
         """With any of its priorities paused."""
         return self._paused_ps + (now - self._paused_since if self._lanes_paused else 0)
 
+    def _wake_at(self, due: int) -> None:
+        """`set`, without a call where nothing is to be done."""
+        self.due = due
+        if due < self._soonest:
+            self._come_sooner()
+
     def _send_one(self, now: int) -> None:
         if self.control_waiting and self.control is not None:
             self.control.send_next()
@@ -196,12 +212,3 @@ class Port(Receiver):
                 best = lane
             lane = lane._next
         return best
-
-
-class _Turn(Timer):
-    def __init__(self, port: Port) -> None:
-        super().__init__(port.clock)
-        self._port = port
-
-    def ring(self) -> None:
-        self._port.serve()

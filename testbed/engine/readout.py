@@ -50,22 +50,12 @@ def read_network(
     ]
 
 
-def sample_ports(network: Network) -> tuple[list[int], list[int], list[int]]:
-    """A `PortReader`, in the order of `network.ports`."""
-    now, ports = network.clock.now, network.ports.values()
-    return (
-        [port.tx_bytes for port in ports],
-        [port.paused_ps(now) for port in ports],
-        [p.depth.take_recent_peak() if isinstance(p, SwitchPort) else 0 for p in ports],
-    )
-
-
 def port_counts(port: Port, now: int) -> PortCounts:
     counts = PortCounts(tx_bytes=port.tx_bytes, rx_bytes=port.rx_bytes, firsts_ps=port.firsts_ps)
     counts.paused_ps = port.paused_ps(now)
     counts.priorities = queues = {lane.priority: _lane_counts(lane, now) for lane in port.lanes}
     if isinstance(port, SwitchPort):
-        counts.peak_queue_bytes = port.depth.peak
+        counts.peak_queue_bytes = port.peak_depth
     elif isinstance(port, HostPort) and isinstance(port.intake, Intake):
         for priority, peak in port.intake.peaks.items():
             queues[priority].peak_ingress_bytes = peak

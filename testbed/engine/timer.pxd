@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int64_t
 
 from testbed.engine.clock cimport Clock, Event
@@ -9,20 +10,28 @@ cdef class _Tick
 
 cdef class Timer(Event):
     cdef readonly int64_t due
-    cdef Clock _clock
+    cdef readonly Clock clock
     cdef int64_t _soonest, _after_own
-    cdef bint _in_clock
     cdef _Tick _spare
+    cdef bint _in_clock
 
     cpdef void set(self, int64_t due)
-    cpdef void ring(self)
+    @cython.final
+    cdef void _come_sooner(self)
+    cdef void ring(self)
+    cdef void fire(self)
+    @cython.final
     cdef void _look(self, int64_t following)
 
 
 cdef class Alarm(Timer):
     cdef object _action
 
+    cdef void ring(self)
+
 
 cdef class _Tick(Event):
     cdef int64_t following
     cdef Timer _timer
+
+    cdef void fire(self)

@@ -14,7 +14,7 @@ class Timer(Event):
 
     def __init__(self, clock: Clock) -> None:
         self.due = NEVER
-        self._clock = clock
+        self.clock = clock
         self._soonest = self._after_own = NEVER
         self._in_clock = False
         self._spare: _Tick | None = None
@@ -22,16 +22,19 @@ class Timer(Event):
     def set(self, due: int) -> None:
         """NEVER cancels it."""
         self.due = due
-        if due >= self._soonest:
-            return
+        if due < self._soonest:
+            self._come_sooner()
+
+    def _come_sooner(self) -> None:
+        due = self.due
         if self._in_clock:
             tick = _Tick(self) if self._spare is None else self._spare
             self._spare = None
             tick.following = self._soonest
-            self._clock.schedule(tick, due)
+            self.clock.schedule(tick, due)
         else:
             self._in_clock, self._after_own = True, self._soonest
-            self._clock.schedule(self, due)
+            self.clock.schedule(self, due)
         self._soonest = due
 
     def ring(self) -> None:
@@ -43,7 +46,7 @@ class Timer(Event):
 
     def _look(self, following: int) -> None:
         self._soonest = following
-        if self.due > self._clock.now:
+        if self.due > self.clock.now:
             self.set(self.due)
         else:
             self.due = NEVER

@@ -11,10 +11,17 @@ STAMP = "compiled.sha256"
 _ENGINE = Path(__file__).parent.parent / "engine"
 
 
+def sources(engine: Path) -> list[Path]:
+    """What is compiled: each .pyx file, and each other module that has a .pxd file."""
+    native = set(engine.rglob("*.pyx"))
+    declared = (path for path in engine.rglob("*.pxd") if path.with_suffix(".pyx") not in native)
+    return sorted(native | {path.with_suffix(".py") for path in declared})
+
+
 def digest_of_sources(engine: Path) -> str:
     digest = hashlib.sha256()
-    for declarations in sorted(engine.rglob("*.pxd")):
-        digest.update(declarations.read_bytes() + declarations.with_suffix(".py").read_bytes())
+    for path in sorted([*sources(engine), *engine.rglob("*.pxd")]):
+        digest.update(path.read_bytes())
     return digest.hexdigest()
 
 

@@ -62,7 +62,10 @@ class PortRecorder:
         if len(self.times_ps) == self._most:
             self._interval *= 2
             pairs = zip(self._peaks[::2], self._peaks[1::2], strict=True)
-            self._peaks = [array("q", map(max, *pair)) for pair in pairs]
+            self._peaks = [
+                array("q", [a if a > b else b for a, b in zip(*pair, strict=True)])
+                for pair in pairs
+            ]
             del self.times_ps[::2], self._sent[::2], self._paused[::2]
         self.next_at += self._interval
 

@@ -1,9 +1,12 @@
 """What holds in every run, over random topologies, traffic and faults."""
 
+import gc
 import json
+import random
 import shutil
 import subprocess
 import sys
+import weakref
 
 import pytest
 from fabrics import scenarios
@@ -136,3 +139,38 @@ def test_a_timer_rings_once_at_the_last_time_that_it_was_set_to(steps):
         expected += [clock.now + delay] if delay <= advance else []
         clock.run_until(clock.now + advance)
     assert rung == expected
+
+
+def test_a_crowd_of_events_keeps_its_order_while_the_wheel_grows_and_shrinks():
+    clock, draw, scheduled, fired = Clock(10**6), random.Random(1), [], []
+
+    def schedule():
+        delay = draw.choice([0, 1, 6400, 10**6, draw.randrange(10**6), draw.randrange(10**7)])
+        scheduled.append(entry := (clock.now + delay, len(scheduled)))
+        clock.call_at(entry[0], lambda: fire(entry))
+
+    def fire(entry):
+        fired.append((clock.now, entry[1]))
+        for _ in range(draw.randrange(4) if len(scheduled) < 60_000 else 0):
+            schedule()
+
+    for _ in range(300):
+        schedule()
+    for end in range(0, 10**8, 333_333):
+        clock.run_until(end)
+        assert len(clock.pending()) == len(scheduled) - len(fired)
+    assert len(fired) >= 60_000
+    assert fired == sorted(scheduled)
+
+
+def test_a_clock_is_freed_with_the_events_that_refer_to_it():
+    class Witness:
+        pass
+
+    clock, witness = Clock(10**6), Witness()
+    for delay in (0, 10**5, 10**9):
+        Alarm(clock, lambda witness=witness: None).set(delay)
+    gone = weakref.ref(witness)
+    del clock, witness
+    gc.collect()
+    assert gone() is None

@@ -10,9 +10,13 @@ cdef class AdapterLane(HostLane):
     cdef Credits _credits
     cdef Packet _made
 
+    cdef int64_t ready_at(self) noexcept
+    cdef Packet take(self, int64_t now)
+
 
 cdef class AdapterPort(HostPort):
     cdef readonly Credits credits
 
+    cdef void receive(self, Packet packet, int64_t now)
     cpdef void deliver(self, Packet packet, int64_t now)
     cdef Lane _choose(self, int64_t now)

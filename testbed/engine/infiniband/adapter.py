@@ -51,7 +51,7 @@ class AdapterPort(HostPort):
             self.intake.receive(packet, now)
 
     def deliver(self, packet: Packet, now: int) -> None:
-        self.credits.release(packet.group, packet)
+        self.credits.release(packet.credited, packet)
         HostPort.deliver(self, packet, now)
 
     def _choose(self, now: int) -> Lane | None:

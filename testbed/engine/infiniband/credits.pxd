@@ -26,6 +26,8 @@ cdef class Update(Event):
     cdef Credits target
     cdef readonly int64_t lane, fctbs, fccl
 
+    cdef void fire(self)
+
 
 cdef class Credits(LinkControl):
     cdef readonly Arbiter arbiter
@@ -56,3 +58,5 @@ cdef class Credits(LinkControl):
 
 cdef class _Beat(Timer):
     cdef Credits _credits
+
+    cdef void ring(self)

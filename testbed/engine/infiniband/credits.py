@@ -115,7 +115,7 @@ class Credits(LinkControl):
             return None
         channel.free -= blocks
         channel.abr = (channel.abr + blocks) & COUNTER_MASK
-        packet.group, packet.charge = lane, blocks * BLOCK
+        packet.credited, packet.charge = lane, blocks * BLOCK
         self._note(channel)
         return lane
 

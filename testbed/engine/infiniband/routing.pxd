@@ -1,7 +1,10 @@
 from libc.stdint cimport int64_t
 
+from testbed.engine.packet cimport Packet
 from testbed.engine.switch.paths cimport Paths
 
 
 cdef class ByDestination(Paths):
     cdef int64_t _stride
+
+    cdef int64_t choose(self, Packet packet, list ports) except -1

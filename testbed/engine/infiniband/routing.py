@@ -12,5 +12,5 @@ class ByDestination(Paths):
     def adopt(self, switch: Switch) -> None:
         self._stride = switch.stride
 
-    def choose(self, packet: Packet, ports: list[Port]) -> Port:
-        return ports[packet.conversation.target // self._stride % len(ports)]
+    def choose(self, packet: Packet, ports: list[Port]) -> int:
+        return packet.conversation.target // self._stride % len(ports)

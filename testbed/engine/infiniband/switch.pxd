@@ -26,9 +26,9 @@ cdef class OutputLane(Queue):
     cdef bint _marks_as_victim
 
     @cython.locals(waiting=Input)
-    cpdef void push(self, Packet packet, int64_t now)
+    cdef void push(self, Packet packet, int64_t now)
     @cython.locals(waiting=Input, packet=Packet, entry=OutputLane)
-    cpdef Packet take(self, int64_t now)
+    cdef Packet take(self, int64_t now)
     cdef void _mark(self, Packet packet, bint was_starved)
 
 
@@ -37,5 +37,5 @@ cdef class CreditSwitchPort(SwitchPort):
     cdef bytes _lane_of_level
 
     @cython.locals(entry=OutputLane, lane=OutputLane, egress=CreditSwitchPort)
-    cpdef void receive(self, Packet packet, int64_t now)
+    cdef void receive(self, Packet packet, int64_t now)
     cdef Lane _choose(self, int64_t now)

@@ -35,7 +35,7 @@ class OutputLane(Queue):
     def __init__(
         self, port: "CreditSwitchPort", number: int, group: Group, draw: Callable[[], float]
     ) -> None:
-        super().__init__(port, number, port.depth, group, None, None)
+        super().__init__(port, number, group, None, None)
         link = port.plan.qos.credit
         fecn = link.fecn if link else None
         self.credits, self._draw = port.credits, draw
@@ -85,7 +85,7 @@ class OutputLane(Queue):
         packet.passage.waited_ps += now - packet.queued_at
         packet.passage.held_ps += stalled_ps - packet.paused_before
         self._count(-packet.charge)
-        entry: OutputLane = packet.group
+        entry: OutputLane = packet.credited
         entry.group._count(-packet.charge)
         entry.credits.release(entry, packet)
         return packet

@@ -1,13 +1,13 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from testbed.engine.packet cimport Packet, Receiver
+from testbed.engine.packet cimport LinkEnd, Packet
 from testbed.engine.transport.paced cimport Paced
 
 cdef int64_t NEVER
 
 
-cdef class Source(Receiver):
+cdef class Source(LinkEnd):
     cpdef void left(self, Packet packet, int64_t now)
 
 

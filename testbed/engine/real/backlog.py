@@ -4,12 +4,12 @@ from collections import deque
 
 from testbed.engine.cc.base import RateControl
 from testbed.engine.nic import Nic
-from testbed.engine.packet import Packet, Receiver
+from testbed.engine.packet import LinkEnd, Packet
 from testbed.engine.transport.paced import Paced
 from testbed.model.units import NEVER
 
 
-class Source(Receiver):
+class Source(LinkEnd):
     """It is a packet's `receiver` for as long as that waits in a backlog."""
 
     def left(self, packet: Packet, now: int) -> None:

@@ -42,7 +42,7 @@ cdef class Stream(Source):
     @cython.locals(packet=Packet, clock=Clock, conversation=Conversation)
     cpdef void take(self, bytes frame, int pcp, int64_t at)
     @cython.locals(backlog=Backlog)
-    cpdef void receive(self, Packet packet, int64_t now)
+    cdef void receive(self, Packet packet, int64_t now)
     @cython.locals(port=HostPort)
     cpdef void left(self, Packet packet, int64_t now)
 

@@ -53,6 +53,7 @@ class Stream(Source):
     """It receives each packet as the sender's NIC does, and `way_out` as the receiver's."""
 
     def __init__(self, conversation: Conversation, cable: Cable, way_out: Exit) -> None:
+        super().__init__(cable.port.clock)
         self.conversation = conversation
         self.backlog = cable.plain_backlog(conversation.dscp)
         self.sort: Callable[[Packet, int], Backlog] | None = None  # into other backlogs
@@ -67,7 +68,7 @@ class Stream(Source):
 
     def take(self, frame: bytes, pcp: int, at: int) -> None:
         """The frame reaches the NIC at that time."""
-        conversation, clock = self.conversation, self._port.clock
+        conversation, clock = self.conversation, self.clock
         if dscp_of(frame) != conversation.dscp:
             frame = stamped(frame, conversation.dscp, conversation.roce)
         packet = self._packets.make(conversation, 0, 0)
@@ -84,6 +85,7 @@ class Stream(Source):
         self.payload_bytes += max(packet.size - _LONGEST_HEADERS, 0)
         backlog = self.backlog if self.sort is None else self.sort(packet, now)
         self._allowance.spend(len(packet.frame), backlog)
+        packet.receiver = self  # for the backlog to tell when it has left
         backlog.push(packet, now)
         self._port.nudge()
 

@@ -36,6 +36,8 @@ cdef class _Cell(Event):
     cdef CellSwitch origin, switch
     cdef int64_t size
 
+    cdef void fire(self)
+
 
 cdef class CellSwitch(Paths):
     cdef readonly object settings

@@ -136,8 +136,8 @@ def _send(port: SwitchPort, priority: int, size: int, now: int) -> int:
     """Gives the time when the cell's last bit reaches the peer."""
     begin = max(now, port._free_at)
     queued = int(float(begin - now) * port.rate_bps / (8 * SECOND))
-    port.depth.change(queued)
-    port.depth.change(-queued)
+    port.deepen(queued)
+    port.deepen(-queued)
     port._free_at = begin + (size * 8 * SECOND - 1) // port.rate_bps + 1
     port.tx_bytes += size
     port.peer.rx_bytes += size

@@ -28,6 +28,8 @@ cdef class _Message(Event):
     cdef int64_t size
     cdef bint is_grant
 
+    cdef void fire(self)
+
 
 cdef class Scheduler(Timer):
     cdef object _plan
@@ -42,7 +44,7 @@ cdef class Scheduler(Timer):
     @cython.locals(share=Share)
     cpdef void settle(self, int priority, int64_t size)
     @cython.locals(share=Share, best=Share, is_open=bint)
-    cpdef void ring(self)
+    cdef void ring(self)
     @cython.locals(claimant=Claimant, worth=int64_t)
     cdef void _grant(self, Share share)
     cdef void _hear(self, Claimant claimant, int64_t size)

@@ -68,14 +68,14 @@ class Scheduler(Timer):
     def tell(self, claimant: Claimant, size: int, is_grant: bool) -> None:
         message = self._spare_messages.pop() if self._spare_messages else _Message(claimant)
         message.claimant, message.size, message.is_grant = claimant, size, is_grant
-        self._clock.schedule(message, self._clock.now + claimant.crossing_ps)
+        self.clock.schedule(message, self.clock.now + claimant.crossing_ps)
 
     def settle(self, priority: int, size: int) -> None:
         """This much has left the port, or will never reach it."""
         share = self._by_priority[priority]
         share.outstanding -= size
         if share.waiting:
-            self.set(max(self._next_at, self._clock.now))
+            self.set(max(self._next_at, self.clock.now))
 
     def ring(self) -> None:
         best = None
@@ -100,7 +100,7 @@ class Scheduler(Timer):
             self._virtual_time = max(self._virtual_time, share.served)
             share.served = self._virtual_time + size * share.cost_per_byte
         worth = int(size * self._ps_per_byte)
-        self._next_at = self._clock.now + worth
+        self._next_at = self.clock.now + worth
         self.tell(claimant, size, True)
 
     def _hear(self, claimant: Claimant, size: int) -> None:
@@ -108,7 +108,7 @@ class Scheduler(Timer):
             claimant.share.claimants.append(claimant)
             claimant.share.waiting += 1
         claimant.unmet += size
-        self.set(max(self._next_at, self._clock.now))
+        self.set(max(self._next_at, self.clock.now))
 
 
 def _precedes(one: Share, other: Share) -> bool:

@@ -26,12 +26,12 @@ cdef class ScheduledPort(SwitchPort):
 
 
 cdef class _EgressMemory(Group):
-    pass
+    cdef void release(self, int64_t size)
 
 
 cdef class _EgressQueue(Queue):
     @cython.locals(port=ScheduledPort)
-    cpdef Packet take(self, int64_t now)
+    cdef Packet take(self, int64_t now)
 
 
 cdef class _Feeder(Timer):
@@ -39,13 +39,15 @@ cdef class _Feeder(Timer):
 
     cdef void offer(self, Voq voq)
     @cython.locals(voq=Voq, rest=int64_t)
-    cpdef void ring(self)
+    cdef void ring(self)
 
 
 cdef class _Frame(Transit):
     cdef Voq voq
     cdef SwitchPort first_port
     cdef bint is_whole
+
+    cdef void fire(self)
 
 
 cdef class Voq(Claimant):
@@ -60,6 +62,6 @@ cdef class Voq(Claimant):
 
     @cython.locals(switch=CellSwitch, frame=_Frame)
     cdef void push(self, Packet packet, SwitchPort first_port, int64_t now)
-    @cython.locals(frame=_Frame, group=Group)
+    @cython.locals(frame=_Frame)
     cdef void _dispatch(self, int64_t now)
     cdef void _reassemble(self, _Frame frame, int64_t now)

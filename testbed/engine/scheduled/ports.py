@@ -36,7 +36,7 @@ class ScheduledPort(SwitchPort):
         self.egress_memory = _EgressMemory(PriorityGroup(frozenset(), Quota(), None), buffer, 0)
 
     def make_lane(self, priority: int) -> Lane:
-        return _EgressQueue(self, priority, self.depth, self._group(priority), None, None)
+        return _EgressQueue(self, priority, self._group(priority), None, None)
 
     def _forward(self, packet: Packet, entry: Queue, queue: Queue, now: int) -> None:
         """`queue` is where an Ethernet switch would have put it, and where drops are counted."""
@@ -126,8 +126,7 @@ class Voq(Claimant):
         self._balance -= packet.size + FRAME_OVERHEAD
         self._bytes -= packet.charge
         self._switch.backlogged -= not self._bytes
-        group: Group = packet.group
-        group.release(packet.charge)
+        packet.holder.release(packet.charge)  # type: ignore[union-attr]
         packet.passage.waited_ps += now - packet.queued_at
         if self._marker is not None and packet.ecn and self._marker.picks(self._bytes):
             self.queue.ecn_marks += packet.ecn != CONGESTION_EXPERIENCED
@@ -150,7 +149,7 @@ class Voq(Claimant):
                 self.scheduler.settle(self._priority, packet.size + FRAME_OVERHEAD)
             else:
                 self.egress._trace(packet, frame.first_port, self._priority)
-                packet.group = self.egress.egress_memory
+                packet.holder = self.egress.egress_memory
                 self.queue.push(packet, now)
 
 
@@ -167,7 +166,7 @@ class _Feeder(Timer):
             self.ring()
 
     def ring(self) -> None:
-        now = self._clock.now
+        now = self.clock.now
         while self._voqs:
             voq = self._voqs[0]
             room_at = voq._switch.fan(voq._host).has_room_at()  # type: ignore[union-attr]

@@ -5,7 +5,6 @@ What they remember of a connection is on the passage that brought its packet her
 
 from testbed.engine.packet import Packet
 from testbed.engine.port import Port
-from testbed.engine.switch.forwarding import SwitchPort
 from testbed.engine.switch.paths import Paths
 from testbed.fabric.graph import Switch
 from testbed.model.units import NEVER
@@ -14,41 +13,48 @@ from testbed.model.units import NEVER
 class Spray(Paths):
     """Each connection takes the ports in turn. A turn shared by all would lock in step."""
 
-    def choose(self, packet: Packet, ports: list[Port]) -> Port:
+    def adopt(self, switch: Switch) -> None:
+        self.wanders = True
+
+    def choose(self, packet: Packet, ports: list[Port]) -> int:
         packet.conversation.scattered = True
         packet.passage.turn += 1
-        return ports[(self.hashed(packet, 0, len(ports)) + packet.passage.turn) % len(ports)]
+        return (self.hashed(packet, 0, len(ports)) + packet.passage.turn) % len(ports)
 
 
 class Flowlets(Paths):
     """A connection that has been silent for the gap is hashed anew."""
 
     def adopt(self, switch: Switch) -> None:
-        self._gap_ps = switch.flowlet_gap_ps
+        self.wanders, self._gap_ps = True, switch.flowlet_gap_ps
 
-    def choose(self, packet: Packet, ports: list[Port]) -> Port:
+    def choose(self, packet: Packet, ports: list[Port]) -> int:
         before, now = packet.passage, packet.at
         if before.onward is not None and now - before.last_at >= self._gap_ps:
             packet.conversation.scattered = True
             before.turn = (before.turn + 1) & 0x3FFF
         before.last_at = now
-        return ports[self.hashed(packet, before.turn << 14 | packet.entropy, len(ports))]
+        return self.hashed(packet, before.turn << 14 | packet.entropy, len(ports))
 
 
 class Adaptive(Paths):
     """Each packet takes the port whose queues would be sent soonest. Equals take turns."""
 
-    def choose(self, packet: Packet, ports: list[Port]) -> Port:
+    def adopt(self, switch: Switch) -> None:
+        self.wanders = True
+
+    def choose(self, packet: Packet, ports: list[Port]) -> int:
         packet.conversation.scattered = True
         packet.passage.turn += 1
         count = len(ports)
         first = self.hashed(packet, 0, count) + packet.passage.turn
-        best, least = ports[0], float(NEVER)
+        best, least = 0, float(NEVER)
         for step in range(count):
-            port: SwitchPort = ports[(first + step) % count]  # type: ignore[assignment]
-            if not port.depth.bytes and port.is_idle(packet.at):
-                return port
-            wait = float(port.depth.bytes + packet.size) / port.rate_bps
+            index = (first + step) % count
+            port = ports[index]
+            if not port.depth and port.is_idle(packet.at):
+                return index
+            wait = float(port.depth + packet.size) / port.rate_bps
             if wait < least:
-                best, least = port, wait
+                best, least = index, wait
         return best

@@ -1,6 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from testbed.engine.packet cimport Holder
+
 cdef int64_t NEVER
 
 
@@ -13,18 +15,18 @@ cdef class Pool:
 cdef class Buffer:
     cdef readonly int64_t cell, kept_for_lossy, bytes, peak
     cdef readonly Pool shared, headroom
-    cdef readonly dict ingress_pools, egress_pools
+    cdef readonly dict ingress_pools, egress_pools, markers
 
-    cpdef int64_t in_cells(self, int64_t size)
+    cdef int64_t in_cells(self, int64_t size) noexcept
 
 
-cdef class Account:
+cdef class Account(Holder):
     cdef readonly int64_t used
     cdef int64_t _reserved, _limit, _kept
     cdef double _alpha
     cdef Pool _pool, _memory
 
     @cython.locals(allowed=int64_t)
-    cpdef int64_t room(self)
+    cdef int64_t room(self) noexcept
     cpdef str obstacle(self, int64_t size)
-    cpdef void change(self, int64_t size)
+    cdef void change(self, int64_t size) noexcept

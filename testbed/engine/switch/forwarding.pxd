@@ -5,27 +5,50 @@ from testbed.engine.packet cimport Packet, Passage
 from testbed.engine.port cimport Lane, Port
 from testbed.engine.switch.buffer cimport Buffer
 from testbed.engine.switch.paths cimport Paths
-from testbed.engine.switch.queue cimport Depth, Queue
+from testbed.engine.switch.queue cimport Queue
 
 cdef int64_t NEVER, TRIMMED, TRIMMED_AT_LAST_HOP, TRIMMED_FRAME, TTL, UNTAGGED
 
 
+@cython.final
+cdef class Hop(Passage):
+    cdef Queue entry, queue
+    cdef Port port
+
+
 cdef class SwitchPort(Port):
-    cdef readonly Depth depth
-    cdef public int64_t trim_above
     cdef Buffer _buffer
     cdef Paths _paths
+    cdef public int64_t trim_above
     cdef object _draw
     cdef dict _groups, _classes
 
+    @cython.locals(hop=Hop)
+    cdef void receive(self, Packet packet, int64_t now)
+    @cython.final
     @cython.locals(entry=Queue)
-    cpdef void receive(self, Packet packet, int64_t now)
+    cdef void _receive_anew(self, Packet packet, int64_t now)
+    @cython.final
+    @cython.locals(before=Passage, ports=list, varies=bint)
+    cdef void _remember_ways(self, Packet packet)
+    @cython.final
+    @cython.locals(before=Passage, index=int64_t)
+    cdef Hop _choose_way(self, Packet packet)
+    @cython.final
+    @cython.locals(hop=Hop, priority=int)
+    cdef Hop _open_way(self, Packet packet, Port egress)
+    @cython.locals(egress=Port)
     cdef void _forward(self, Packet packet, Queue entry, Queue queue, int64_t now)
+    @cython.final
     cdef bint _admits(self, Packet packet, Queue entry, Queue queue)
+    @cython.final
     @cython.locals(egress=SwitchPort)
     cdef bint _must_trim(self, Packet packet, Queue entry, Queue queue)
     @cython.locals(egress=SwitchPort, is_last_hop=bint, priority=int)
     cdef void _trim(self, Packet packet, Queue queue, int64_t now)
-    @cython.locals(before=Passage, passage=Passage)
+    @cython.locals(hop=Hop)
     cdef void _enter(self, Packet packet, int64_t egress, int64_t priority)
+    @cython.final
+    @cython.locals(before=Passage, passage=Passage)
+    cdef Hop _hop(self, Packet packet, int64_t egress, int64_t priority)
     cdef void _drop(self, Packet packet, Queue place, str cause)

@@ -8,12 +8,20 @@ from testbed.engine.port import Lane, Port
 from testbed.engine.switch.buffer import Account, Buffer, Pool
 from testbed.engine.switch.groups import Group, LosslessGroup
 from testbed.engine.switch.paths import Paths
-from testbed.engine.switch.queue import Depth, Marker, Queue
+from testbed.engine.switch.queue import Marker, Queue
 from testbed.engine.switch.shared_queue import SharedQueue
 from testbed.fabric import graph
 from testbed.model.uet import TRIMMED, TRIMMED_AT_LAST_HOP, TRIMMED_FRAME
 from testbed.model.units import NEVER
 from testbed.model.wire import TTL, UNTAGGED
+
+
+class Hop(Passage):
+    """With the lanes on which its packets enter and leave, once they are remembered."""
+
+    entry: Queue
+    queue: Queue
+    port: Port
 
 
 class SwitchPort(Port):
@@ -26,7 +34,6 @@ class SwitchPort(Port):
         draw: Callable[[], float],
     ) -> None:
         super().__init__(plan, clock)
-        self.depth = Depth()
         self.trim_above = NEVER  # bytes in a lossy queue
         self._buffer, self._paths, self._draw = buffer, paths, draw
         self._groups: dict[frozenset[int], Group] = {}
@@ -38,16 +45,60 @@ class SwitchPort(Port):
             quota = qos.queues[priority]
             account = Account(quota, self._buffer.egress_pools[quota.pool], Pool(NEVER), 0)
         if marking := qos.marking_of(priority):
-            marker = Marker(marking, self._draw)
+            marker = self._buffer.markers.setdefault(marking, Marker(marking, self._draw))
         number, group = qos.classes[priority], self._group(priority)
         if qos.classes.count(number) == 1:
-            return Queue(self, priority, self.depth, group, account, marker)
-        shared = SharedQueue(self, priority, self.depth, group, account, marker)
+            return Queue(self, priority, group, account, marker)
+        shared = SharedQueue(self, priority, group, account, marker)
         shared.join(self._classes.get(number))
         self._classes[number] = shared
         return shared
 
     def receive(self, packet: Packet, now: int) -> None:
+        """Does as `_receive_anew`, from what the conversation's earlier packets found."""
+        is_plain = not self._tags and self.tap is None and packet.size <= self.largest_frame
+        if not is_plain or packet.conversation.target < 0 or packet.hops + 1 >= TTL:
+            self._receive_anew(packet, now)
+            return
+        if packet.passage.edition != self.routes_edition:
+            self._remember_ways(packet)
+        hop: Hop = packet.passage.usual  # type: ignore[assignment]
+        if hop is None:
+            hop = self._choose_way(packet)
+        hop.entry.rx_bytes += packet.size
+        self.rx_bytes += packet.size
+        hop.packets += 1
+        hop.bytes += packet.size
+        packet.passage, packet.hops = hop, packet.hops + 1
+        self._forward(packet, hop.entry, hop.queue, now)
+
+    def _remember_ways(self, packet: Packet) -> None:
+        before, ports = packet.passage, self._paths.ports_towards(packet.conversation.target)
+        before.edition = self.routes_edition
+        before.usual = before.choices = before.ways = None
+        varies = self._paths.wanders or packet.conversation.scattered
+        if varies and len(ports) > 1:
+            before.choices, before.ways = ports, [None] * len(ports)
+        else:
+            before.usual = self._open_way(packet, self._paths.towards(packet))
+
+    def _choose_way(self, packet: Packet) -> Hop:
+        before = packet.passage
+        assert before.choices is not None
+        assert before.ways is not None
+        index = self._paths.choose(packet, before.choices)
+        if before.ways[index] is None:
+            before.ways[index] = self._open_way(packet, before.choices[index])
+        return before.ways[index]  # type: ignore[no-any-return]
+
+    def _open_way(self, packet: Packet, egress: Port) -> Hop:
+        priority = self._dscp_priorities[packet.conversation.dscp]
+        hop = self._hop(packet, egress.index, priority)
+        hop.entry, hop.queue = self.lane(priority), egress.lane(priority)  # type: ignore[assignment]
+        hop.port = egress
+        return hop
+
+    def _receive_anew(self, packet: Packet, now: int) -> None:
         entry: Queue = self.come_in(packet)  # type: ignore[assignment]
         packet.hops += 1
         if packet.size > self.largest_frame:
@@ -68,10 +119,11 @@ class SwitchPort(Port):
         elif queue.discarding:
             queue.drop("watchdog")
         elif egress.is_idle(now) and not queue.is_held():  # It leaves at once, taking no memory.
-            queue.stamp(packet, now)
+            if packet.wants_telemetry:
+                queue.stamp(packet, now)
             egress.transmit(packet, queue)
         else:
-            packet.charge = self._buffer.in_cells(packet.size)
+            packet.charge = entry.group._buffer.in_cells(packet.size)
             if packet.conversation.trimmed is not None and self._must_trim(packet, entry, queue):
                 self._trim(packet, queue, now)
             elif self._admits(packet, entry, queue):
@@ -82,7 +134,7 @@ class SwitchPort(Port):
         refused = queue.refuses(packet, packet.charge)
         cause = "buffer" if refused else entry.group.admit(packet.charge)
         if cause is None:
-            packet.group = entry.group
+            packet.holder = entry.group
             return True
         if cause == "headroom":
             self._drop(packet, entry, cause)
@@ -112,19 +164,19 @@ class SwitchPort(Port):
         self._forward(packet, self.lane(priority), egress.lane(priority), now)  # type: ignore[arg-type]
 
     def _enter(self, packet: Packet, egress: int, priority: int) -> None:
+        packet.passage = hop = self._hop(packet, egress, priority)
+        hop.packets += 1
+        hop.bytes += packet.size
+
+    def _hop(self, packet: Packet, egress: int, priority: int) -> Hop:
         before = packet.passage
-        passage = before.onward if before.ways is None else before.ways.get(egress)
-        if passage is None or passage.egress != egress:
-            passage = Passage(self.index, egress, priority, packet.pcp != UNTAGGED)
-            if before.onward is not None:
-                if before.ways is None:
-                    before.ways = {before.onward.egress: before.onward}
-                before.ways[egress] = passage
-            passage.alternative = before.onward
-            before.onward = passage
-        passage.packets += 1
-        passage.bytes += packet.size
-        packet.passage = passage
+        passage = before.onward
+        while passage is not None and passage.egress != egress:
+            passage = passage.alternative
+        if passage is None:
+            passage = Hop(self.index, egress, priority, packet.pcp != UNTAGGED)
+            passage.alternative, before.onward = before.onward, passage
+        return passage  # type: ignore[return-value]
 
     def _drop(self, packet: Packet, place: Queue, cause: str) -> None:
         packet.passage.dropped += 1

@@ -88,6 +88,7 @@ class LosslessGroup(Group):
             pausing_of(self._port).resume_peer(self)
 
     def _use_headroom(self, size: int) -> None:
-        self._in_headroom += size
-        self._buffer.headroom.free -= size
-        self.headroom_peak = max(self.headroom_peak, self._in_headroom)
+        if size:
+            self._in_headroom += size
+            self._buffer.headroom.free -= size
+            self.headroom_peak = max(self.headroom_peak, self._in_headroom)

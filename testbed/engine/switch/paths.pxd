@@ -14,6 +14,7 @@ cdef class Attachment:
     cdef int64_t edge
     cdef Paths paths
     cdef Port port
+    cdef list ports
 
 
 cdef class Paths:
@@ -21,9 +22,13 @@ cdef class Paths:
     cdef list _attached, _entries
     cdef object _look_up
     cdef int64_t _salt
+    cdef bint wanders
 
     @cython.locals(place=Attachment, ports=list)
-    cpdef Port towards(self, Packet packet)
-    cpdef Port choose(self, Packet packet, list ports)
+    cdef list ports_towards(self, int64_t host)
+    @cython.locals(ports=list)
+    cdef Port towards(self, Packet packet)
+    cdef int64_t choose(self, Packet packet, list ports) except -1
+    @cython.final
     @cython.locals(entropy=int64_t, mixed=int64_t)
-    cdef int64_t hashed(self, Packet packet, int64_t variant, int64_t count)
+    cdef int64_t hashed(self, Packet packet, int64_t variant, int64_t count) noexcept

@@ -14,6 +14,7 @@ class Attachment:
 
     def __init__(self, edge: int, paths: "Paths", port: Port) -> None:
         self.edge, self.paths, self.port = edge, paths, port
+        self.ports = [port]
 
 
 class Paths:
@@ -26,6 +27,7 @@ class Paths:
         self.static: dict[int, Port] = {}  # by host
         self._attached, self._look_up, self._salt = attached, look_up, salt
         self._entries: list[list[Port] | None] = []  # by edge switch
+        self.wanders = False  # Packets of one entropy may take different ports.
 
     def adopt(self, switch: Switch) -> None:
         """Takes what it needs of its switch's settings."""
@@ -34,21 +36,25 @@ class Paths:
         self._entries = []
 
     def towards(self, packet: Packet) -> Port:
-        host = packet.conversation.target
+        ports = self.ports_towards(packet.conversation.target)
+        return ports[0 if len(ports) == 1 else self.choose(packet, ports)]
+
+    def ports_towards(self, host: int) -> list[Port]:
         if self.static and host in self.static:
-            return self.static[host]
+            return [self.static[host]]
         place = self._attached[host]
         if place.paths is self:
-            return place.port
+            return place.ports
         while len(self._entries) <= place.edge:
             self._entries.append(None)
         ports = self._entries[place.edge]
         if ports is None:
             ports = self._entries[place.edge] = self._look_up(host)
-        return ports[0] if len(ports) == 1 else self.choose(packet, ports)
+        return ports
 
-    def choose(self, packet: Packet, ports: list[Port]) -> Port:
-        return ports[self.hashed(packet, packet.entropy, len(ports))]
+    def choose(self, packet: Packet, ports: list[Port]) -> int:
+        """The index of one, among several."""
+        return self.hashed(packet, packet.entropy, len(ports))
 
     def hashed(self, packet: Packet, variant: int, count: int) -> int:
         entropy = packet.conversation.entropy ^ ((variant * 0x3C6EF35F) & _WORD)

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from testbed.engine.packet cimport Packet, Telemetry
+from testbed.engine.packet cimport Packet, Passage, Telemetry
 from testbed.engine.port cimport Lane, Port
 from testbed.engine.switch.buffer cimport Account
 from testbed.engine.switch.groups cimport Group
@@ -9,6 +9,7 @@ from testbed.engine.switch.groups cimport Group
 cdef int64_t NEVER, CONGESTION_EXPERIENCED
 
 
+@cython.final
 cdef class Marker:
     cdef int64_t _min, _max
     cdef double _probability
@@ -17,31 +18,29 @@ cdef class Marker:
     cpdef bint picks(self, int64_t depth)
 
 
-@cython.final
-cdef class Depth:
-    cdef readonly int64_t bytes, peak, recent_peak
-
-    cdef void change(self, int64_t size) noexcept
-
-
 cdef class Queue(Lane):
+    cdef Packet _head, _last
     cdef readonly Group group
-    cdef Packet _last
-    cdef readonly int64_t bytes, peak, ecn_marks, trimmed
-    cdef readonly dict refusals
-    cdef public bint discarding
-    cdef Depth _depth
+    cdef readonly int64_t bytes, peak
     cdef Account _account
     cdef Marker _marker
+    cdef public bint discarding
     cdef bint is_lossless, _drops_early
+    cdef readonly int64_t ecn_marks, trimmed
+    cdef readonly dict refusals
 
-    cpdef bint is_held(self)
-    cpdef int64_t backlog(self)
-    cpdef int64_t room(self)
-    cpdef bint refuses(self, Packet packet, int64_t charge)
-    cpdef void count_refusal(self, str limit, int64_t held)
-    cpdef void push(self, Packet packet, int64_t now)
-    cpdef void stamp(self, Packet packet, int64_t now)
-    @cython.locals(packet=Packet, group=Group)
+    cdef int64_t ready_at(self) noexcept
+    cdef bint is_held(self) noexcept
+    cdef int64_t backlog(self) noexcept
+    cdef int64_t room(self) noexcept
+    cdef bint refuses(self, Packet packet, int64_t charge)
+    cdef void count_refusal(self, str limit, int64_t held)
+    cdef void push(self, Packet packet, int64_t now)
+    cdef Packet take(self, int64_t now)
+    @cython.final
+    cdef void stamp(self, Packet packet, int64_t now)
+    @cython.final
+    @cython.locals(packet=Packet, passage=Passage)
     cdef Packet _pop(self, int64_t now)
-    cdef void _count(self, int64_t size)
+    @cython.final
+    cdef void _count(self, int64_t size) noexcept

@@ -28,24 +28,6 @@ class Marker:
         return self._draw() * (self._max - self._min) < self._probability * (depth - self._min)
 
 
-class Depth:
-    """Of all of a port's queues."""
-
-    def __init__(self) -> None:
-        self.bytes = self.peak = self.recent_peak = 0
-
-    def change(self, size: int) -> None:
-        self.bytes += size
-        if self.bytes > self.recent_peak:
-            self.recent_peak = self.bytes
-            self.peak = max(self.peak, self.bytes)
-
-    def take_recent_peak(self) -> int:
-        peak = self.recent_peak
-        self.recent_peak = self.bytes
-        return peak
-
-
 class Queue(Lane):
     """It also knows the group of what comes in on its port and priority."""
 
@@ -53,18 +35,18 @@ class Queue(Lane):
         self,
         port: Port,
         priority: int,
-        depth: Depth,
         group: Group,
         account: Account | None,
         marker: Marker | None,
     ) -> None:
         super().__init__(port, priority)
         self.group = group
-        self._last: Packet | None = None  # of a ring, in which the first is behind it
+        self._head: Packet | None = None
+        self._last: Packet | None = None
         self.bytes = self.peak = self.ecn_marks = self.trimmed = 0
         self.refusals: dict[str, Refusals] = {}
         self.discarding = False  # set by the watchdog
-        self._depth, self._account, self._marker = depth, account, marker
+        self._account, self._marker = account, marker
         qos = port.plan.qos
         self.is_lossless = priority in qos.lossless
         marking = qos.marking_of(priority)
@@ -72,7 +54,7 @@ class Queue(Lane):
 
     @property
     def packets(self) -> list[Any]:
-        return [] if self._last is None else self._last.ring_up_to()
+        return [] if self._head is None else self._head.with_those_behind()
 
     def ready_at(self) -> int:
         return 0 if self.bytes else NEVER
@@ -108,13 +90,15 @@ class Queue(Lane):
     def push(self, packet: Packet, now: int) -> None:
         packet.queued_at, packet.paused_before = now, self.paused_ps(now)
         if self._last is None:
-            packet.behind = packet
+            self._head = packet
         else:
-            packet.behind = self._last.behind
             self._last.behind = packet
         self._last = packet
         self._count(packet.charge)
-        if not self.paused:
+        # Its turn is mostly arranged already.
+        if not self.paused and not (
+            self.port._has_turn and self.port.due == self.port._free_at > now
+        ):
             self.port.nudge()
 
     def take(self, now: int) -> Packet | None:
@@ -122,15 +106,15 @@ class Queue(Lane):
         if self._marker is not None and packet.ecn and self._marker.picks(self.backlog()):
             self.ecn_marks += packet.ecn != CONGESTION_EXPERIENCED
             packet.ecn = CONGESTION_EXPERIENCED
-        self.stamp(packet, now)
+        if packet.wants_telemetry:
+            self.stamp(packet, now)
         return packet
 
     def stamp(self, packet: Packet, now: int) -> None:
-        if packet.wants_telemetry:
-            port = self.port
-            packet.telemetry = Telemetry(
-                now, port.wire_bytes, self.bytes, port.rate_bps, packet.telemetry
-            )
+        port = self.port
+        packet.telemetry = Telemetry(
+            now, port.wire_bytes, self.bytes, port.rate_bps, packet.telemetry
+        )
 
     def discard_all(self, cause: str) -> None:
         while self.bytes:
@@ -138,21 +122,21 @@ class Queue(Lane):
             self.drop(cause)
 
     def _pop(self, now: int) -> Packet:
-        packet: Packet = self._last.behind  # type: ignore[assignment, union-attr]
-        if packet is self._last:
+        packet: Packet = self._head  # type: ignore[assignment]
+        self._head, packet.behind = packet.behind, None
+        if self._head is None:
             self._last = None
-        else:
-            self._last.behind = packet.behind  # type: ignore[union-attr]
-        packet.passage.waited_ps += now - packet.queued_at
-        packet.passage.held_ps += self.paused_ps(now) - packet.paused_before
+        passage = packet.passage
+        passage.waited_ps += now - packet.queued_at
+        passage.held_ps += self.paused_ps(now) - packet.paused_before
         self._count(-packet.charge)
-        group: Group = packet.group
-        group.release(packet.charge)
+        packet.holder.release(packet.charge)  # type: ignore[union-attr]
+        packet.holder = None  # while the group is in the cache
         return packet
 
     def _count(self, size: int) -> None:
         self.bytes += size
         self.peak = max(self.peak, self.bytes)
-        self._depth.change(size)
+        self.port.deepen(size)
         if self._account is not None:
             self._account.change(size)

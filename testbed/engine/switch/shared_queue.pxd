@@ -13,8 +13,10 @@ cdef class SharedQueue(Queue):
 
     cpdef void join(self, SharedQueue other)
     @cython.locals(mate=SharedQueue, held=bint)
-    cpdef bint is_held(self)
+    cdef bint is_held(self) noexcept
     @cython.locals(mate=SharedQueue, total=int64_t)
-    cpdef int64_t backlog(self)
+    cdef int64_t backlog(self) noexcept
     @cython.locals(mate=SharedQueue)
-    cpdef int64_t ready_at(self)
+    cdef int64_t ready_at(self) noexcept
+    cdef void push(self, Packet packet, int64_t now)
+    cdef Packet take(self, int64_t now)

@@ -38,6 +38,8 @@ cdef class Transit(Event):
     cdef bytes frame, harvest
     cdef int64_t priority, index, verdict, exponent
 
+    cdef void fire(self)
+
 
 @cython.final
 cdef class Pipeline:

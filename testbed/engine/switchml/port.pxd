@@ -15,7 +15,8 @@ cdef class PipePort(SwitchPort):
     cdef public int64_t address
 
     @cython.locals(entry=Queue)
-    cpdef void receive(self, Packet packet, int64_t now)
+    cdef void receive(self, Packet packet, int64_t now)
+    cdef void transmit(self, Packet packet, Lane lane)
     @cython.locals(queue=Queue)
     cpdef void send_result(self, Packet packet, int priority, int64_t now)
     cdef bint _is_contribution(self, Packet packet)

@@ -17,5 +17,5 @@ cdef class Oblivious(Entropy):
 
 
 cdef class Reps(Entropy):
-    cdef list _ring
+    cdef int[8] _ring
     cdef int64_t _stored, _fresh, _turn, _frozen_until

@@ -48,7 +48,7 @@ class Reps(Entropy):
 
     def __init__(self, count: int, seed: int) -> None:
         super().__init__(count, seed)
-        self._ring = [0] * _RING
+        self._ring = [0, 0, 0, 0, 0, 0, 0, 0]  # `_RING` of them, spelt out to be a C array
         self._stored = self._fresh = self._turn = self._frozen_until = 0
 
     def pick(self, now: int) -> int:

@@ -1,51 +1,51 @@
 """What a sender knows of each packet that it has sent."""
 
+from array import array
+
 from testbed.model.units import NEVER
 
-_FLYING, _LOST, _ARRIVED = 0, 1, 2
-
-
-class Entry:
-    def __init__(self) -> None:
-        self.state = _ARRIVED
-        self.sent_at = self.size = self.copies = 0
-        self.asks = False  # for an ACK
+_ARRIVED, _LOST, _FLYING, _ASKING = 0, 1, 2, 3  # The last is in flight too, and asks for an ACK.
+_STATE, _SENT_AT, _SIZE, _COPIES, _COLUMNS = 0, 1, 2, 3, 4
 
 
 class Ledger:
-    """The packets from `acked` up to `sent`, in a ring that grows as needed."""
+    """A row for each packet from `acked` up to `sent`, in a ring that grows as needed."""
 
     def __init__(self) -> None:
         self.acked = self.sent = 0
         self.in_flight = 0  # bytes
         self.lost = self.asking = 0  # packets
-        self._ring = [Entry()]
+        self._ring = array("q", bytes(8 * _COLUMNS))
         self._mask = self._first_lost = 0
 
-    def entry(self, number: int) -> Entry:
-        return self._ring[number & self._mask]
-
     def is_flying(self, number: int) -> bool:
-        return self.acked <= number < self.sent and self.entry(number).state == _FLYING
+        return self.acked <= number < self.sent and self._state(number) >= _FLYING
+
+    def sent_at(self, number: int) -> int:
+        return self._ring[self._row(number) + _SENT_AT]
+
+    def copies(self, number: int) -> int:
+        return self._ring[self._row(number) + _COPIES]
 
     def take_number(self) -> int:
         """The first that is lost, or else a new one. `record` must follow."""
         if self.lost:
             self.lost -= 1
             self._first_lost = max(self._first_lost, self.acked)
-            while self.entry(self._first_lost).state != _LOST:
+            while self._state(self._first_lost) != _LOST:
                 self._first_lost += 1
             return self._first_lost
         if self.sent - self.acked > self._mask:
             self._grow()
-        self.entry(self.sent).copies = 0
+        self._ring[self._row(self.sent) + _COPIES] = 0
         self.sent += 1
         return self.sent - 1
 
     def record(self, number: int, size: int, asks: bool, now: int) -> None:
-        entry = self.entry(number)
-        entry.state, entry.sent_at, entry.size, entry.asks = _FLYING, now, size, asks
-        entry.copies += 1
+        row = self._row(number)
+        self._ring[row + _STATE] = _ASKING if asks else _FLYING
+        self._ring[row + _SENT_AT], self._ring[row + _SIZE] = now, size
+        self._ring[row + _COPIES] += 1
         self.in_flight += size
         self.asking += asks
 
@@ -54,7 +54,7 @@ class Ledger:
         if not self.is_flying(number):
             return 0
         self._first_lost = min(self._first_lost, number) if self.lost else number
-        size = self._settle(self.entry(number), _LOST)
+        size = self._settle(number, _LOST)
         self.lost += 1
         return size
 
@@ -62,15 +62,15 @@ class Ledger:
         """All `below`, and those from `first` on whose bit is set. Gives the bytes newly known."""
         size = 0
         while self.acked < below:
-            size += self._settle(self.entry(self.acked), _ARRIVED)
+            size += self._settle(self.acked, _ARRIVED)
             self.acked += 1
         while bitmap:
             if bitmap & 1 and first >= self.acked:
-                size += self._settle(self.entry(first), _ARRIVED)
+                size += self._settle(first, _ARRIVED)
             bitmap >>= 1
             first += 1
         # The ACK that said as much may itself be lost.
-        while self.acked < self.sent and self.entry(self.acked).state == _ARRIVED:
+        while self.acked < self.sent and self._state(self.acked) == _ARRIVED:
             self.acked += 1
         return size
 
@@ -78,24 +78,32 @@ class Ledger:
         oldest = NEVER
         for number in range(self.acked, self.sent):
             if self.is_flying(number):
-                oldest = min(oldest, self.entry(number).sent_at)
+                oldest = min(oldest, self.sent_at(number))
         return oldest
 
-    def _settle(self, entry: Entry, state: int) -> int:
-        before, entry.state = entry.state, state
+    def _row(self, number: int) -> int:
+        return (number & self._mask) * _COLUMNS
+
+    def _state(self, number: int) -> int:
+        return self._ring[self._row(number) + _STATE]
+
+    def _settle(self, number: int, state: int) -> int:
+        row = self._row(number)
+        before, size = self._ring[row + _STATE], self._ring[row + _SIZE]
+        self._ring[row + _STATE] = state
         if before == _ARRIVED:
             return 0
         if before == _LOST:
             self.lost -= 1
         else:
-            self.in_flight -= entry.size
-            self.asking -= entry.asks
-        return entry.size
+            self.in_flight -= size
+            self.asking -= before == _ASKING
+        return size
 
     def _grow(self) -> None:
-        """The ring is full, so each entry belongs in one of the two halves."""
+        """The ring is full, so each row belongs in one of the two halves."""
         half = self._mask + 1
-        self._ring += self._ring
+        self._ring = array("q", bytes(memoryview(self._ring)) * 2)
         self._mask += half
         for number in range(self.sent, self.sent + half):
-            self._ring[number & self._mask] = Entry()
+            self._ring[self._row(number) + _STATE] = _ARRIVED

@@ -138,8 +138,8 @@ class Sender(Paced):
 
     def _hear_ack(self, ack: Packet, now: int) -> None:
         ledger, rtt_ps = self._ledger, 0
-        if ledger.is_flying(ack.psn) and ledger.entry(ack.psn).copies == 1 + ack.again:
-            rtt_ps = now - ledger.entry(ack.psn).sent_at
+        if ledger.is_flying(ack.psn) and ledger.copies(ack.psn) == 1 + ack.again:
+            rtt_ps = now - ledger.sent_at(ack.psn)
         size = ledger.confirm(ack.msn, ack.sack_first, ack.sack_bitmap)
         if not ack.becn:
             self._entropy.confirm(ack.entropy)
@@ -171,7 +171,7 @@ class Sender(Paced):
             # Those sent just after it would each make a timeout of their own.
             before = now - (self._timeout_ps >> 1)
             for number in range(ledger.acked, ledger.sent):
-                if ledger.is_flying(number) and ledger.entry(number).sent_at <= before:
+                if ledger.is_flying(number) and ledger.sent_at(number) <= before:
                     self._give_up(number, False, now)
             self._entropy.timed_out(now)
             self._time_out(now)

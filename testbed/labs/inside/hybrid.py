@@ -85,7 +85,7 @@ class _Model(HybridModel):
         reading = Reading(port_counts(port, self._virtual.now), paused=paused)
         if isinstance(port, SwitchPort):
             reading.queued = {q.priority: q.bytes for q in port.lanes if isinstance(q, Queue)}
-            reading.queued[None] = port.depth.bytes
+            reading.queued[None] = port.depth
         return reading
 
     def workload_has_finished(self) -> bool:

@@ -1,0 +1,149 @@
+# cython: wraparound=False
+"""Asks the processor for the objects that the coming events will need. It changes nothing.
+
+A large fabric does not fit the cache, and each object of an event is found through the one before.
+So an event is looked at in several steps as it comes nearer, each one reference deeper.
+
+The pointers are borrowed, since counting a reference would wait for the very memory in question.
+"""
+
+from cpython.list cimport PyList_GET_SIZE
+from cpython.object cimport PyObject, PyTypeObject
+
+from testbed.engine.clock cimport Clock, Entry
+from testbed.engine.endpoint cimport SendQueue
+from testbed.engine.host_port cimport HostLane, HostPort
+from testbed.engine.packet cimport Packet
+from testbed.engine.port cimport Lane, Port
+from testbed.engine.switch.forwarding cimport Hop, SwitchPort
+from testbed.engine.switch.paths cimport Paths
+from testbed.engine.switch.queue cimport Queue
+
+cdef extern from *:
+    """
+    static inline void fetch(const void *object, int lines) {
+        for (int line = 0; line < lines; line++) __builtin_prefetch((const char *)object + 64 * line);
+        __asm__ volatile("");  /* or gcc drops every function that only prefetches */
+    }
+    #define IS_A(object, type) (Py_TYPE((PyObject *)(object)) == (PyTypeObject *)(type))
+    #define ITEM_AT(list, index) (((PyListObject *)(list))->ob_item + (index))
+    """
+    void fetch(const void *object, int lines) noexcept
+    bint is_a "IS_A"(const void *object, const void *type) noexcept
+    void **item_at "ITEM_AT"(const void *list, Py_ssize_t index) noexcept
+
+
+def send_scout(Clock clock):
+    clock.scout = _look
+
+
+cdef void _look(const Entry *coming) noexcept:
+    fetch(coming[13].event, 4)
+    _step(coming[11].event, 1)
+    _step(coming[9].event, 2)
+    _step(coming[7].event, 3)
+    _step(coming[5].event, 4)
+    _step(coming[3].event, 5)
+
+
+cdef inline void _step(void *event, int depth) noexcept:
+    if is_a(event, <void *>Packet):
+        if depth == 1:
+            fetch(<void *>(<Packet>event).receiver, 3)
+            fetch(<void *>(<Packet>event).passage, 2)
+            fetch(<void *>(<Packet>event).conversation, 2)
+        elif is_a(<void *>(<Packet>event).receiver, <void *>HostPort):
+            _delivery(event, depth - 1)
+        else:
+            _forwarding(event, depth - 1)
+    elif is_a(event, <void *>SwitchPort):
+        _turn(event, depth, False)
+    elif is_a(event, <void *>HostPort):
+        _turn(event, depth, True)
+
+
+cdef inline void _forwarding(void *packet, int depth) noexcept:
+    cdef void *hop = <void *>(<Packet>packet).passage.usual
+    cdef void *ways = <void *>(<Packet>packet).passage.ways
+    cdef void *paths
+    cdef Py_ssize_t count
+    if ways != <void *>None:
+        paths = <void *>(<SwitchPort>(<Packet>packet).receiver)._paths
+        if depth == 1 or not is_a(paths, <void *>Paths):  # Another's choice cannot be foreseen.
+            fetch(ways, 1)
+            return
+        count = PyList_GET_SIZE(<object>ways)
+        count = (<Paths>paths).hashed(<Packet>packet, (<Packet>packet).entropy, count)
+        if depth == 2:
+            fetch(item_at(ways, count), 1)
+            return
+        hop, depth = item_at(ways, count)[0], depth - 2
+    if hop == <void *>None:
+        return
+    if depth == 1:
+        fetch(hop, 3)
+    elif depth == 2:
+        fetch(<void *>(<Hop>hop).entry, 3)
+        fetch(<void *>(<Hop>hop).queue, 4)
+        fetch(<void *>(<Hop>hop).port, 4)
+    elif depth == 3:
+        fetch(<void *>(<Hop>hop).port.peer, 1)
+        if (<Hop>hop).port._free_at > (<Packet>packet).at:
+            fetch(<void *>(<Hop>hop).entry.group, 3)
+            fetch(<void *>(<Hop>hop).queue._last, 2)
+            fetch(&(<SwitchPort>(<Hop>hop).port).trim_above, 1)
+
+
+cdef inline void _delivery(void *packet, int depth) noexcept:
+    if depth == 1:
+        fetch(<char *>(<void *>(<Packet>packet).receiver) + 192, 3)
+        fetch(<void *>(<Packet>packet).conversation.receiver, 4)
+    elif depth == 2:
+        _fetch_parts(<void *>(<Packet>packet).conversation.receiver)
+    _turn(<void *>(<Packet>packet).receiver, depth, True, False)
+
+
+cdef inline void _turn(void *port, int depth, bint of_host, bint sends=True) noexcept:
+    cdef void *lane = <void *>(<Port>port)._first
+    if depth == 1:
+        fetch(<void *>(<Port>port).peer, 1)
+    while lane != <void *>None and depth:
+        if depth == 1:
+            fetch(lane, 3 if of_host else 4)
+            return
+        if of_host:
+            _send_queue(<void *>(<HostLane>lane)._queue, depth - 1, sends)
+        elif (<Queue>lane)._head is not None:
+            _departure(<void *>(<Queue>lane)._head, depth - 1)
+        lane, depth = <void *>(<Lane>lane)._next, depth - 1
+
+
+cdef inline void _departure(void *packet, int depth) noexcept:
+    if depth == 1:
+        fetch(packet, 3)
+    elif depth == 2:
+        fetch(<void *>(<Packet>packet).passage, 2)
+        fetch(<void *>(<Packet>packet).holder, 3)
+        fetch(<void *>(<Packet>packet).behind, 1)
+
+
+cdef inline void _send_queue(void *queue, int depth, bint sends) noexcept:
+    if depth == 1:
+        fetch(queue, 2)
+    elif sends and depth == 2:
+        fetch(<void *>(<SendQueue>queue)._top, 4)
+        fetch(<void *>(<SendQueue>queue)._first_reply, 3)
+    elif sends and depth == 3 and (<SendQueue>queue)._top is not None:
+        _fetch_parts(<void *>(<SendQueue>queue)._top)
+
+
+cdef inline void _fetch_parts(void *whole) noexcept:
+    """All that it refers to, whatever its class."""
+    cdef PyTypeObject *kind = <PyTypeObject *>(<PyObject *>whole).ob_type
+    if kind.tp_traverse:
+        kind.tp_traverse(<PyObject *>whole, _fetch_part, NULL)
+
+
+cdef int _fetch_part(PyObject *part, void *argument) except -1:
+    fetch(part, 3)
+    return 0
