@@ -1,5 +1,6 @@
 """python -m benchmarks [NAME...] [--htsim DIR]"""
 
+import compileall
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -7,21 +8,27 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import htsim, hybrid, labs, startup
+from benchmarks import htsim, hybrid, labs, scaling, startup
 from benchmarks.bench import Bench, Row, Unavailable
+from benchmarks.cost import CHECKOUT
 
 BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "htsim": htsim.rows,
+    "hosts": scaling.hosts,
+    "length": scaling.length,
+    "flows": scaling.flows,
     "startup": startup.rows,
     "labs": labs.rows,
     "hybrid": hybrid.rows,
+    "most-hosts": scaling.most_hosts,
 }
+_USUAL = [name for name in BENCHMARKS if name != "most-hosts"]  # which takes minutes a round
 _MISSED, _UNAVAILABLE = 1, 3
 
 
 def main(
     names: Annotated[
-        list[str] | None, typer.Argument(help=f"By default all: {', '.join(BENCHMARKS)}.")
+        list[str] | None, typer.Argument(help=f"By default {', '.join(_USUAL)}. Also most-hosts.")
     ] = None,
     htsim: Annotated[
         Path | None,
@@ -35,9 +42,10 @@ def main(
     """
     if unknown := set(names or ()) - set(BENCHMARKS):
         raise typer.BadParameter(f"{min(unknown)} is not one of {', '.join(BENCHMARKS)}")
+    compileall.compile_dir(CHECKOUT / "testbed", quiet=1)  # as an installation does
     print("| Work | Figure | Goal | From |\n|---|---|---|---|", flush=True)
     statuses = set()
-    for name in names or BENCHMARKS:
+    for name in names or _USUAL:
         with tempfile.TemporaryDirectory(prefix="testbed-benchmark-") as scratch:
             try:
                 for row in BENCHMARKS[name](Bench(rounds, Path(scratch), htsim)):

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-_CHECKOUT = Path(__file__).parent.parent
+CHECKOUT = Path(__file__).parent.parent
 _DEADLINE_SECONDS = 1800
 
 TESTBED = (sys.executable, "-m", "testbed")
@@ -33,7 +33,7 @@ def median_cost(costs: Sequence[Cost]) -> Cost:
 
 def cost_of(argv: Sequence[str | Path], folder: Path) -> Cost:
     """Runs it in the folder, where `output.txt` gets what it prints. It must succeed."""
-    output, environment = folder / "output.txt", os.environ | {"PYTHONPATH": str(_CHECKOUT)}
+    output, environment = folder / "output.txt", os.environ | {"PYTHONPATH": str(CHECKOUT)}
     began = time.perf_counter()
     with (
         output.open("wb") as file,

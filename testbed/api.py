@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from testbed.backends import dispatch
 from testbed.backends.choice import Choice, VmPolicy, choose, refusals, usage_of
 from testbed.backends.job import Job, Progress
 from testbed.fabric.build import build_fabric
@@ -222,6 +221,7 @@ def _measure(
             tell(progress)
 
         return sim.run(job, tell_and_defer, lambda: interruption.asked)
+    from testbed.backends import dispatch
     from testbed.backends.forecast import warn_if_long
 
     warn_if_long(job)

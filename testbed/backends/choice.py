@@ -1,14 +1,14 @@
-"""Chooses the backend that runs a scenario, and whether it needs the VM."""
+"""Chooses the backend that runs a scenario, and whether it needs the VM.
+
+What only the live backends need is imported on demand, so that sim starts quickly.
+"""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from testbed.fabric.graph import Fabric
-from testbed.linux import probes
-from testbed.linux.programs.cast import programs_needed
-from testbed.live.pace import SLOWEST_WALL_BPS, largest_scale
 from testbed.model import compiled
 from testbed.model.commands import SETUP_REMEDY, require
 from testbed.model.errors import BadInput, CannotRun, Location, SettingError, suggest
@@ -17,17 +17,12 @@ from testbed.model.measurement import Backend
 from testbed.scenario.schema import Scenario
 from testbed.scenario.support import refuse_on
 from testbed.scenario.support.usage import Usage
-from testbed.vm import qemu
 
 _log = logging.getLogger(__name__)
 
 VmPolicy = Literal["auto", "always", "never"]
 
 _PREFERENCE: tuple[Backend, ...] = ("kernel", "sim", "hybrid")
-_PROBES: dict[Backend, Callable[[], list[str]]] = {
-    "kernel": lambda: probes.missing_for_fabric(),
-    "hybrid": lambda: probes.missing_for_hybrid(),
-}
 
 
 @dataclass(frozen=True)
@@ -67,6 +62,8 @@ def choose(refused: dict[Backend, SettingError | None], flows: Sequence[Flow], v
     _check_engine()
     choice = _first_that_fits(refused, flows, vm)
     if choice.backend != "sim":  # The guest runs this machine's programs too.
+        from testbed.linux.programs.cast import programs_needed
+
         uses_rxe = any(flow.uses_rxe for flow in flows)
         for program in programs_needed({flow.kind for flow in flows}, uses_rxe):
             require(program)
@@ -95,6 +92,8 @@ def _first_that_fits(
         )
     if vm == "never":
         raise CannotRun(f"{why}: drop --vm never, or see 'testbed doctor'")
+    from testbed.vm import qemu
+
     try:
         qemu.check_available()
     except CannotRun as error:
@@ -105,8 +104,11 @@ def _first_that_fits(
 def _missing_for(backend: Backend, flows: Sequence[Flow]) -> list[str]:
     if backend == "sim":
         return []
+    from testbed.linux import probes
+
     uses_rxe = any(flow.uses_rxe for flow in flows)
-    return _PROBES[backend]() or (probes.missing_for_rxe() if uses_rxe else [])
+    probe = probes.missing_for_fabric if backend == "kernel" else probes.missing_for_hybrid
+    return probe() or (probes.missing_for_rxe() if uses_rxe else [])
 
 
 def _check_engine() -> None:
@@ -120,6 +122,8 @@ def _check_engine() -> None:
 
 
 def _check_time_scale(scale: int | str, fabric: Fabric) -> None:
+    from testbed.live.pace import SLOWEST_WALL_BPS, largest_scale
+
     slowest = min(port.rate_bps for port in fabric.ports.values())
     if slowest < SLOWEST_WALL_BPS:
         message = f"a link is slower than tc can shape: give at least {SLOWEST_WALL_BPS}bit"

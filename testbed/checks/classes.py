@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from testbed.checks.codes import Code
 from testbed.checks.layout import ANY_HOST, End, Hop, Layout
-from testbed.checks.problem import Code, Problem, harm
+from testbed.checks.problem import Problem, harm
 from testbed.configs import write
 from testbed.configs.remarks import Severity
 from testbed.configs.settings import FLOW_CONTROL, Buffer, PortSettings

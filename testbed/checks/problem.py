@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
+from testbed.checks.codes import Code, cited
 from testbed.checks.layout import End, Hop
 from testbed.configs import write
 from testbed.configs.remarks import Remark, Severity
@@ -11,27 +12,6 @@ from testbed.configs.settings import OTHER_PORTS, PortSettings
 from testbed.configs.values import ranges
 from testbed.fabric.text_keys import marking_keys, port_keys
 from testbed.model.errors import Location
-
-Code = Literal[
-    "cnp_can_be_paused",
-    "cnp_can_starve",
-    "cnp_disabled",
-    "ecn_after_pfc",
-    "ect_missing",
-    "flow_control_mismatch",
-    "headroom_too_small",
-    "mtu_mismatch",
-    "needs_vlan",
-    "no_ecn",
-    "no_tos",
-    "pause_one_way",
-    "pause_with_pfc",
-    "pfc_deadlock",
-    "pool_oversubscribed",
-    "roce_on_lossy_queue",
-    "trust_mismatch",
-]
-CHECK_CODES: tuple[str, ...] = get_args(Code)
 
 _MOST_NAMED = 6
 
@@ -90,11 +70,6 @@ def gather(problems: Iterable[Problem]) -> Iterator[Finding]:
         mend.sort(key=lambda command: command == "nv config apply")
         message = f"{_named(group, where)}: {group[0].text}{cited(lines)}"
         yield Finding(group[0].code, group[0].severity, where, message, lines, mend)
-
-
-def cited(lines: list[str]) -> str:
-    more = " and more" if len(lines) > 3 else ""
-    return f" See {', '.join(lines[:3])}{more}." if lines else ""
 
 
 def port_names(names: Iterable[str]) -> str:

@@ -262,7 +262,7 @@ def schema() -> None:
     """Print the JSON Schema of a scenario."""
     import json
 
-    from testbed.scenario.schema import json_schema
+    from testbed.scenario.json_schema import json_schema
 
     print(json.dumps(json_schema(), indent=1))
 

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from testbed.configs.read import outside, read
 from testbed.configs.remarks import Remark, Remarks
 from testbed.configs.settings import OTHER_PORTS, Config, PortSettings
 from testbed.configs.text import clean, raw_lines
@@ -72,6 +71,8 @@ class Texts:
                 self.by_port[f"{node}:{peer}"], self.sorts[node, peer] = made[likeness]
 
     def _device(self, given: VendorText, for_host: bool, where: KeyPath) -> Config:
+        from testbed.configs.read import read  # The readers are slow to import.
+
         reading = read(given.text, given.file, _left_out(given, where))
         self.remarks += reading.remarks
         found = [config for config in reading.configs if (config.dialect == "host") == for_host]
@@ -99,6 +100,8 @@ class Texts:
 
 
 def _left_out(given: VendorText, where: KeyPath) -> set[int]:
+    from testbed.configs.read import outside
+
     try:
         numbers = outside(given.lines, given.text) if given.lines else set()
     except ValueError as error:

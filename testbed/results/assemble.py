@@ -6,7 +6,7 @@ from importlib import metadata
 from platform import python_version
 from typing import Any
 
-from testbed.checks.problem import CHECK_CODES
+from testbed.checks.codes import CHECK_CODES
 from testbed.fabric.graph import Fabric
 from testbed.model.errors import SettingError, suggest
 from testbed.model.flows import Flow

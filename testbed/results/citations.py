@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from testbed.checks.problem import cited
+from testbed.checks.codes import cited
 from testbed.configs.settings import PortSettings
 from testbed.fabric.graph import Fabric, PortText
 from testbed.model.errors import Location

@@ -21,9 +21,7 @@ from testbed.model import limits, units
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     @staticmethod
     def dump_only_what_was_given() -> Any:

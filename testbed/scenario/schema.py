@@ -1,4 +1,4 @@
-"""A whole scenario, and its JSON Schema."""
+"""A whole scenario."""
 
 from typing import Annotated, Any, Literal
 
@@ -77,21 +77,3 @@ class Scenario(Section):
         for name, entry in self.traffic.items():
             if "dscp" not in entry.model_fields_set:
                 del data["traffic"][name]["dscp"]
-
-
-def json_schema() -> dict[str, Any]:
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    schema: dict[str, Any] = _for_editors(Scenario.model_json_schema())
-    return dialect | schema
-
-
-def _for_editors(node: Any) -> Any:
-    """Drops titles, which repeat the keys, and numeric defaults, which are in inner units."""
-    if not isinstance(node, dict):
-        return [_for_editors(item) for item in node] if isinstance(node, list) else node
-    keep_default = type(node.get("default")) in (str, bool) or node.get("type") == "integer"
-    return {
-        "anyOf" if key == "oneOf" else key: _for_editors(value)
-        for key, value in node.items()
-        if key != "title" and (key != "default" or keep_default)
-    }

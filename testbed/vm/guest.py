@@ -13,7 +13,6 @@ from typing import Any, Self
 
 from testbed.model.errors import LabFailure
 from testbed.model.machine import Process
-from testbed.vm import qemu
 
 _log = logging.getLogger(__name__)
 
@@ -64,6 +63,8 @@ class _Boot:
     """One QEMU process and the line to its server."""
 
     def __init__(self, shares: Sequence[Path]) -> None:
+        from testbed.vm import qemu
+
         self.idle = True
         self._unread = b""
         with contextlib.ExitStack() as undo:

@@ -11,8 +11,8 @@ from testbed import BadInput
 from testbed.api import prepare
 from testbed.scenario import support
 from testbed.scenario.changes import parse_assignment
+from testbed.scenario.json_schema import json_schema
 from testbed.scenario.load import load
-from testbed.scenario.schema import json_schema
 from testbed.scenario.shipped import shipped_scenarios
 from testbed.scenario.yaml_reader import read_yaml
 
