@@ -102,6 +102,83 @@ def compare(
 
 
 @app.command()
+def sweep(
+    scenario: options.Scenario,
+    vary: Annotated[
+        list[str],
+        typer.Option(metavar="KEY=A,B,C", help="Values to try, or 1..5. Several multiply."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A sweep that is there resumes.")],
+    show: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="A result to plot, in place of the usual ones."),
+    ] = None,
+    backend: options.Backend = None,
+    changes: options.Changes = None,
+    vm: options.When = Vm.auto,
+    scheduler: options.Scheduler = None,
+    jobs: options.Jobs = None,
+    included: options.Included = None,
+    overwrite: options.Afresh = False,
+) -> None:
+    """Run a scenario for each combination of values, and plot the outcome.
+
+    Exit status: 0 all passed, 1 some did not, 2 bad input, 3 cannot run, 4 some untrusted.
+    """
+    from testbed.cli.many_runs import Common, require_extra
+
+    require_extra("sweep")
+    from testbed.cli.sweep import run_sweep
+
+    common = Common(
+        scenario, out, changes or [], backend, vm.value, scheduler, jobs, included or [], overwrite
+    )
+    raise typer.Exit(run_sweep(common, vary, show or []))
+
+
+@app.command()
+def tune(
+    scenario: options.Scenario,
+    ranges: Annotated[
+        list[str],
+        typer.Option("--range", metavar="KEY=LOW..HIGH", help="Where to search, or A,B,C."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A search that is there resumes.")],
+    minimize: Annotated[str | None, typer.Option(metavar="PATH", help="A result to lower.")] = None,
+    maximize: Annotated[str | None, typer.Option(metavar="PATH", help="A result to raise.")] = None,
+    trials: Annotated[int, typer.Option(min=1, metavar="N", help="Combinations to try.")] = 40,
+    seeds: Annotated[int, typer.Option(min=1, metavar="N", help="Seeds for each trial.")] = 3,
+    check_seeds: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Unseen seeds for the final check.")
+    ] = 10,
+    dialect: Annotated[
+        options.Dialect | None, typer.Option(help="Print only this switch's commands.")
+    ] = None,
+    backend: options.Backend = None,
+    changes: options.Changes = None,
+    vm: options.When = Vm.auto,
+    scheduler: options.Scheduler = None,
+    jobs: options.Jobs = None,
+    included: options.Included = None,
+    overwrite: options.Afresh = False,
+) -> None:
+    """Search for the settings that do best while the scenario's expectations hold.
+
+    Exit status: 0 the best passes on unseen seeds, 1 it does not, 2 bad input, 3 cannot run.
+    """
+    from testbed.cli.many_runs import Common, require_extra
+
+    require_extra("tune")
+    from testbed.cli.tune import Effort, choose_goal, run_tune
+
+    common = Common(
+        scenario, out, changes or [], backend, vm.value, scheduler, jobs, included or [], overwrite
+    )
+    goal, effort = choose_goal(minimize, maximize), Effort(trials, seeds, check_seeds)
+    raise typer.Exit(run_tune(common, ranges, goal, effort, dialect))
+
+
+@app.command()
 def check(
     files: Annotated[
         list[str],

@@ -16,6 +16,9 @@ LINKS = 400_000
 HOSTS_IN_A_LIST = 1_000_000  # One may be there many times.
 FLOWS = 4_000_000
 QUEUE_PAIRS = 8_000_000
+SWEEP_RUNS = 10_000
+SWEEP_FILES = 1_000
+SWEEP_BYTES = 64_000_000  # They travel with every run.
 
 # A lab has 4,096 addresses. Each host costs a namespace, and on `kernel` each switch too.
 HYBRID_HOSTS = 4094

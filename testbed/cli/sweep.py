@@ -1,0 +1,59 @@
+"""`testbed sweep`."""
+
+import sys
+
+from rich.console import Console
+
+from testbed.cli.many_runs import INTERRUPTED, RESUME, Common, open_batch
+from testbed.model.errors import CannotRun
+from testbed.report.cells import csv_text
+from testbed.sweep.grid import SEED, parse_axis, points_of
+from testbed.sweep.page import sweep_page
+from testbed.sweep.store import run_name
+from testbed.sweep.subject import check_paths
+from testbed.sweep.summary import Run, Summary
+from testbed.sweep.terminal import render_sweep
+
+_TABLE, _PAGE = "sweep.csv", "sweep.html"
+
+
+def run_sweep(common: Common, varied: list[str], shown: list[str]) -> int:
+    axes = [parse_axis(text) for text in varied]
+    points = points_of(axes)
+    subject = common.subject([axis.key for axis in axes])
+    for axis in axes:
+        for value in axis.values.values():
+            subject.portable({axis.key: value})
+    _, experiment = subject.first_valid([point.changes for point in points])
+    check_paths(experiment, shown, "--show")
+    plan = {"sweep": sorted({axis.key for axis in axes} - {SEED})}
+    stop: BaseException | None = None
+    with open_batch(common, subject, plan, [_TABLE, _PAGE], shown, len(points)) as batch:
+        try:
+            batch.run([point.changes for point in points])
+        except (KeyboardInterrupt, CannotRun) as error:
+            stop = error
+        runs = [
+            Run(point, batch.outcomes[name], batch.store.folder_of(name))
+            for point in points
+            if (name := run_name(point.changes)) in batch.outcomes
+        ]
+        summary = Summary(subject.name, axes, len(points), runs, shown)
+        if runs:
+            batch.store.write(_TABLE, [csv_text(summary.csv_rows()).encode(errors="replace")])
+            batch.store.write(_PAGE, sweep_page(summary))
+    if runs:
+        _show(summary, common)
+    if isinstance(stop, CannotRun):
+        raise CannotRun(f"{stop}. Then {RESUME}")
+    if stop:
+        print(f"interrupted: {RESUME}", file=sys.stderr)
+    return INTERRUPTED if stop else summary.exit_status
+
+
+def _show(summary: Summary, common: Common) -> None:
+    console = Console(highlight=False)
+    for part in render_sweep(summary, console.width):
+        console.print(part)
+    files = f"Results: {common.out / _TABLE} and {common.out / _PAGE}"
+    console.print(files, style="dim", markup=False, soft_wrap=True)

@@ -1,0 +1,117 @@
+"""`testbed tune`."""
+
+import contextlib
+import sys
+from dataclasses import dataclass
+from functools import partial
+
+from rich.console import Console
+
+from testbed.cli.many_runs import INTERRUPTED, RESUME, Common, open_batch
+from testbed.model.errors import BadInput, CannotRun, Location
+from testbed.report.cells import csv_text
+from testbed.sweep.batch import Batch
+from testbed.sweep.grid import Changes, check_size, steps_of
+from testbed.sweep.subject import Subject, check_paths, value_at
+from testbed.tune.best import best_yaml
+from testbed.tune.ranges import Range, keys_of, parse_ranges
+from testbed.tune.recipes import NICS, SWITCHES, Recipe, recipes
+from testbed.tune.scores import Found, Goal, score, verdict
+from testbed.tune.search import search
+from testbed.tune.terminal import render_comparison, render_failure, render_recipe, render_verdict
+
+_BEST, _TRIALS = "best.yaml", "trials.csv"
+_RECIPES = {name: f"{name}.txt" for name in (*SWITCHES, NICS)}
+_OUTPUTS = [_BEST, _TRIALS, *_RECIPES.values()]
+_UNSEEN_FROM = 1_000_000  # beyond the scenario's seed, and so beyond any search's
+_SEEDS_WRAP = 4_000_000_000  # A seed has 32 bits.
+
+
+@dataclass(frozen=True)
+class Effort:
+    trials: int
+    seeds: int
+    check_seeds: int
+
+    @property
+    def runs(self) -> int:
+        """The defaults run on both sets of seeds."""
+        return (self.trials + 1) * self.seeds + 2 * self.check_seeds
+
+
+def choose_goal(minimize: str | None, maximize: str | None) -> Goal:
+    if (minimize is None) == (maximize is None):
+        raise BadInput(
+            "give one of --minimize and --maximize, as in --minimize totals.pause_frames"
+        )
+    return Goal(minimize or maximize or "", maximize is not None)
+
+
+def run_tune(
+    common: Common, texts: list[str], goal: Goal, effort: Effort, dialect: str | None
+) -> int:
+    too_many = f"with the seeds and the check, that is {effort.runs:,} runs, which is more"
+    check_size(effort.runs, too_many, "give fewer trials or seeds", Location("--trials"))
+    subject = common.subject(keys_of(texts))
+    ranges, experiment = parse_ranges(texts, subject)
+    for own in ranges:
+        subject.portable({own.key: list(own.ends)})
+    check_paths(experiment, [goal.path], "--maximize" if goal.maximize else "--minimize")
+    plan = {"tune": texts, "maximize" if goal.maximize else "minimize": goal.path}
+    try:
+        with open_batch(common, subject, plan, _OUTPUTS, [goal.path], effort.runs) as batch:
+            found = _find(batch, ranges, goal, effort, experiment.loaded.scenario.seed)
+            made = _save(batch, ranges, found)
+    except KeyboardInterrupt:
+        print(f"interrupted: {RESUME}", file=sys.stderr)
+        return INTERRUPTED
+    console = Console(highlight=False)
+    if found.check:
+        console.print(render_verdict(*verdict(*found.check)), "", sep="\n")
+        console.print(render_comparison(_defaults_of(subject, found.best.changes), found))
+    else:
+        console.print(render_failure(found))
+    for recipe in (recipe for recipe in made if dialect is None or recipe.name in (dialect, NICS)):
+        for line in render_recipe(recipe, str(common.out / _RECIPES[recipe.name])):
+            console.print(line, soft_wrap=True)
+    files = " and ".join(str(common.out / name) for name in [_BEST] * bool(found.check) + [_TRIALS])
+    console.print(f"\nResults: {files}", style="dim", markup=False, soft_wrap=True)
+    return found.exit_status
+
+
+def _find(batch: Batch, ranges: list[Range], goal: Goal, effort: Effort, seed: int) -> Found:
+    first = seed % _SEEDS_WRAP
+    seen = range(first, first + effort.seeds)
+    unseen = range(first + _UNSEEN_FROM, first + _UNSEEN_FROM + effort.check_seeds)
+    run = partial(score, batch, goal, seeds=seen)
+    found = Found(seen, unseen, run([{}])[0])
+    if all(outcome.exit_status == CannotRun.exit_status for outcome in found.defaults.outcomes):
+        raise CannotRun(found.defaults.problem)
+    batch.store.discard(_OUTPUTS)
+    try:
+        for trial in search(batch.subject, ranges, effort.trials, seed, run):
+            found.trials.append(trial)
+    finally:
+        batch.store.write(_TRIALS, [csv_text(found.csv_rows()).encode(errors="replace")])
+    if not found.best.violation:
+        tuned, defaults = score(batch, goal, [found.best.changes, {}], unseen)
+        found.check = tuned, defaults
+    return found
+
+
+def _save(batch: Batch, ranges: list[Range], found: Found) -> list[Recipe]:
+    if not found.check:
+        return []
+    best = found.best.changes
+    batch.store.write(_BEST, [best_yaml(batch.subject, best, verdict(*found.check)[1]).encode()])
+    made = recipes(batch.subject, ranges, best)
+    for recipe in (recipe for recipe in made if recipe.lines):
+        batch.store.write(_RECIPES[recipe.name], [recipe.text().encode()])
+    return made
+
+
+def _defaults_of(subject: Subject, changes: Changes) -> Changes:
+    resolved = {}
+    with contextlib.suppress(BadInput):
+        resolved = subject.load({}).scenario.resolved()
+    return {key: value_at(resolved, steps_of(key), None) for key in changes}

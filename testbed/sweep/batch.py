@@ -1,0 +1,46 @@
+"""Runs points of a scenario that have not run yet, and keeps what comes back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from testbed.sweep.cluster import Cluster
+from testbed.sweep.grid import Changes
+from testbed.sweep.orders import Outcome
+from testbed.sweep.store import Store, run_name
+from testbed.sweep.subject import Subject
+
+
+@dataclass
+class Batch:
+    subject: Subject
+    store: Store
+    cluster: Cluster
+    paths: Sequence[str]
+    vm: str
+    tell: Callable[[Outcome], None]  # of each point
+    outcomes: dict[str, Outcome] = field(default_factory=dict)  # by run's name
+    recalled: int = 0
+
+    def run(self, points: Sequence[Changes]) -> list[Outcome]:
+        names = [run_name(changes) for changes in points]
+        missing: dict[str, Changes] = {}
+        for name, changes in zip(names, points, strict=True):
+            if name not in self.outcomes and (kept := self.store.recall(name, self.paths)):
+                self.outcomes[name] = kept
+                self.recalled += 1
+            if name in self.outcomes:
+                self.tell(self.outcomes[name])
+            else:
+                missing[name] = changes
+        orders = (
+            (
+                name,
+                self.subject.order(changes, self.paths, self.vm, str(self.store.folder_of(name))),
+            )
+            for name, changes in missing.items()
+        )
+        for name, delivery in self.cluster.deliveries(orders):
+            self.store.keep(name, delivery)
+            self.outcomes[name] = delivery.outcome
+            self.tell(delivery.outcome)
+        return [self.outcomes[name] for name in names]

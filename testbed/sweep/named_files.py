@@ -1,0 +1,88 @@
+"""Finds the files that a scenario names, so that they can go with it."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from testbed.configs.text import read_text, without_secrets
+from testbed.model import limits
+from testbed.model.errors import BadInput, Location
+from testbed.sweep.orders import Files, Packed
+
+# The file's name, and whether it is vendor text, to the name that should stand for it.
+Rename = Callable[[str, bool], str]
+
+_FILE_KEYS = ("file", "sizes", "config")
+_COMMAND_KEYS = ("command", "server")
+_PYTHON = re.compile(r"(.+\.py)(:\w+)?")
+
+
+def renamed(value: Any, rename: Rename, keys: tuple[str, ...] = ()) -> Any:
+    """A copy of a scenario, or of changes to one, with each likely file's name passed through."""
+    if isinstance(value, dict):
+        if "text" in value and keys[-1:] == ("config",):
+            return value
+        return {k: renamed(item, rename, (*keys, *_steps(k))) for k, item in value.items()}
+    if isinstance(value, list):
+        return [renamed(item, rename, keys) for item in value]
+    if not isinstance(value, str) or len(keys) < 2:
+        return value
+    if keys[-1] in _COMMAND_KEYS:  # An absolute word is the worker's own, as /bin/sh is.
+        return value if value.startswith("/") else rename(value, False)
+    if keys[-1] in _FILE_KEYS:
+        return rename(value, "config" in keys[-2:])
+    if python := _PYTHON.fullmatch(value):
+        return rename(python[1], False) + (python[2] or "")
+    return value
+
+
+def _steps(key: str) -> list[str]:
+    return [step for step in re.findall(r"[\w-]+", key) if not step.isdecimal()]
+
+
+class Collector:
+    """Reads each file once, and gives it a name within the folder that a worker makes."""
+
+    def __init__(self, folder: Path) -> None:
+        self.files: Files = {}
+        self._folder, self._bytes = folder, 0
+
+    def take(self, name: str, is_vendor_text: bool = False) -> str:
+        """What is no file keeps its name, for the run to explain."""
+        file = self._folder / name
+        if not os.path.isfile(file):  # noqa: PTH113
+            return name
+        if _leaves_folder(name):
+            digest = hashlib.sha256(os.fsencode(name)).hexdigest()[:8]
+            name = f"elsewhere/{digest}/{file.name}"
+        if str(Path(name)) not in self.files:
+            self.files[str(Path(name))] = self._read(file, is_vendor_text)
+        return name
+
+    def include(self, name: str) -> None:
+        path, where = self._folder / name, Location(f"--include {name}")
+        if _leaves_folder(name) or not os.path.exists(path):  # noqa: PTH110
+            raise BadInput(f"name a file or folder within {self._folder}, from there", where)
+        for file in path.rglob("*") if path.is_dir() else [path]:
+            if "__pycache__" not in file.parts:
+                self.take(str(file.relative_to(self._folder)))
+
+    def _read(self, file: Path, is_vendor_text: bool) -> Packed:
+        where = Location(str(file))
+        try:
+            self._bytes += file.stat().st_size
+            if self._bytes > limits.SWEEP_BYTES or len(self.files) >= limits.SWEEP_FILES:
+                limit = f"{limits.SWEEP_FILES:,} files and {limits.SWEEP_BYTES:,} B"
+                raise BadInput(f"is beyond the limit of {limit} that go to the workers", where)
+            if is_vendor_text:
+                return Packed.of(without_secrets(read_text(file, str(file))).encode())
+            return Packed.read(file)
+        except OSError as error:
+            raise BadInput(f"cannot be read: {error.strerror}", where) from None
+
+
+def _leaves_folder(name: str) -> bool:
+    return Path(name).is_absolute() or ".." in Path(name).parts

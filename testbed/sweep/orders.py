@@ -1,0 +1,109 @@
+"""What travels between the client and a worker. It imports little, since a scheduler loads it."""
+
+import functools
+import hashlib
+import zlib
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Self
+
+from testbed.model.caller import Caller
+from testbed.model.errors import CannotRun
+from testbed.model.files import create_file, create_folders
+
+INPUTS_FOLDER = "inputs"
+
+Scalar = int | float | bool | str | None
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A file's contents."""
+
+    compressed: bytes
+    executable: bool = False
+
+    @classmethod
+    def of(cls, contents: bytes, executable: bool = False) -> Self:
+        return cls(zlib.compress(contents, 1), executable)
+
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        return cls.of(file.read_bytes(), bool(file.stat().st_mode & 0o100))
+
+    def contents(self) -> bytes:
+        return zlib.decompress(self.compressed)
+
+
+Files = dict[str, Packed]  # by relative path
+
+
+@dataclass(frozen=True)
+class Order:
+    release: str
+    scenario: dict[str, Any]
+    files: Files
+    changes: dict[str, Any]
+    paths: tuple[str, ...]  # of results to read, besides those under totals and groups
+    vm: str
+    destination: str  # the run's folder on the client, which its results must name
+
+
+@dataclass(frozen=True)
+class Outcome:
+    exit_status: int
+    problem: str = ""
+    figures: dict[str, Scalar] = field(default_factory=dict)
+    violation: float = 0.0  # how far it is from meeting its expectations
+
+    @property
+    def is_measured(self) -> bool:
+        """It has figures that can be trusted."""
+        return self.exit_status in (0, 1)
+
+    def number(self, path: str) -> float | None:
+        value = self.figures.get(path) if self.is_measured else None
+        return None if isinstance(value, str) else value
+
+
+@dataclass(frozen=True)
+class Delivery:
+    outcome: Outcome
+    files: Files = field(default_factory=dict)
+
+    @classmethod
+    def failed(cls, problem: str, exit_status: int = CannotRun.exit_status) -> Self:
+        return cls(Outcome(exit_status, problem))
+
+
+@functools.cache
+def release() -> str:
+    """The version and a digest of the code, which installs from git need to be told apart."""
+    from testbed.scenario.shipped import shipped_distributions
+
+    package, digest = Path(__file__).parent.parent, hashlib.sha256()
+    sources = (file for file in package.rglob("*.py") if "_shipped" not in file.parts[-3:])
+    for file in (*sorted(sources), *shipped_distributions().values()):
+        digest.update(file.read_bytes())
+    return f"{metadata.version('rdma-testbed')} ({digest.hexdigest()[:8]})"
+
+
+def check_release(on_client: str, on_worker: str, worker: str) -> None:
+    if on_client != on_worker:
+        raise CannotRun(
+            f"worker {worker} has rdma-testbed {on_worker}, and this is {on_client}: "
+            "install the same on both, and restart the worker"
+        )
+
+
+def unpack(files: Files, folder: Path, owner: Caller) -> None:
+    create_folders(folder, owner)
+    for name, packed in files.items():
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise CannotRun(f"'{name}' would lie outside {folder}")
+        create_folders((folder / name).parent, owner)
+        with create_file(folder / name, owner) as file:
+            file.write(packed.contents())
+        if packed.executable:
+            (folder / name).chmod(0o755)

@@ -1,0 +1,120 @@
+"""sweep.html: each figure against the first varied key, with its spread over seeds."""
+
+from typing import Any
+
+from testbed.report.frame import figure, page
+from testbed.report.markup import Html, note, section, table, tag
+from testbed.sweep.store import RUNS_FOLDER
+from testbed.sweep.summary import Setting, Summary, described
+
+_MOST_LINES = 10  # as many as the page has colours
+_MOST_ROWS = 500
+_MOST_PROBLEMS = 50
+_UNITS = {
+    "gbps": "Gb/s",
+    "_us": "\N{MICRO SIGN}s",
+    "bytes": "bytes",
+    "slowdown": "times the flow alone",
+    "fairness": "Jain's index",
+    "pause": "frames",
+    "drops": "packets",
+    "packets": "packets",
+    "marks": "packets",
+}
+
+_Lines = dict[str, list[Setting]]
+
+
+def sweep_page(summary: Summary) -> list[bytes]:
+    settings, paths = summary.settings(), summary.paths()
+    along = summary.plotted_axes[0].key
+    lines: _Lines = {}
+    for setting in settings:
+        others = {key: label for key, label in setting.labels.items() if key != along}
+        lines.setdefault(described(others), []).append(setting)
+    drawn = dict(list(lines.items())[:_MOST_LINES])
+    rows = [
+        {**setting.labels, "passed": setting.passed, **{path: setting.cell(path) for path in paths}}
+        for setting in settings[:_MOST_ROWS]
+    ]
+    varied = (f"{axis.key} ({len(axis.values):,} values)" for axis in summary.axes)
+    return page(
+        f"Sweep of {summary.name}",
+        tag("h1", f"{summary.name}: {summary.headline()}"),
+        note(f"Varied: {', '.join(varied)}. sweep.csv has every figure of every run."),
+        section(
+            "Figures",
+            note(_how_to_read(summary, len(lines))),
+            tag("div", *(_chart(summary, path, drawn) for path in paths), class_="columns"),
+        ),
+        section("Settings", table(rows), _left_out(len(settings), _MOST_ROWS)),
+        _problems(summary),
+    )
+
+
+def _how_to_read(summary: Summary, lines: int) -> str:
+    text = "A dot is a run, and a cross is one that failed."
+    if summary.has_seeds:
+        text += " A line is the mean over seeds, and its bars reach from the least to the most."
+    if any(not run.outcome.is_measured for run in summary.runs):
+        text += " Runs without trusted figures are left out."
+    if lines > _MOST_LINES:
+        text += f" Only the first {_MOST_LINES} of {lines:,} combinations are drawn."
+    return text
+
+
+def _chart(summary: Summary, path: str, lines: _Lines) -> Html:
+    """Values are evenly spaced, as they were given, since they need not be numbers."""
+    axis = summary.plotted_axes[0]
+    traces: list[dict[str, Any]] = []
+    for shade, (name, settings) in enumerate(lines.items()):
+        spreads = [setting.spread(path) for setting in settings]
+        runs = [(s, o) for s in settings for o in s.outcomes if o.number(path) is not None]
+        line = {"name": name, "legendgroup": name, "shade": shade, "showlegend": bool(name)}
+        bars = {
+            "array": [spread and spread.most - spread.mean for spread in spreads],
+            "arrayminus": [spread and spread.mean - spread.least for spread in spreads],
+            "thickness": 1,
+            "visible": summary.has_seeds,
+        }
+        means = {
+            "mode": "lines",
+            "x": [setting.labels[axis.key] for setting in settings],
+            "y": [spread and spread.mean for spread in spreads],
+            "error_y": bars,
+        }
+        dots = {
+            "mode": "markers",
+            "showlegend": False,
+            "x": [setting.labels[axis.key] for setting, _ in runs],
+            "y": [float(outcome.number(path) or 0) for _, outcome in runs],
+            "text": [outcome.problem for _, outcome in runs],
+            "marker": {"opacity": 0.6, "symbol": ["x" if o.exit_status else 0 for _, o in runs]},
+        }
+        traces += [line | means, line | dots]
+    unit = next((unit for word, unit in _UNITS.items() if word in path.rpartition(".")[2]), "count")
+    layout = {
+        "xaxis": {"title": {"text": axis.key}, "type": "category", "categoryarray": [*axis.values]},
+        "yaxis": {"title": {"text": unit}, "rangemode": "tozero"},
+    }
+    return figure(path, traces, layout)
+
+
+def _problems(summary: Summary) -> Html | None:
+    problems = summary.problems()
+    rows = [
+        {
+            "problem": problem,
+            "runs": f"{len(runs):,}",
+            "first": described(runs[0].point.labels),
+            "its folder": f"{RUNS_FOLDER}/{runs[0].folder.name}",
+        }
+        for problem, runs in problems[:_MOST_PROBLEMS]
+    ]
+    if not rows:
+        return None
+    return section("Problems", table(rows, "words"), _left_out(len(problems), _MOST_PROBLEMS))
+
+
+def _left_out(count: int, most: int) -> Html | None:
+    return note(f"And {count - most:,} more, in sweep.csv.") if count > most else None

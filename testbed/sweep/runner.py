@@ -1,0 +1,114 @@
+"""The process that performs a worker's orders, one after another, until its input closes.
+
+A run holds the interpreter for long stretches, and may run a user's code. In the worker itself it
+would starve the heartbeat and the other threads, and could be neither stopped nor survived.
+"""
+
+import contextlib
+import fcntl
+import json
+import logging
+import os
+import pickle
+import queue
+import shutil
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from testbed.model.caller import Caller
+from testbed.model.errors import Error
+from testbed.sweep.orders import INPUTS_FOLDER, Delivery, Files, Order, Packed, unpack
+
+_WRITTEN_FOLDER = "written"
+# Each machine has its own, every user can lock it, and no file is left behind.
+_MACHINE_LOCK = "/dev"
+
+
+def main() -> None:
+    scratch, uid = Path(sys.argv[-1]), os.geteuid()
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # A user's class may print.
+    logging.getLogger("testbed").addHandler(logging.NullHandler())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    orders: queue.SimpleQueue[Order] = queue.SimpleQueue()
+    source = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
+    try:
+        threading.Thread(target=_listen, args=(source, orders), daemon=True).start()
+        while True:
+            delivery = _deliver(orders.get(), scratch / "run")
+            pickle.dump((delivery, os.geteuid() == uid), answers)  # and whether it can take more
+            answers.flush()
+    except (KeyboardInterrupt, BrokenPipeError):
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _listen(source: BinaryIO, orders: queue.SimpleQueue[Order]) -> None:
+    """The input closes when the run is no longer wanted, or the worker has died."""
+    with contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            orders.put(pickle.load(source))
+    signal.pthread_kill(cast(int, threading.main_thread().ident), signal.SIGINT)
+
+
+def _deliver(order: Order, folder: Path) -> Delivery:
+    inputs = folder / INPUTS_FOLDER
+    try:
+        unpack(order.files, inputs, Caller.current())
+        with contextlib.chdir(inputs), _share_of_machine() as take_all:
+            return _perform(order, inputs, folder / "out", take_all)
+    except Error as error:
+        return Delivery.failed(str(error).replace(f"{inputs}/", ""), error.exit_status)
+    except Exception as error:
+        return Delivery.failed(f"{type(error).__name__}: {error}")
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _share_of_machine() -> Iterator[Callable[[], None]]:
+    """Simulations run side by side. A live lab keeps real time, so it waits to be alone."""
+    lock = os.open(_MACHINE_LOCK, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        yield lambda: fcntl.flock(lock, fcntl.LOCK_EX)
+    finally:
+        os.close(lock)
+
+
+def _perform(order: Order, inputs: Path, out: Path, take_machine: Callable[[], None]) -> Delivery:
+    # Not before the lock is held, since even these would disturb another's live lab.
+    from testbed import api
+    from testbed.backends.choice import VmPolicy, choose
+    from testbed.results.folder import RESULTS_FILE, json_pieces
+    from testbed.sweep.outcomes import outcome_of
+    from testbed.vm.guest import Guest
+
+    experiment, vm = api.prepare(order.scenario, order.changes), cast(VmPolicy, order.vm)
+    if choose(experiment.refused, experiment.flows, vm).backend != "sim":
+        take_machine()
+    with Guest() as guest:
+        results = api.perform(experiment, guest, out, vm, (), False, may_give_up_root=True)
+    results["run"]["scenario_folder"] = f"../../{INPUTS_FOLDER}"
+    for key in ("groups", "findings"):  # They name the programs' output.
+        here, there = (json.dumps(str(folder))[1:-1] for folder in (out, order.destination))
+        results[key] = json.loads(json.dumps(results[key]).replace(here, there))
+    files = _files_in(out) | {RESULTS_FILE: Packed.of("".join(json_pieces(results)).encode())}
+    for name, packed in _files_in(inputs).items():
+        if name not in order.files or packed.contents() != order.files[name].contents():
+            files[f"{_WRITTEN_FOLDER}/{name}"] = packed
+    return Delivery(outcome_of(results, experiment, order.paths), files)
+
+
+def _files_in(folder: Path) -> Files:
+    files = (file for file in folder.rglob("*") if file.is_file() and not file.is_symlink())
+    return {
+        str(file.relative_to(folder)): Packed.read(file)
+        for file in files
+        if file.parent.name != "__pycache__"
+    }

@@ -1,0 +1,168 @@
+"""The folder of a sweep or a search: its inputs, and a folder for each run that has finished."""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from testbed.model.caller import Caller
+from testbed.model.errors import BadInput, LabFailure, Location
+from testbed.model.files import create_folders
+from testbed.report.files import Target
+from testbed.results.folder import RESULTS_FILE
+from testbed.sweep.grid import Changes
+from testbed.sweep.orders import INPUTS_FOLDER, Delivery, Outcome, Packed, release, unpack
+from testbed.sweep.subject import Subject
+
+RUNS_FOLDER = "runs"
+
+_MANIFEST = "manifest.json"
+_OUTCOME = "outcome.json"
+_DRAFT = ".testbed-draft"
+_RUN_NAME = re.compile(r"[\w.-]*-[0-9a-f]{12}")
+_START_AGAIN = "choose another --out, or add --overwrite to replace it"
+
+
+def run_name(changes: Changes) -> str:
+    words = "_".join(re.sub(r"[^A-Za-z0-9.]+", "", str(value))[:12] for value in changes.values())
+    digest = hashlib.sha256(json.dumps(changes, sort_keys=True).encode()).hexdigest()
+    return f"{words[:48].lstrip('.') or 'run'}-{digest[:12]}"
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path, self._owner = path, Caller.current()
+
+    def folder_of(self, name: str) -> Path:
+        return self.path / RUNS_FOLDER / name
+
+    def recall(self, name: str, paths: Sequence[str]) -> Outcome | None:
+        """None if it must run: it has not, or the machine let it down, or it lacks a figure."""
+        folder = self.folder_of(name)
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            outcome = Outcome(**json.loads((folder / _OUTCOME).read_bytes()))
+            whole = (folder / RESULTS_FILE).is_file() and outcome.figures.keys() >= set(paths)
+            if outcome.is_measured and whole:
+                return outcome
+        return None
+
+    def keep(self, name: str, delivery: Delivery) -> None:
+        """A run's folder appears whole, or not at all."""
+        record = Packed.of(json.dumps(asdict(delivery.outcome), indent=1).encode())
+        with self._draft() as draft:
+            unpack(delivery.files | {_OUTCOME: record}, draft, self._owner)
+            create_folders(self.path / RUNS_FOLDER, self._owner)
+            _remove(self.folder_of(name))
+            draft.rename(self.folder_of(name))
+
+    def write(self, name: str, pieces: Iterable[bytes]) -> None:
+        Target(self.path / name).write(pieces)
+
+    def discard(self, names: Iterable[str]) -> None:
+        for name in names:
+            (self.path / name).unlink(missing_ok=True)
+
+    def adopt(
+        self, subject: Subject, plan: dict[str, Any], outputs: Sequence[str], overwrite: bool
+    ) -> None:
+        """Goes on with what is here, if it came of the same scenario, code and plan."""
+        files = {n: hashlib.sha256(f.contents()).hexdigest() for n, f in subject.files.items()}
+        manifest = {"release": release(), "scenario": subject.digest, "plan": plan, "files": files}
+        earlier = self._earlier(outputs)
+        if earlier and overwrite:
+            self._clear(earlier)
+        elif earlier:
+            if difference := _difference(earlier, manifest):
+                raise BadInput(f"{difference}: {_START_AGAIN}", Location(str(self.path)))
+            manifest["files"] = earlier["files"] | files
+        self.write(_MANIFEST, [json.dumps(manifest | {"outputs": outputs}, indent=1).encode()])
+        for name in files:
+            (self.path / INPUTS_FOLDER / name).unlink(missing_ok=True)
+        unpack(subject.files, self.path / INPUTS_FOLDER, self._owner)
+
+    def _earlier(self, outputs: Sequence[str]) -> dict[str, Any] | None:
+        where, earlier = Location(str(self.path)), None
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            found = json.loads((self.path / _MANIFEST).read_bytes())
+            earlier = {key: found[key] for key in ("release", "scenario", "plan")}
+            earlier |= {"files": dict(found["files"]), "outputs": list(found["outputs"])}
+        folders = (RUNS_FOLDER, INPUTS_FOLDER)
+        ours = (_MANIFEST, *folders, *earlier["outputs"]) if earlier else ()
+        for name in (_MANIFEST, *folders, *outputs):
+            if name not in ours and os.path.lexists(self.path / name):
+                raise BadInput(f"holds '{name}', which no sweep made: choose another --out", where)
+        inputs = (self.path / INPUTS_FOLDER).rglob("*")
+        for path in (*(self.path / name for name in folders), *inputs):
+            if path.is_symlink():
+                raise BadInput(f"{path} is a symbolic link: choose another --out", where)
+        return earlier
+
+    def _clear(self, earlier: dict[str, Any]) -> None:
+        """Only what a sweep made, whatever the manifest says."""
+        for folder in (self.path / RUNS_FOLDER).glob("*"):
+            if _RUN_NAME.fullmatch(folder.name):
+                _remove(folder)
+        for file in list((self.path / INPUTS_FOLDER).rglob("*")):
+            if str(file.relative_to(self.path / INPUTS_FOLDER)) in earlier["files"]:
+                file.unlink()
+        self.discard(name for name in earlier["outputs"] if re.fullmatch(r"\w+\.\w+", str(name)))
+
+    @contextlib.contextmanager
+    def _draft(self) -> Iterator[Path]:
+        draft = self.path / _DRAFT
+        try:
+            _remove(draft)
+            yield draft
+        except OSError as error:
+            raise LabFailure(f"the results could not be saved in {self.path}: {error}") from None
+        finally:
+            with contextlib.suppress(OSError):
+                _remove(draft)
+
+
+@contextlib.contextmanager
+def open_store(
+    path: Path, subject: Subject, plan: dict[str, Any], outputs: Sequence[str], overwrite: bool
+) -> Iterator[Store]:
+    """`plan` is what else must be the same to resume, and `outputs` the files to be written."""
+    store, where = Store(path.resolve()), Location(str(path))
+    with contextlib.ExitStack() as stack:
+        try:
+            create_folders(store.path, Caller.current())
+            lock = os.open(store.path, os.O_RDONLY | os.O_DIRECTORY)
+            stack.callback(os.close, lock)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            store.adopt(subject, plan, outputs, overwrite)
+        except BlockingIOError:
+            raise BadInput("another run is writing here: choose another --out", where) from None
+        except (OSError, LabFailure) as error:
+            reason = getattr(error.__context__ or error, "strerror", error)
+            raise BadInput(f"cannot be written ({reason}): choose another --out", where) from None
+        yield store
+
+
+def _difference(earlier: dict[str, Any], now: dict[str, Any]) -> str | None:
+    if earlier["plan"] != now["plan"]:
+        return f"holds the runs of another plan, {json.dumps(earlier['plan'])}"
+    if earlier["scenario"] != now["scenario"]:
+        return "holds runs from before the scenario, --set or --backend changed"
+    for name, digest in now["files"].items():
+        if earlier["files"].get(name, digest) != digest:
+            return f"holds runs from before {name} changed"
+    if earlier["release"] != now["release"]:
+        return f"holds runs of rdma-testbed {earlier['release']}, and this is {now['release']}"
+    return None
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,109 @@
+"""The scenario of a sweep or a search, read once, so that an edit meanwhile changes no run."""
+
+import copy
+import hashlib
+import json
+import random
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from testbed import api
+from testbed.model.errors import BadInput, Location, SettingError
+from testbed.results.assemble import check_judgeable
+from testbed.scenario.changes import apply_changes
+from testbed.scenario.load import Loaded, load_document, read_source
+from testbed.sweep.grid import Changes, in_order, steps_of
+from testbed.sweep.named_files import Collector, renamed
+from testbed.sweep.orders import Files, Order, release
+
+_MOST_TRIED = 64
+
+
+class Subject:
+    def __init__(self, source: str, fixed: Changes, included: Sequence[str] = ()) -> None:
+        self._document, self._folder = read_source(source)
+        self._fixed = fixed
+        self._collector = Collector(self._folder)
+        self._portable = self.portable(self._document.data)
+        self.portable(fixed)
+        for name in included:
+            self._collector.include(name)
+
+    @property
+    def name(self) -> str:
+        return str(self._fixed.get("name", self._document.data.get("name", "scenario")))
+
+    @property
+    def files(self) -> Files:
+        return self._collector.files
+
+    @property
+    def digest(self) -> str:
+        """Of the settings, so a comment may change."""
+        return hashlib.sha256(json.dumps([self._portable, self._fixed]).encode()).hexdigest()
+
+    def portable(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """With the files that they name added to `files`, and named as they are there."""
+        copied: dict[str, Any] = renamed(settings, self._collector.take)
+        return copied
+
+    def order(self, changes: Changes, paths: Sequence[str], vm: str, destination: str) -> Order:
+        every = self.portable(self.changes(changes))
+        return Order(release(), self._portable, self.files, every, tuple(paths), vm, destination)
+
+    def changes(self, own: Changes) -> Changes:
+        return in_order(self._fixed | own)
+
+    def written(self, changes: Changes) -> dict[str, Any]:
+        """The scenario as its author would have it, with the changes made."""
+        document = copy.deepcopy(self._document)
+        apply_changes(document, self.changes(changes))
+        for key in changes:
+            if value_at(document.data, steps_of(key), ...) is ...:
+                raise BadInput("is undone by another change: keep one of them", Location(key))
+        return {k: v for k, v in document.data.items() if k not in ("case", "cases")}
+
+    def load(self, changes: Changes) -> Loaded:
+        self.written(changes)
+        return load_document(copy.deepcopy(self._document), self._folder, self.changes(changes))
+
+    def prepare(self, changes: Changes) -> api.Experiment:
+        return api.prepare_loaded(self.load(changes))
+
+    def first_valid(self, candidates: Sequence[Changes]) -> tuple[Changes, api.Experiment]:
+        """Tries a sample. A wrong key spoils every one, and then the first error is raised."""
+        errors = []
+        for changes in _sample(candidates):
+            try:
+                return changes, self.prepare(changes)
+            except BadInput as error:
+                errors.append(error)
+        raise errors[0]
+
+
+def check_paths(experiment: api.Experiment, paths: Iterable[str], option: str) -> None:
+    """A path that the results would lack is refused as it would be in an expectation."""
+    for path in paths:
+        where = Location(f"{option} {path}")
+        if not path[:1].islower() or set(path) & set("=!<> ") or path in ("true", "false"):
+            raise BadInput("give a result's path, as in totals.pause_frames", where)
+        asking = experiment.loaded.scenario.model_copy(update={"expect": (f"{path} == 0",)})
+        try:
+            check_judgeable(asking, experiment.fabric, experiment.flows)
+        except SettingError as error:
+            raise BadInput(str(error), where) from None
+
+
+def _sample(candidates: Sequence[Changes]) -> list[Changes]:
+    others = random.Random(0).sample(candidates[1:], min(len(candidates) - 1, _MOST_TRIED))
+    return [candidates[0], *others]
+
+
+def value_at(data: Any, steps: Sequence[str], absent: Any) -> Any:
+    for step in steps:
+        if isinstance(data, list):
+            data = {str(index): item for index, item in enumerate(data)}
+        if not isinstance(data, dict) or step not in data:
+            return absent
+        data = data[step]
+    return data

@@ -1,0 +1,100 @@
+"""What a Dask worker does with an order: hands it to a runner, and waits."""
+
+import contextlib
+import pickle
+import queue
+import select
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from distributed import Reschedule, Status, get_worker
+
+from testbed.sweep.orders import Delivery, Order, check_release, release
+
+_POLL_S = 0.2
+_TEARDOWN_S = 60
+_ATTEMPTS = 2
+# Whatever the current folder holds, the runner must run this very package.
+_START = (
+    "import sys; sys.path.insert(0, sys.argv[1]); from testbed.sweep.runner import main; main()"
+)
+
+_Answer = tuple[Delivery | None, bool]
+
+_idle: "queue.SimpleQueue[_Runner]" = queue.SimpleQueue()
+
+
+def fulfil(order: Order) -> Delivery:
+    worker = get_worker()
+    check_release(order.release, release(), worker.address)
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def is_wanted() -> bool:
+        """Dask cannot stop a task that has begun, and only marks it."""
+        closing = worker.status in (Status.closing, Status.closed)
+        return task.state != "cancelled" and not closing
+
+    for _ in range(_ATTEMPTS):
+        runner = _take_runner()
+        delivery, takes_more = runner.perform(order, is_wanted)
+        if takes_more:
+            _idle.put(runner)
+        else:
+            status = runner.close()
+        if delivery:
+            return delivery
+        if not is_wanted():
+            raise Reschedule
+    return Delivery.failed(f"its process died {_ATTEMPTS} times, last with status {status}")
+
+
+def dismiss_runners() -> None:
+    with contextlib.suppress(queue.Empty):
+        while True:
+            _idle.get_nowait().close()
+
+
+def _take_runner() -> "_Runner":
+    with contextlib.suppress(queue.Empty):
+        return _idle.get_nowait()
+    return _Runner()
+
+
+class _Runner:
+    def __init__(self) -> None:
+        self._scratch = Path(tempfile.mkdtemp(prefix="testbed-sweep-")).resolve()
+        self._scratch.chmod(0o711)  # A scenario's commands run there as the sudo caller.
+        package = Path(__file__).resolve().parent.parent
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _START, package.parent, self._scratch],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,  # Ctrl-C is for the client, which then stops each run once.
+        )
+
+    def perform(self, order: Order, is_wanted: Callable[[], bool]) -> _Answer:
+        """No delivery if it died or is no longer wanted. Having given up root, it takes no more."""
+        orders, answers = self._process.stdin, self._process.stdout
+        assert orders
+        assert answers
+        with contextlib.suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):
+            pickle.dump(order, orders)
+            orders.flush()
+            while is_wanted():
+                if select.select([answers], [], [], _POLL_S)[0]:
+                    answer: _Answer = pickle.load(answers)
+                    return answer
+        return None, False
+
+    def close(self) -> int:
+        try:
+            self._process.communicate(timeout=_TEARDOWN_S)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+        status = self._process.wait()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        return status

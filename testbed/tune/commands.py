@@ -1,0 +1,98 @@
+"""The commands that take real switches and NICs from one experiment's settings to another's."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from testbed.api import Experiment
+from testbed.checks.of_scenario import settings_of
+from testbed.configs.host.commands import DCQCN
+from testbed.configs.settings import ALL, OTHER_PORTS, Config, Dialect, HostSettings, PortSettings
+from testbed.configs.write import change_host, change_ports
+from testbed.fabric.graph import Fabric, Port, Switch
+from testbed.model import units
+from testbed.scenario.control import Dcqcn
+from testbed.tune.read_back import expressible, port_name, roundings
+
+_MLX5_UNITS = {"us": units.MICROSECOND, "Mbit": 10**6, "": 1}
+
+_Change = tuple[PortSettings, PortSettings]
+
+
+@dataclass(frozen=True)
+class Commands:
+    lines: list[str]
+    caveats: list[str]
+
+
+def switch_commands(old: Experiment, new: Experiment, dialect: Dialect) -> Commands:
+    """Switches that need the same commands share them."""
+    priorities = frozenset(_priorities_in_use(new))
+    changes: dict[tuple[object, ...], _Change] = {}  # Most ports share their settings.
+    switches: dict[tuple[str, ...], list[str]] = {}
+    for name, switch in new.fabric.switches.items():
+        config, labels = _labels(new.fabric, switch, dialect)
+        alike: dict[_Change, list[str]] = {}
+        for port, label in zip(switch.ports, labels, strict=True):
+            if was := old.fabric.ports.get(port.name):
+                key = tuple((id(p.qos), p.rate_bps, p.mtu) for p in (was, port))
+                if key not in changes:
+                    before, after = (_settings(p, priorities) for p in (was, port))
+                    changes[key] = before, expressible(dialect, before, after)
+                alike.setdefault(changes[key], []).append(label)
+        lines = (c for pair, names in alike.items() for c in change_ports(config, names, *pair))
+        switches.setdefault(tuple(lines), []).append(name)
+    blocks = ((f"# {', '.join(names)}", *lines) for lines, names in switches.items() if lines)
+    caveats = (c for pair in changes.values() for c in roundings(dialect, *pair))
+    return Commands([line for block in blocks for line in block], list(dict.fromkeys(caveats)))
+
+
+def nic_commands(old: Experiment, new: Experiment) -> Commands:
+    """For DCQCN on mlx5."""
+    before, after = (e.loaded.scenario.nic.congestion_control for e in (old, new))
+    if not isinstance(before, Dcqcn) or not isinstance(after, Dcqcn):
+        return Commands([], [])
+    exact = dict(_mlx5(after).items() - _mlx5(before).items())
+    stated = tuple((name, round(value)) for name, value in exact.items())
+    lines = change_host(Config("host", {}), HostSettings(dcqcn=stated))
+    caveats = [
+        f"{name} is a whole number, and {value:.6g} was tuned"
+        for name, value in sorted(exact.items())
+        if abs(value - round(value)) > 1e-6
+    ]
+    return Commands(lines, caveats)
+
+
+def _mlx5(control: Dcqcn) -> dict[str, float]:
+    values = {
+        name: getattr(control, key) / _MLX5_UNITS[unit] for name, (key, unit) in DCQCN.items()
+    }
+    values["dce_tcp_g"] = 1024 * (1 - values["dce_tcp_g"])
+    values["rpg_byte_reset"] /= 64
+    return values
+
+
+def _priorities_in_use(experiment: Experiment) -> set[int]:
+    hosts = experiment.fabric.hosts
+    return {hosts[flow.src].port.qos.dscp_priorities[flow.dscp] for flow in experiment.flows}
+
+
+def _labels(fabric: Fabric, switch: Switch, dialect: Dialect) -> tuple[Config, list[str]]:
+    """Ports are named as in the switch's text, or else numbered with the hosts first."""
+    texts = {port.name: fabric.texts.get(port.name) for port in switch.ports}
+    own = {name: text for name, text in texts.items() if text and text.config.dialect == dialect}
+    config = next((text.config for text in own.values()), Config(dialect, {}))
+    uses = Counter(text.label for text in own.values())  # Under `like`, all bear one name.
+    named = {
+        name: t.label for name, t in own.items() if uses[t.label] == 1 and t.label != OTHER_PORTS
+    }
+    return config, [
+        named.get(port.name) or config.numbers.get(number) or port_name(dialect, number)
+        for number, port in enumerate(switch.ports, 1)
+    ]
+
+
+def _settings(port: Port, priorities: frozenset[int]) -> PortSettings:
+    """Without the marking of classes that carried nothing."""
+    settings = settings_of(port)
+    used = {settings.class_of[priority] for priority in priorities}
+    return settings.with_items("ecn", ALL - used, None)

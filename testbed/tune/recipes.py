@@ -1,0 +1,91 @@
+"""The tuned settings for each kind of device, with what its commands cannot say."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from testbed.api import Experiment
+from testbed.configs.settings import Dialect
+from testbed.model.errors import BadInput
+from testbed.sweep.grid import Changes, steps_of
+from testbed.sweep.subject import Subject
+from testbed.tune.commands import Commands, nic_commands, switch_commands
+from testbed.tune.ranges import Range
+
+# By the name that --dialect takes.
+SWITCHES: dict[str, tuple[str, Dialect]] = {
+    "onyx": ("Onyx", "onyx"),
+    "sonic": ("SONiC", "sonic"),
+    "cumulus": ("Cumulus", "nvue"),
+}
+NICS = "mlx5"
+
+_Writer = Callable[[Experiment, Experiment], Commands]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    title: str
+    lines: list[str]
+    caveats: list[str]
+
+    def text(self) -> str:
+        return "".join(
+            f"{line}\n" for line in (*(f"# Note: {c}" for c in self.caveats), *self.lines)
+        )
+
+
+def recipes(subject: Subject, ranges: Sequence[Range], best: Changes) -> list[Recipe]:
+    """From the scenario's own settings to the best."""
+    tuned = subject.prepare(best)
+    try:
+        start = subject.prepare({})
+    except BadInput:
+        return []
+    neighbours = {own.key: _neighbour(subject, own, best) for own in ranges}
+    for_nics = [key for key in best if steps_of(key)[0] == "nic"]
+
+    def recipe(name: str, title: str, write: _Writer, keys: list[str], *more: str) -> Recipe:
+        """A key is expressed if the commands would differ with it."""
+        commands = write(start, tuned)
+        missing = [
+            f"{key} = {best[key]}"
+            for key in keys
+            if not (other := neighbours[key])
+            or not write(other, tuned).lines
+            or write(start, other).lines == commands.lines
+        ]
+        caveats = [f"not in these commands: {', '.join(missing)}"] if missing else []
+        return Recipe(name, title, commands.lines, [*commands.caveats, *caveats, *more])
+
+    others = [key for key in best if key not in for_nics]
+    nic_note = [f"a switch cannot set the NICs' {_short(for_nics)}"] if for_nics else []
+    made = [
+        recipe(name, title, partial(switch_commands, dialect=dialect), others, *nic_note)
+        for name, (title, dialect) in SWITCHES.items()
+    ]
+    if for_nics:
+        made.append(
+            recipe(NICS, "Each mlx5 NIC, with its interface in $DEV", nic_commands, for_nics)
+        )
+    return made
+
+
+def _neighbour(subject: Subject, own: Range, best: Changes) -> Experiment | None:
+    """The best, with another value for one key."""
+    return next(
+        _valid(subject, [best | {own.key: e} for e in own.ends if e != best[own.key]]), None
+    )
+
+
+def _valid(subject: Subject, candidates: list[Changes]) -> Iterator[Experiment]:
+    for changes in candidates:
+        try:
+            yield subject.prepare(changes)
+        except BadInput:
+            continue
+
+
+def _short(keys: list[str]) -> str:
+    return ", ".join(steps_of(key)[-1] for key in keys)

@@ -1,0 +1,132 @@
+"""Sweeps on this machine's cores."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from support import ROOT
+from sweeps import SMALL, rows_of, runners_at, scenario_with_files, until
+
+import testbed
+from testbed.model.caller import Caller
+from testbed.sweep.grid import parse_axis, points_of
+from testbed.sweep.orders import Outcome
+from testbed.sweep.summary import Run, Summary
+
+ACT = "nic.congestion_control.act"
+
+
+def made_at(out):
+    return {file: file.stat().st_mtime_ns for file in out.glob("runs/*/results.json")}
+
+
+def test_a_sweep_gives_what_single_runs_give_and_resumes(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("SUDO_UID", "4321")
+    scenario, out = tmp_path / "s.yaml", tmp_path / "out"
+    scenario.write_text(SMALL)
+    peak = 'ports["leaf1:h3"].peak_queue_bytes'
+    sweep = ["sweep", scenario, "--out", out, "--jobs", "1", "--show", peak]
+    sweep += ["--vary", "switch.buffer=100KB,1MB,-1"]
+    status, shown, _ = cli(*sweep, "--vary", "seed=1..2")
+    rows = rows_of(out / "sweep.csv")
+    assert status == 1
+    assert "6 runs: 2 passed, 2 failed, 2 not valid" in shown
+    assert list(rows[0])[:4] == ["switch.buffer", "seed", "exit_status", "dir"]
+    assert [row["exit_status"] for row in rows] == list("110022")
+    assert [row["totals.drops_by_cause.buffer"] for row in rows[2:]] == ["0", "0", "", ""]
+    assert "negative" in rows[4]["problem"]
+    for row in rows[1:3]:
+        alone = testbed.run(scenario, {key: row[key] for key in ("switch.buffer", "seed")})
+        saved = json.loads(Path(row["dir"], "results.json").read_text())
+        assert saved["flows"] == alone["flows"]
+        assert int(row["totals.drops"]) == alone["totals"]["drops"]
+        assert float(row["groups.incast.fct_us_max"]) == alone["groups"]["incast"]["fct_us_max"]
+        assert int(row[peak]) == alone["ports"]["leaf1:h3"]["peak_queue_bytes"]
+    assert {file.stat().st_uid for file in (out, *out.rglob("*"))} == {Caller.current().uid}
+
+    before = made_at(out)
+    scenario.write_text(f"# A comment changes nothing.\n{SMALL}")
+    cli(*sweep, "--vary", "seed=1..3")
+    assert len(rows_of(out / "sweep.csv")) == 9
+    assert before.items() < made_at(out).items()
+
+    before = made_at(out)
+    assert "another plan" in cli(*sweep, "--vary", "duration=1s")[2]
+    assert "--set" in cli(*sweep, "--set", "duration=2s")[2]
+    scenario.write_text(SMALL.replace("200KB", "9KB"))
+    status, _, err = cli(*sweep)
+    assert (status, "before the scenario" in err, made_at(out)) == (2, True, before)
+    (out / "runs/mine").mkdir()
+    cli(*sweep, "--overwrite")
+    assert [row["totals.drops"] for row in rows_of(out / "sweep.csv")] == ["0", "0", ""]
+    assert len(made_at(out)) == 2
+    assert (out / "runs/mine").exists()
+
+
+@pytest.mark.parametrize("name", ["sweep.csv", "runs", "manifest.json"])
+def test_files_that_no_sweep_made_are_never_replaced(cli, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    status, _, err = cli("sweep", "ecn-tuning", "--vary", "seed=1", "--out", ".", "--overwrite")
+    assert (status, name in err) == (2, True)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_files_travel_and_a_run_that_dies_is_a_row(cli, tmp_path):
+    scenario, meeting = scenario_with_files(tmp_path)
+    sweep = ["sweep", scenario, "--out", "out", "--jobs", "1", "--vary", f"{ACT}=none,raise,die"]
+    assert cli(*sweep)[0] == 1
+    passed, raised, died = rows_of(tmp_path / "out/sweep.csv")
+    assert (passed["exit_status"], passed["groups.trace.bytes_delivered"]) == ("0", "12345")
+    assert (raised["exit_status"], "as asked" in raised["problem"]) == ("2", True)
+    assert (died["exit_status"], "status 9" in died["problem"]) == ("3", True)
+    assert not any(str(tmp_path / "client") in file.read_text() for file in meeting.iterdir())
+    files = [file for file in (tmp_path / "out").rglob("*") if file.is_file()]
+    assert not [file for file in files if b"s3cr3t" in file.read_bytes()]
+
+    (scenario.parent / "sizes.txt").write_text("1000 0\n8000 100\n")
+    assert "before sizes.txt changed" in cli(*sweep)[2]
+
+    shutil.rmtree(tmp_path / "client")
+    saved = (tmp_path / "out").rename(tmp_path / "moved") / "runs" / Path(passed["dir"]).name
+    assert testbed.run(saved)["flows"] == json.loads((saved / "results.json").read_text())["flows"]
+
+
+def test_ctrl_c_keeps_the_finished_runs_and_no_port_is_open(cli, tmp_path):
+    scenario, meeting = scenario_with_files(tmp_path)
+    out, scratch = tmp_path / "out", tmp_path / "scratch"
+    scratch.mkdir()
+    (meeting / "hold").touch()
+    sweep = ["sweep", scenario, "--out", out, "--jobs", "2", "--vary", f"{ACT}=none,hold"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "testbed", *sweep], cwd=ROOT, env=os.environ | {"TMPDIR": scratch}
+    ) as client:
+        try:
+            first = until(lambda: len(runners_at(meeting)) == 2 and made_at(out))
+            assert not psutil.Process(client.pid).net_connections("inet")
+            until(lambda: not list(out.glob(".*")))
+        finally:
+            client.send_signal(signal.SIGTERM)
+    assert client.returncode == 130
+    assert [row[ACT] for row in rows_of(out / "sweep.csv")] == ["none"]
+    assert not any(map(psutil.pid_exists, runners_at(meeting)))
+    assert not list(scratch.iterdir())
+
+    (meeting / "hold").unlink()
+    assert cli(*sweep)[0] == 0
+    assert first.items() < made_at(out).items()
+
+
+def test_the_spread_leaves_out_untrusted_runs_and_says_so():
+    axes = [parse_axis("switch.buffer=1MB"), parse_axis("seed=1..3")]
+    outcomes = [Outcome(s, "", {"totals.drops": drops}) for s, drops in ((0, 0), (1, 9), (4, 999))]
+    runs = [Run(p, outcome, Path()) for p, outcome in zip(points_of(axes), outcomes, strict=True)]
+    summary = Summary("s", axes, 3, runs, [])
+    (setting,) = summary.settings()
+    assert (setting.cell("totals.drops"), setting.passed) == ("4.5 (0\N{EN DASH}9) of 2", "1/3")
+    assert summary.exit_status == 4
