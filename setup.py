@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import tempfile
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -28,6 +29,19 @@ FLAGS = ["-O2", "-g0", "-ffp-contract=off", "-fno-stack-protector", "-fno-plt"]
 class AllOrNothing(build_ext):
     """A compiled module needs those that it uses to be compiled too."""
 
+    def build_extensions(self) -> None:
+        """Cython takes long, so it waits until there is known to be a compiler for its output."""
+        with tempfile.TemporaryDirectory() as scratch:
+            trial = Path(scratch, "trial.c")
+            trial.write_text("#include <Python.h>\n")
+            self.compiler.compile([str(trial)], output_dir=scratch)
+        made = cythonize(
+            self.extensions, build_dir="build/c", compiler_directives=DIRECTIVES, quiet=True
+        )
+        for extension, in_c in zip(self.extensions, made, strict=True):
+            extension.sources, extension.depends = in_c.sources, in_c.depends
+        super().build_extensions()
+
     def run(self) -> None:
         self.parallel = os.cpu_count() or 1
         in_place = self.inplace or self.editable_mode
@@ -53,8 +67,6 @@ setup(
     # Every file ships, except what an in-place build left.
     package_data={"": ["*"]},
     exclude_package_data={"": ["*.so", COMPILED["STAMP"]]},
-    ext_modules=cythonize(
-        extensions, build_dir="build/c", compiler_directives=DIRECTIVES, quiet=True
-    ),
+    ext_modules=extensions,
     cmdclass={"build_ext": AllOrNothing},
 )
