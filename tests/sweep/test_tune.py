@@ -20,7 +20,10 @@ from testbed.tune.scores import Goal, Score, verdict
 from testbed.tune.search import search
 
 CC = "nic.congestion_control"
-A_SONIC_SWITCH = "sonic-db-cli CONFIG_DB hset 'PORT_QOS_MAP|Ethernet28' pfc_enable 3\n"
+A_SONIC_SWITCH = """\
+sonic-db-cli CONFIG_DB hset 'TC_TO_QUEUE_MAP|mine' 3 3
+sonic-db-cli CONFIG_DB hset 'PORT_QOS_MAP|Ethernet28' tc_to_queue_map mine
+"""
 GOAL = Goal("x", maximize=False)
 
 
