@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from benchmarks.bench import Bench, Row, Unavailable, at_least
 from benchmarks.cost import cost_of
 from testbed.api import Experiment, prepare
-from testbed.linux import namespaces, routing, wiring
+from testbed.linux import namespaces, probes, routing, wiring
 from testbed.linux.journal import Journal
 from testbed.linux.lab import Lab
 from testbed.linux.processes import wait_until
@@ -33,8 +33,8 @@ _SCENARIO = {
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    if os.geteuid() != 0:
-        raise Unavailable("it needs root")
+    if missing := probes.missing_for_hybrid() or {"ifb"} & {*probes.missing_for_fabric()}:
+        raise Unavailable(f"it needs {', '.join(missing)}")
     if not (importlib.util.find_spec("mininet") and find("mnexec")):
         raise Unavailable("it needs Mininet: run scripts/setup --dev")
 

@@ -43,8 +43,7 @@ def install(lab: Lab, port: Port, stamps: Mapping[str, int]) -> str:
         f"{match} flowid {_class(number)}\n"
         for preference, protocol, match, number in _rules(lab, port, stamps)
     )
-    output_of(["tc", "-batch", "-"], stdin=script)
-    verify(queues)
+    verify(queues, after=script)
     return script
 
 

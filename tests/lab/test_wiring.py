@@ -13,7 +13,7 @@ from testbed.linux import probes
 
 @pytest.fixture(scope="module")
 def lab():
-    if missing := probes.missing_for_hybrid():
+    if missing := probes.missing_for_hybrid() or {"ifb"} & {*probes.missing_for_fabric()}:
         pytest.skip(f"this kernel or user lacks {', '.join(missing)}")
     script = Path(__file__).with_name("wired.py")
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=600)

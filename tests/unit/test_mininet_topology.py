@@ -2,13 +2,14 @@
 
 import json
 import os
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import flow
+from support import flow, need
 
 import testbed
 from testbed.fabric.cabling import is_host
@@ -140,6 +141,15 @@ def test_under_sudo_the_file_runs_as_the_caller(monkeypatch):
 def test_what_cannot_be_built_is_explained(tmp_path, topo, code, said):
     with pytest.raises(testbed.BadInput, match=said):
         load(dumbbell(tmp_path, topo, code))
+
+
+def test_without_the_extra_the_systems_mininet_serves_or_the_remedy_is_given(monkeypatch):
+    need("mnexec")
+    monkeypatch.setitem(sys.modules, "mininet", None)
+    assert len(load(scenario("single,3")).scenario.topology.links) == 3
+    monkeypatch.setattr("testbed.scenario.mininet.graph._SYSTEM_PYTHON", "/nonexistent")
+    with pytest.raises(testbed.CannotRun, match=r"pip install 'rdma-testbed\[mininet\]'"):
+        load(scenario("single,3"))
 
 
 def test_a_huge_topology_is_stopped_while_it_is_built(monkeypatch):
