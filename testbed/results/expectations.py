@@ -25,7 +25,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
     ">": operator.gt,
 }
-_NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(\d[\d_]{0,40}+(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?", re.ASCII)
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,7 @@ def write(tmp_path):
         ("totals.drops", "totals.drop", 10, "did you mean 'drops'"),
         ("totals.drops", "findings.incomplet", 10, "did you mean 'incomplete'"),
         ("totals.drops", "groups.a", 10, "not a number"),
+        ("totals.drops", "9" * 400, 10, "is not a number"),
         ("== 0", "= 0", 10, "TERM OP TERM"),
         ("== 0", "< 5KB", 10, "units are in"),
         ("expect:", "allow: [incomplte]\nexpect:", 9, "did you mean 'incomplete'"),
