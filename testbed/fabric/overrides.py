@@ -1,5 +1,6 @@
 """Lays a scenario's overrides over its switch, NIC and link settings."""
 
+import re
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
@@ -57,6 +58,9 @@ def _matches(pattern: str, node: str, peer: str) -> bool:
 
 
 def _check(pattern: str, change: Override, cabling: Cabling) -> None:
+    if wide := re.search(r"\[[0-9]*([0-9]{2}-[0-9]+|-[0-9]{2,})\]", pattern):
+        message = f"a glob's {wide[0]} is one digit, and no range of numbers"
+        raise SettingError(("overrides", pattern), f"{message}: write h[1-9], then h1[0-6]")
     ports = [(node, peer) for node, peers in cabling.neighbours.items() for peer in peers]
     nodes = {node for node, peer in ports if _matches(pattern, node, peer)}
     if not nodes:

@@ -12,8 +12,8 @@ NEVER = 1 << 62  # later than any time, and more than any size
 MAX_TIME_SCALE = 1_000_000
 
 COMMA_IN_NUMBER = "has a comma: use a point for decimals, and no separators"
-POINT_IN_NUMBER = "may be in thousands: write it with no separators, and no zeros after a point"
-MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(\.[0-9]{3})*\.000")
+POINT_IN_NUMBER = "may be in thousands: write a whole number, with no separators"
+MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(\.[0-9]{3})+")
 
 _GROUPED = re.compile(r"[0-9]{1,3}([_' ][0-9]{3})+(?![0-9])")
 _QUANTITY = re.compile(r"([-+]?(?:\d++\.?\d*+|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*(\S*)", re.ASCII)

@@ -72,8 +72,9 @@ def _describe(detail: ErrorDetails) -> tuple[KeyPath, str]:
     if detail["input"] is None:
         return path, "has no value: give one, or remove the key"
     if kind == "model_type" and given.lower() in SWITCHED:
-        instead = "'flow_control' turns PFC on and off" if path[-1] == "pfc" else "{} for defaults"
-        return path, f"cannot be '{given.lower()}': {_MAPPING} ({instead})"
+        remedy = "write {} for defaults, or its keys" if SWITCHED[given.lower()] else _MAPPING
+        remedy = "'flow_control' turns PFC on and off" if path[-1] == "pfc" else remedy
+        return path, f"cannot be '{given.lower()}': {remedy}"
     if kind == "value_error":
         return path, str(context["error"])
     if kind in ("greater_than_equal", "less_than_equal"):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from testbed.model import inputs, limits
 from testbed.model.errors import BadInput, Location, SettingError
-from testbed.model.units import POINT_IN_NUMBER
+from testbed.model.units import MAYBE_THOUSANDS, POINT_IN_NUMBER
 from testbed.scenario.document import KeyPath
 
 _LINE = re.compile(rf"([^\r\n]{{0,{limits.ROW_CHARACTERS + 1}}})(?:\r\n?|\n)?")
@@ -43,7 +43,7 @@ class Row(NamedTuple):
 
     def amount(self, cell: str, what: str) -> float:
         """Of something that comes whole, so that 10.000 is more likely ten thousand than ten."""
-        if re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", cell):
+        if MAYBE_THOUSANDS.fullmatch(cell):
             raise self.error(f"'{cell}' {POINT_IN_NUMBER}")
         return self.number(cell, what)
 

@@ -112,6 +112,8 @@ def test_other_ways_to_save_it_mean_the_same(write, saved):
         ("1us", "-1us", 3, "negative"),
         ("trimming: false", "dscp_map: {8: 1, 08: 2}", 6, "given twice"),
         ("faults:", "overrides:\n  *: {mtu: 1500}\nfaults:", 19, "starts with '\\*'"),
+        ("faults:", "overrides: {'h[1-14]': {mtu: 1500}}\nfaults:", 18, "one digit"),
+        ("delay: 1us", "mtu: 1.500", 3, "thousands"),
         ("faults:", "---\nfaults:", 19, "second document"),
         ("faults:", 'name: "\\ud800"\nfaults:', 18, "not valid text"),
         ("qps", "\x00qps", 16, "not text"),
