@@ -196,7 +196,7 @@ def _add_page(folder: OutputFolder, results: Results, series: str, page: Page) -
 
 
 def _contain_users_class(fabric: Fabric, choice: Choice, caller: Caller, may_drop: bool) -> None:
-    if caller.uid == os.geteuid() or choice.in_vm:
+    if caller.uid == os.geteuid():
         return
     if any(isinstance(h.nic.congestion_control, UserSettings) for h in fabric.hosts.values()):
         if choice.backend == "sim" and may_drop:

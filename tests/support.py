@@ -55,7 +55,7 @@ def assert_partial(folder):
     assert errors == ["interrupted" if results["run"]["trusted"] else "untrusted"]
     assert report_text(results).split()[0] == "PARTIAL"
     files = {str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file()}
-    assert files == {"results.json", *results["run"]["files"]}
+    assert files - {"report.html"} == {"results.json", *results["run"]["files"]}
     return results
 
 

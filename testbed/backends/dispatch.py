@@ -40,9 +40,13 @@ def execute(
         writable += [job.folder, job.out.parent]
     worker = start(job, guest, "testbed.backends.worker", writable)
     last: dict[str, Any] = {}
+    acknowledged = False
     try:
         for line in worker.lines():
             last = json.loads(line) if line.endswith("\n") else {}
+            if interruption.asked and not acknowledged:
+                acknowledged = True
+                _log.info("interrupted: saving what has been measured. Ctrl-C again gives that up.")
             if "progress" in last:
                 progress = Progress(**last["progress"])
                 if progress.has_measured:

@@ -73,6 +73,9 @@ class OutputFolder:
         """results.json goes first and comes last, so it never stands beside another run's files."""
         with self._saving():
             names = sorted(self.files_of_run(), key=lambda name: name == RESULTS_FILE)
+            if os.path.lexists(self.path / RESULTS_FILE):  # A power cut must not lose both runs.
+                with (self.draft / RESULTS_FILE).open("rb") as file:
+                    os.fsync(file.fileno())
             for name in _files_of_earlier_run(self.path):
                 (self.path / name).unlink(missing_ok=True)
             _remove_if_empty(self.path / PROGRAMS_FOLDER)
@@ -137,6 +140,8 @@ def _check_room(path: Path, captures: Collection[str], where: Location, overwrit
     programs = path / PROGRAMS_FOLDER
     if programs.is_symlink() or programs.is_file():
         raise BadInput(f"'{PROGRAMS_FOLDER}' is a link or a file: choose another --out", where)
+    if programs.exists() and not os.access(programs, os.W_OK):
+        raise BadInput(f"'{PROGRAMS_FOLDER}' cannot be written: choose another --out", where)
     for name in (*_files_of_earlier_run(path), *captures):
         if (path / name).is_dir() and not (path / name).is_symlink():
             raise BadInput(f"'{name}' is a folder: choose another --out", where)
