@@ -9,6 +9,7 @@ from pathlib import Path
 
 import operating
 from operating import shown, status_of
+from ways_out import ways_out
 
 from testbed.linux.journal import Journal
 from testbed.linux.processes import wait_until
@@ -74,10 +75,11 @@ def two_at_once():
 
 
 def ctrl_c():
-    pid, _ = start_paused("run")
+    pid, journal = start_paused("run")
+    ways = ways_out(journal)
     wait_until(lambda: "running" in (FOLDER / "run.log").read_text(), 60)
     os.killpg(pid, signal.SIGINT)
-    return {"status": status_of(pid)}
+    return {"status": status_of(pid), "ways_out": ways}
 
 
 def kill_the_command():
@@ -106,6 +108,7 @@ def kill_everything():
 
 
 def main():
+    operating.probe_only_once()
     with operating.own_temporary_folder(), operating.bystander(rdma=True):
         before, log = machine_state(), len(shown("dmesg"))
         report = globals()[sys.argv[1]]()

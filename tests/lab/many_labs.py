@@ -32,6 +32,8 @@ def held():
         return state
 
 
+if BACKEND == "kernel":
+    operating.probe_only_once()
 gc.disable()  # What only the collector would close is leaked too.
 with operating.own_temporary_folder():
     for _ in range(COUNT):

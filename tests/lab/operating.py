@@ -1,6 +1,7 @@
 """For the scripts that run as root where labs can be built: commands, and the machine's state."""
 
 import contextlib
+import functools
 import os
 import re
 import signal
@@ -11,6 +12,7 @@ import traceback
 from pathlib import Path
 
 from testbed.cli import app, housekeeping, run  # noqa: F401 (imported once, for every fork)
+from testbed.linux import probes
 from testbed.linux.journal import Journal
 
 SYSCTLS = ("ip_nonlocal_bind", "ip_forward", "conf/all/rp_filter", "conf/default/rp_filter")
@@ -57,6 +59,12 @@ def own_temporary_folder():
         Path(folder).chmod(0o1777)
         tempfile.tempdir = os.environ["TMPDIR"] = folder
         yield
+
+
+def probe_only_once():
+    """Each run would try the kernel anew, which takes an emulated CPU seconds."""
+    probes.missing_for_fabric = functools.cache(probes.missing_for_fabric)
+    assert not probes.missing_for_fabric()
 
 
 def fork(log, action):

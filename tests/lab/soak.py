@@ -1,23 +1,20 @@
 """Kills a part of each of many runs at a seeded moment, and checks that nothing is left."""
 
 import argparse
+import compileall
 import itertools
 import json
 import os
 import sys
 from pathlib import Path
 
+import testbed
 from testbed.model.machine import LocalMachine
 from testbed.vm.guest import Guest
 
 # kernel runs in a guest, with rxe. hybrid runs here, and starts the QEMU that is killed.
-TURNS = (
-    *(("hybrid", victim) for victim in ("harness", "worker", "engine", "program", "everything")),
-    *(("kernel", victim) for victim in ("agent", "harness", "program", "worker")),
-    *(("hybrid", victim) for victim in ("qemu", "script", "harness", "worker", "engine", "qemu")),
-    *(("kernel", victim) for victim in ("agent", "engine", "everything")),
-    *(("hybrid", victim) for victim in ("program", "qemu")),
-)
+_OF_HYBRID = ("harness", "worker", "engine", "program", "everything", "script", "qemu")
+_OF_KERNEL = ("agent", "harness", "worker", "engine", "program", "agent", "everything")
 
 
 def in_own_namespaces(argv):
@@ -32,6 +29,7 @@ def rounds(backend, victims, seed, guest):
     script = Path(__file__).with_name("soak_rounds.py")
     argv = [sys.executable, str(script), backend, str(seed), *victims]
     if backend == "kernel":
+        compileall.compile_dir(Path(testbed.__file__).parent, quiet=2)  # slow in the guest
         process = guest.start(argv)
     else:
         process = LocalMachine().start(in_own_namespaces(argv))
@@ -49,10 +47,12 @@ def main():
     options = parser.parse_args()
     if os.geteuid() != 0:
         parser.error("it needs root")
-    turns = list(itertools.islice(itertools.cycle(TURNS), options.rounds))
+    in_guest = options.rounds // 4  # Those are far slower.
+    shares = {"hybrid": (_OF_HYBRID, options.rounds - in_guest), "kernel": (_OF_KERNEL, in_guest)}
     kills = faulty = 0
-    for backend in [options.backend] if options.backend else ["hybrid", "kernel"]:
-        victims = [victim for own, victim in turns if own == backend]
+    for backend in [options.backend] if options.backend else shares:
+        turns, count = shares[backend]
+        victims = itertools.islice(itertools.cycle(turns), count)
         with Guest() as guest:
             for outcome in rounds(backend, victims, options.seed, guest):
                 kills, faulty = kills + bool(outcome["victim"]), faulty + bool(outcome["faults"])

@@ -181,6 +181,8 @@ def second_lab(faults):
 
 
 def main():
+    if RDMA:
+        operating.probe_only_once()
     faults, logged = [], len(operating.shown("dmesg")) if RDMA else 0
     pristine = machine_state()
     with operating.bystander(RDMA), second_lab(faults):

@@ -28,10 +28,13 @@ def test_a_pass_and_a_failure_at_the_same_time(drill, tmp_path):
         assert results["hosts"]["h3"]["rcvd_pkts"] == 50
 
 
-def test_ctrl_c_while_a_port_is_paused_keeps_partial_results(drill, tmp_path):
-    assert drill("ctrl_c") == {"status": 130}
+def test_a_paused_lab_has_no_way_out_and_ctrl_c_keeps_its_partial_results(drill, tmp_path):
+    assert drill("ctrl_c") == {"status": 130, "ways_out": []}
     results = assert_partial(tmp_path / "run")
     assert results["totals"]["pause_frames"] > 0
+    commands = re.sub(r"#.*", "", (tmp_path / "run/tc.txt").read_text())
+    assert "qdisc" in commands
+    assert not re.search(r"leaf1|\bh1\b|rdma|daemon", commands)
 
 
 @pytest.mark.thorough

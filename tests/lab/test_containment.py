@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from ipaddress import IPv4Network
 from pathlib import Path
 
 import pytest
@@ -96,22 +95,3 @@ def test_journals_are_not_kept_where_others_can_write(tmp_path, monkeypatch, fau
     with pytest.raises(package.CannotRun, match="not safe"):
         journal.Journal.begin(None)
     assert not list((tmp_path / "open").iterdir())
-
-
-def test_a_lab_has_no_route_out(on_lab_machine, tmp_path):
-    seen = json.loads(on_lab_machine("ways_out.py", tmp_path))
-    assert len(seen["namespaces"]) == 2
-    for name, namespace in seen["namespaces"].items():
-        ours = f"tb{name.split('-')[1]}"
-        assert {link[: len(ours)] for link in namespace["links"]} == {"lo", ours}
-        for route in namespace["routes"]:
-            inside = IPv4Network(route["dst"].replace("default", "0.0.0.0/0"))
-            assert route.get("dev") == "lo" or inside.subnet_of(IPv4Network("198.18.0.0/15"))
-    assert seen["from_the_machine"] is True
-    assert seen["from_an_rdma_host"] is False
-    assert seen["forwarding"] == "0"
-    assert "qdisc" in (tmp_path / "out/tc.txt").read_text()
-    script = [
-        line for line in (tmp_path / "out/tc.txt").read_text().splitlines() if line[:1] != "#"
-    ]
-    assert not [line for line in script if "Named" in line]
