@@ -13,8 +13,10 @@ from testbed.model.machine import LocalMachine
 from testbed.vm.guest import Guest
 
 # kernel runs in a guest, with rxe. hybrid runs here, and starts the QEMU that is killed.
-_OF_HYBRID = ("harness", "worker", "engine", "program", "everything", "script", "qemu")
-_OF_KERNEL = ("agent", "harness", "worker", "engine", "program", "agent", "everything")
+VICTIMS = {
+    "hybrid": ("harness", "worker", "engine", "program", "everything", "script", "qemu"),
+    "kernel": ("agent", "harness", "worker", "engine", "program", "agent", "everything"),
+}
 
 
 def in_own_namespaces(argv):
@@ -43,16 +45,19 @@ def main():
     parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--backend", choices=["kernel", "hybrid"], help="only this one's rounds")
+    parser.add_argument("--backend", choices=VICTIMS, help="by default 3 hybrid rounds to 1 kernel")
+    parser.add_argument("--victims", nargs="+", help="with --backend, only these")
     options = parser.parse_args()
+    if not set(options.victims or ()) <= set(VICTIMS.get(options.backend, ())):
+        parser.error(f"--victims needs --backend, and a choice from {VICTIMS}")
     if os.geteuid() != 0:
         parser.error("it needs root")
-    in_guest = options.rounds // 4  # Those are far slower.
-    shares = {"hybrid": (_OF_HYBRID, options.rounds - in_guest), "kernel": (_OF_KERNEL, in_guest)}
+    shares = {"hybrid": options.rounds - options.rounds // 4, "kernel": options.rounds // 4}
     kills = faulty = 0
-    for backend in [options.backend] if options.backend else shares:
-        turns, count = shares[backend]
-        victims = itertools.islice(itertools.cycle(turns), count)
+    for backend, count in (
+        {options.backend: options.rounds} if options.backend else shares
+    ).items():
+        victims = itertools.islice(itertools.cycle(options.victims or VICTIMS[backend]), count)
         with Guest() as guest:
             for outcome in rounds(backend, victims, options.seed, guest):
                 kills, faulty = kills + bool(outcome["victim"]), faulty + bool(outcome["faults"])
