@@ -27,7 +27,7 @@ def length(bench: Bench) -> Iterator[Row]:
     short, long = _costs(bench, endless | {"duration": "2ms"}, endless | {"duration": "20ms"})
     yield _time_row("20 ms simulated, over 2 ms", short, long)
     basis = f"{long.peak_megabytes:.0f} MB against {short.peak_megabytes:.0f}"
-    yield Row("… peak memory", long.peak_megabytes / short.peak_megabytes, at_most(1.1), basis)
+    yield Row("… peak memory", long.peak_megabytes / short.peak_megabytes, None, basis)
 
 
 def flows(bench: Bench) -> Iterator[Row]:

@@ -66,7 +66,7 @@ def port_counts(port: Port, now: int) -> PortCounts:
         for priority, frames in pausing.received_by_priority.items():
             queues.setdefault(priority, QueueCounts()).pause_rx = frames
         for priority, hold in pausing.holds.items():
-            queues[priority].pause_edges_ps = hold.edges_ps.tolist()
+            queues[priority].pause_edges_ps = hold.edges_ps
             if isinstance(hold, WatchedHold):
                 queues[priority].watchdog_trips = hold.trips
                 queues[priority].watchdog_restores = hold.restores

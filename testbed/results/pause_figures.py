@@ -50,7 +50,7 @@ def _paused_ps(evidence: Evidence) -> dict[Queue, int]:
             sent = {p: c.tx_bytes for p, c in evidence.counts(queue[0]).priorities.items()}
             if queue[1] != max(sent, key=sent.__getitem__):
                 continue
-        if length := sum(pauses.lengths):
+        if length := pauses.total_ps:
             lengths[queue] = length
     return lengths
 

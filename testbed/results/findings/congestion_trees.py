@@ -103,7 +103,7 @@ def grow_trees(evidence: Evidence) -> list[Tree]:
     trees, stalls = _CreditTrees(evidence), dict[str, Counter[str]]()
     for queue, pauses in evidence.pauses.items():
         for root, share in trees.roots_during(queue, 0, evidence.measurement.end_ps).items():
-            if stalled_ps := int(share * sum(pauses.lengths)):
+            if stalled_ps := int(share * pauses.total_ps):
                 stalls.setdefault(root, Counter())[queue[0]] += stalled_ps
     victims = victims_by_root(evidence, trees) if stalls else {}
     grown = [
@@ -152,7 +152,7 @@ def spreading(evidence: Evidence) -> Iterator[Finding]:
 
 
 def short_windows(evidence: Evidence) -> Iterator[Finding]:
-    waits = {queue: sum(pauses.lengths) for queue, pauses in evidence.pauses.items()}
+    waits = {queue: pauses.total_ps for queue, pauses in evidence.pauses.items()}
     for queue in sorted(waits, key=lambda queue: -waits[queue]):
         port, link = evidence.fabric.ports[queue[0]], evidence.far_end(queue[0]).qos.credit
         assert link
@@ -208,7 +208,7 @@ def slow_hosts(evidence: Evidence) -> Iterator[Finding]:
             message = (
                 f"{host.node} took data in more slowly than it came: its adapter filled to "
                 f"{about_size(held)}, and {queue[0]} lacked credits on lane {queue[1]} for "
-                f"{about_time(sum(pauses.lengths))}. Mend the host, or have congestion control "
+                f"{about_time(pauses.total_ps)}. Mend the host, or have congestion control "
                 "slow its senders."
             )
             yield Finding("slow_receiver", "warning", [host.node, queue[0]], message)

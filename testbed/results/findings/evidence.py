@@ -1,10 +1,12 @@
 """What a run observed, indexed once for all the diagnoses."""
 
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
+from operator import sub
 
 from testbed.fabric.graph import Port
 from testbed.model import infiniband
@@ -18,22 +20,31 @@ Queue = tuple[str, int]  # a port and a priority
 
 
 class Pauses:
-    """When a queue's peer had it paused."""
+    """When a queue's peer had it paused. A long run has millions, so they are kept in arrays."""
 
     def __init__(self, edges_ps: Sequence[int], end_ps: int) -> None:
-        edges = [min(edge, end_ps) for edge in (*edges_ps, end_ps)]
-        self.spans = list(zip(edges[::2], edges[1::2], strict=False))
         self.lasts = len(edges_ps) % 2 == 1  # until the end of the run
-        self.lengths = [stop - start for start, stop in self.spans]
-        self._starts = [start for start, _ in self.spans]
-        self._totals = [0, *accumulate(self.lengths)]
+        self._starts = array("q", [min(start, end_ps) for start in edges_ps[::2]])
+        stops = (min(stop, end_ps) for stop in (*edges_ps[1::2], end_ps))
+        self._totals = array("q", accumulate(map(sub, stops, self._starts), initial=0))
+        self.total_ps = self._totals[-1]
+
+    @property
+    def lengths(self) -> list[int]:
+        return [after - before for before, after in pairwise(self._totals)]
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        return [(at, at + length) for at, length in zip(self._starts, self.lengths, strict=True)]
 
     def within(self, start_ps: int, stop_ps: int) -> int:
         return self.until(stop_ps) - self.until(start_ps)
 
     def until(self, time_ps: int) -> int:
         begun = bisect_right(self._starts, time_ps)
-        return self._totals[begun] - max(self.spans[begun - 1][1] - time_ps, 0) if begun else 0
+        if not begun:
+            return 0
+        return min(self._totals[begun], self._totals[begun - 1] + time_ps - self._starts[begun - 1])
 
 
 @dataclass(frozen=True)

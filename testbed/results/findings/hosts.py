@@ -48,7 +48,7 @@ def _slow_receiver(
     evidence: Evidence, host: Port, queues: dict[Queue, Pauses], drain_ps: int
 ) -> Finding:
     name = evidence.fabric.opposite(host).name
-    spans = max(queues.values(), key=lambda pauses: sum(pauses.lengths)).spans
+    spans = max(queues.values(), key=lambda pauses: pauses.total_ps).spans
     cycles = [
         (again - stop) / (again - start)
         for (start, stop), (again, _) in pairwise(spans)
