@@ -4,6 +4,7 @@ import contextlib
 import os
 import select
 import signal
+import sys
 import termios
 import tty
 from collections.abc import Iterator, Sequence
@@ -40,6 +41,8 @@ def execute(record: Record, node: str, argv: Sequence[str], peer: str | None, ro
         connection.send(exec=request)
         answers = connection.receive()
         signals = undo.enter_context(_caught(*_PASSED_ON, signal.SIGWINCH))
+        if advice := answers[0].get("advice"):
+            print(f"note: {advice}", file=sys.stderr, flush=True)
         if on_terminal:
             undo.enter_context(_raw_terminal())
             connection.send(size=termios.tcgetwinsize(0))  # It may have changed meanwhile.

@@ -11,6 +11,7 @@ from testbed.fabric.build import build_fabric
 from testbed.labs.job import LabJob
 from testbed.labs.records import Record
 from testbed.linux import probes
+from testbed.model import limits
 from testbed.model.caller import Caller
 from testbed.model.errors import BadInput, CannotRun, Location, SettingError
 from testbed.model.flows import Flow
@@ -21,9 +22,8 @@ from testbed.scenario.support import approximations
 from testbed.scenario.traffic import Exec
 from testbed.traffic.expand import expand
 
-MOST_HOSTS = 256
 _BUSY_SENDERS = 4
-_LIFETIME_PS = 10**18  # Virtual time has 64 bits. This is 11 days at a time scale of 1.
+_LIFETIME_PS = 10**18  # 11 days, which is well within the 64 bits of virtual time
 _OWN = "(commands)"  # not a name that a traffic entry can have
 
 _Refusals = dict[Backend, SettingError | None]
@@ -93,7 +93,7 @@ def plan_lab(
         roce_dscp=next((flow.dscp for flow in roce), 0),
     )
     shares = [Path.cwd(), *([folder] if any(flow.program for flow in started) else [])]
-    shares = [share for share in dict.fromkeys(shares) if choice.in_vm and share != Path("/")]
+    shares = [share for share in dict.fromkeys(shares) if choice.in_vm and _can_share(share)]
     notes += _notes(experiment, traffic)
     if choice.in_vm:
         kept = f"outside {' and '.join(map(str, shares))} " if shares else ""
@@ -110,8 +110,8 @@ def _prepare(
             "has no real hosts to keep up: use kernel or hybrid", Location("backend sim")
         )
     experiment = api.prepare(source, changes, backend)
-    if len(experiment.fabric.hosts) > MOST_HOSTS:
-        limit = f"is beyond the limit of {MOST_HOSTS} hosts for a lab that stays up"
+    if len(experiment.fabric.hosts) > limits.KEPT_HOSTS:
+        limit = f"is beyond the limit of {limits.KEPT_HOSTS} hosts for a lab that stays up"
         raise experiment.loaded.document.error(("topology",), limit)
     if experiment.loaded.scenario.backend != "sim":
         return experiment
@@ -170,6 +170,11 @@ class _Hosts:
         scenario, fabric = self._experiment.loaded.scenario, self._experiment.fabric
         found = refusals(usage_of(scenario, fabric, self.flows(rdma)), fabric)
         return {backend: error for backend, error in found.items() if backend != "sim"}
+
+
+def _can_share(folder: Path) -> bool:
+    """The guest needs its own of these."""
+    return folder not in map(Path, ("/", "/run")) and folder.parts[1] not in ("dev", "proc", "sys")
 
 
 def _is_roce(flow: Flow) -> bool:

@@ -136,7 +136,9 @@ def find(name: str | None) -> Record:
 
 
 def none_is_up() -> str:
-    sudo = "" if os.geteuid() == 0 else " (one that was started with sudo needs sudo)"
+    sudo = " (one that was started with sudo needs sudo)" if os.geteuid() else ""
+    if not os.geteuid() and "SUDO_UID" in os.environ:
+        sudo = " (one that was started without sudo is found without it)"
     return f"no lab is up{sudo}: start one with 'testbed up SCENARIO'"
 
 

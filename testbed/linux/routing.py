@@ -1,5 +1,6 @@
 """Brings a lab's links up, and gives it addresses and routes."""
 
+import contextlib
 import socket
 import zlib
 from collections import defaultdict
@@ -11,6 +12,7 @@ from testbed.linux import namespaces, requests
 from testbed.linux.lab import Lab
 from testbed.linux.netlink import Netlink
 from testbed.model.commands import output_of
+from testbed.model.errors import LabFailure
 from testbed.model.flows import Flow
 
 _LOOPBACK = 1
@@ -47,6 +49,23 @@ def add_own_loopbacks(lab: Lab) -> None:
         for host, link in links.items()
     ):
         output_of(["ip", "-batch", "-"], stdin=script)
+
+
+def steer_unbound(lab: Lab, near: str, far: str, instead_of: str | None) -> None:
+    """What is sent to `far` with no source address leaves from `near`."""
+    script = ""
+    for verb, host in (("add", near), ("del", instead_of)):
+        if host:
+            rule = ["priority", str(_RULE_PRIORITY + 1), *_unbound(lab, host, far)]
+            if rule not in lab.journal.entries("rule"):
+                lab.journal.record("rule", rule)
+            script += f"rule {verb} {' '.join(rule)}\n"
+    with contextlib.suppress(LabFailure):  # The traffic may have that very rule.
+        output_of(["ip", "-force", "-batch", "-"], stdin=script)
+
+
+def _unbound(lab: Lab, near: str, far: str) -> list[str]:
+    return ["to", str(lab.addresses[far]), "iif", "lo", "table", str(_departure_table(lab, near))]
 
 
 def _maybe_tcp(flows: Sequence[Flow]) -> Sequence[Flow]:
@@ -131,7 +150,7 @@ def _steer_rdma_hosts(lab: Lab, flows: Sequence[Flow]) -> None:
     for flow in (flow for flow in flows if flow.program and flow.dst):
         for near, far in (flow.hosts, flow.hosts[::-1]):
             if near in lab.rdma_hosts and far not in unbound:
-                unbound[far] = ["to", str(lab.addresses[far]), "iif", "lo", *leave_by(near)]
+                unbound[far] = _unbound(lab, near, far)
     no_way_out = [[way, str(lab.block), "unreachable"] for way in ("to", "from")]
     rules = [
         ["priority", str(priority), *rule]

@@ -25,6 +25,7 @@ HYBRID_HOSTS = 4094
 KERNEL_NODES = 1024
 KERNEL_LINKS = 4096
 LIVE_FLOWS = 10_000
+KEPT_HOSTS = 256  # in a lab that stays up, where each is real and may have an RDMA device
 
 # The compiled engine keeps picoseconds and bytes in 64 bits.
 SLOWEST_BPS = 10**3

@@ -23,6 +23,7 @@ def welcome(about: Status, command: str) -> RenderableType:
         "and divide their times."
     )
     notes = [slowed, *about["notes"], *_fault_times(about)]
+    settings = ", ".join(line.partition(":")[0] for line in about["approximations"])
     tries = [Text(f"  {line}", overflow="ignore", no_wrap=True) for line in _tries(about, command)]
     return Group(
         _heading(about),
@@ -30,7 +31,7 @@ def welcome(about: Status, command: str) -> RenderableType:
         _hosts(about),
         "",
         *(Text(note) for note in notes),
-        *(Text(f"Approximated: {line}", "dim") for line in about["approximations"]),
+        Text(f"Approximated, as status --json explains: {settings}.", "dim"),
         "",
         Text("Try:", "bold"),
         *tries,
@@ -117,7 +118,7 @@ def _ports(status: Status, before: Status | None, most: int) -> list[RenderableT
         if name.partition(":")[0] not in status["hosts"] or queue["drops"] or queue["paused"]
     ]
     busy = [row for row in queues if any(_trouble(row))]
-    shown = heapq.nlargest(most, busy, key=_trouble)
+    worst = {row[:2] for row in heapq.nlargest(most, busy, key=_trouble)}
     rows = [
         {
             "Port": name,
@@ -131,10 +132,10 @@ def _ports(status: Status, before: Status | None, most: int) -> list[RenderableT
             "Pause tx/rx": f"{queue['pause_tx']}/{queue['pause_rx']}",
             "Now": "paused" if queue["paused"] else "-",
         }
-        # In the fabric's order, so that rows stay where they are.
-        for name, priority, queue, rate in (*(row for row in busy if row in shown), *busy)
+        # The worst come in the fabric's order, so that rows stay where they are.
+        for name, priority, queue, rate in sorted(busy, key=lambda row: row[:2] not in worst)
     ]
-    table = as_table(rows[: len(busy)], len(shown), "status --json")
+    table = as_table(rows, most, "status --json")
     return ["", table] if table else ["Nothing has crossed a switch yet."]
 
 

@@ -72,7 +72,7 @@ class _Boot:
             self._console = undo.enter_context(tempfile.TemporaryFile())
             argv = qemu.command(theirs.fileno(), shares)
             _log.info("booting the VM")
-            process = subprocess.Popen(
+            self._qemu = process = subprocess.Popen(
                 argv,
                 stdin=subprocess.DEVNULL,
                 stdout=self._console,
@@ -103,11 +103,19 @@ class _Boot:
                 self._socket.close()
                 self._console.seek(0)
                 console = self._console.read()[-3000:].decode(errors="replace").strip()
-                raise LabFailure(f"the VM stopped answering. Its console:\n{console or '(empty)'}")
+                said = f". Its console:\n{console}" if console else ""
+                raise LabFailure(f"the VM stopped answering{self._fate()}{said}")
             self._unread += data
         line, self._unread = self._unread.split(b"\n", 1)
         message: dict[str, Any] = json.loads(line)
         return message
+
+    def _fate(self) -> str:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            status = self._qemu.wait(1)
+            how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+            return f", as QEMU {how}"
+        return ""
 
 
 class _GuestProcess:

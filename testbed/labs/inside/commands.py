@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import subprocess
 import termios
 from functools import partial
@@ -21,6 +22,7 @@ from testbed.model.commands import require
 from testbed.model.errors import BadInput, Location, suggest
 
 _CANNOT_EXECUTE = 126
+_PERFTEST = re.compile(r"ib_[a-z]+_(bw|lat)")
 _EXPORTED = ("address", "peer", "interface", "device", "gid_index", "tos", "qp_timeout")
 _OF_RDMA = ("device", "gid_index", "qp_timeout")
 
@@ -28,6 +30,7 @@ _OF_RDMA = ("device", "gid_index", "qp_timeout")
 class Commands:
     def __init__(self, job: LabJob, lab: Lab) -> None:
         self._job, self._lab = job, lab
+        self._last_sender: dict[str, str] = {}  # by destination
         self.groups: dict[str, Path] = {}
         for host in sorted(lab.rdma_hosts):
             name, veth = f"testbed-{lab.id}-{host}", lab.veth(lab.fabric.hosts[host].port)
@@ -41,11 +44,8 @@ class Commands:
             if peer and peer not in fabric.hosts:
                 hint = suggest(peer, fabric.hosts)
                 raise BadInput(f"there is no such host: {hint}", Location(f"--to {peer}"))
-            load = self._job.load
-            like = max(load, key=lambda flow: flow.timeout_ps)
-            values = placeholders.of_host(
-                lab, node, peer, self._job.roce_dscp, node in lab.rdma_hosts, like.timeout_ps
-            )
+            dscp, timeout_ps = self._job.roce_dscp, max(f.timeout_ps for f in self._job.load)
+            values = placeholders.of_host(lab, node, peer, dscp, node in lab.rdma_hosts, timeout_ps)
             return {name: value for name, value in values.items() if peer or name != "peer"}
         if node in lab.modelled:
             raise BadInput("exists only in the model: choose a host, or use kernel", Location(node))
@@ -63,6 +63,7 @@ class Commands:
         values = self.values(node, request["peer"])
         argv = [placeholders.filled(word, values) for word in request["argv"]]
         self._refuse_unfilled(node, argv)
+        self._steer_rdma_cm(node, {request["peer"], *argv})
         if size is None:  # C programs would keep what they have to say in a buffer.
             argv = [require("stdbuf"), "-oL", "--", *argv]
         else:
@@ -87,6 +88,27 @@ class Commands:
             ours.pop_all()
         self._lab.journal.record("program", Identity.of(process.pid))
         return Child(process, stdin, outputs)
+
+    def advice(self, request: Message) -> str | None:
+        program, *options = request["argv"]
+        has_timeout = any(option.startswith(("-u", "--qp-timeout")) for option in options)
+        if request["node"] not in self.groups:
+            uses_rdma = Path(program).name.startswith(("ib_", "ibv_", "rping"))
+            return f"{request['node']} has no RDMA device: see 'up --rdma'" if uses_rdma else None
+        if _PERFTEST.fullmatch(Path(program).name) and not has_timeout:
+            timeout = self.values(request["node"])["qp_timeout"]
+            return f"without '-u {timeout}', a queue pair may time out in a lab this slow"
+        return None
+
+    def _steer_rdma_cm(self, host: str, words: set[str]) -> None:
+        """rdma_cm has no socket to bind. A client without a source is taken for the last host to
+        name its destination, and fails if that is wrong, since it cannot open another's device.
+        """
+        for far, address in self._lab.addresses.items() if host in self.groups else ():
+            last = self._last_sender.get(far)
+            if far != host != last and {far, str(address)} & words:
+                routing.steer_unbound(self._lab, host, far, instead_of=last)
+                self._last_sender[far] = host
 
     def _refuse_unfilled(self, node: str, argv: list[str]) -> None:
         for name in (n for n in _EXPORTED if any(f"{{{n}}}" in word for word in argv)):

@@ -18,6 +18,7 @@ from testbed.labs.job import LabJob
 from testbed.labs.messages import Message
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
+from testbed.live import pace
 from testbed.model.errors import BadInput, CannotRun, LabFailure
 from testbed.model.units import MICROSECOND
 
@@ -40,7 +41,7 @@ class Desk:
         job, loop = self._job, self._loop
         about = self._about()
         self._fabric.prepare(heartbeat)
-        self._wakefulness = Wakefulness(self._lab.journal)
+        self._wakefulness = Wakefulness(self._lab)
         self._clock = Clock(now_ns() + LEAD_NS, self._lab.time_scale, job.duration_ps)
         self._fabric.start(self._clock)
         loop.run_until(lambda: False, self._clock.epoch_ns)
@@ -52,15 +53,17 @@ class Desk:
                 loop.run_until(lambda: False, now_ns() + _REVIEW_NS, poll_s=1)
                 self._review()
             say(alive=True)
-        raise LabFailure("its clock has run out")
+        raise LabFailure("it has been up for as long as its clock can count")
 
     def _review(self) -> None:
         doubts, progress = self._fabric.review()
-        self._lapses.note(doubts)
+        stalled = self._wakefulness.review()
         if progress != self._progress:
             self._wakefulness.rouse()
+            if stalled > pace.MOST_LATE_SHARE:
+                doubts.append(f"the machine kept programs waiting for {stalled:.0%} of the time")
         self._progress = progress
-        self._wakefulness.doze()
+        self._lapses.note(doubts)
         self._stuck.check()
 
     def _read(self) -> None:
@@ -91,7 +94,7 @@ class Desk:
         except OSError as error:  # such as too many open files, which is no reason to end the lab
             raise CannotRun(f"the command could not be started: {error}") from None
         self._sessions[asker] = Session(child, self._loop, partial(_answer, asker))
-        _answer(asker, {"started": True})
+        _answer(asker, {"started": True, "advice": self._commands.advice(request)})
 
     def _status(self) -> Message:
         self._review()

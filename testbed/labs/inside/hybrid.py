@@ -71,6 +71,7 @@ class _Model(HybridModel):
         edge, network = self._edge, self._modelled.network
         self._pacer.turn()
         edge.unstick()
+        edge.forget_connections()
         network.events.clear()
         for port in network.ports.values():
             if isinstance(port.control, Pausing):

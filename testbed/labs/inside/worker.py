@@ -1,6 +1,7 @@
 """Builds a lab and keeps it, until its input ends or the lab breaks."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NoReturn
 
@@ -14,6 +15,9 @@ from testbed.linux.journal import Journal
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Loop
 from testbed.linux.teardown import tear_down
+from testbed.model.units import SECOND
+
+_LONGEST_ON_THE_WALL_PS = 90 * 86400 * SECOND  # 64 bits hold 106 days.
 
 
 def main() -> None:
@@ -39,6 +43,7 @@ def _keep(
 ) -> NoReturn:
     assert isinstance(job, LabJob)
     time_scale = kind.time_scale_for(job)
+    job = replace(job, duration_ps=min(job.duration_ps, _LONGEST_ON_THE_WALL_PS // time_scale))
     rdma_hosts = frozenset(host for flow in job.flows if flow.uses_rxe for host in flow.hosts)
     modelled = frozenset(job.fabric.switches if job.backend == "hybrid" else ())
     journal = Journal.begin(job.owner, wiring.slots_in_use())

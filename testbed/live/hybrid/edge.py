@@ -9,6 +9,7 @@ from testbed.engine.real.stream import Timebase
 from testbed.engine.workload import Workload
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop
+from testbed.linux.tap import Tap
 from testbed.live.hybrid import scale
 from testbed.live.hybrid.host import RealHost
 from testbed.live.hybrid.pacer import Pacer
@@ -16,6 +17,7 @@ from testbed.live.hybrid.switchboard import Switchboard
 from testbed.live.lateness import Lateness
 from testbed.model.flows import Flow
 
+_MOST_REMEMBERED = 500
 _MOST_CHATTER_BYTES = 2000  # more than all that iperf3 says on its control connection
 
 
@@ -38,10 +40,8 @@ class Edge:
         cables = {port.node: host.cable for port, host in zip(ports, self._hosts, strict=True)}
         stamps = {name: lab.stamps(name, flows) for name in cables}
         self.switchboard = Switchboard(network, workload, cables, stamps, self._timebase)
-        self._sorters = [
-            (host.tap, Sorter(self._timebase, partial(self.switchboard.stream_for, name)))
-            for name, host in zip(cables, self._hosts, strict=True)
-        ]
+        self._names = list(cables)
+        self._sorters = self._new_sorters()
 
     def start(self, clock: Clock) -> Pacer:
         """What the hosts have sent so far enters the fabric at time 0."""
@@ -69,6 +69,18 @@ class Edge:
         """For how long in all a NIC had no frame of a connection, of the one that fared worst."""
         streams = self.switchboard.streams.values()
         return max((s.dry_ps for s in streams if s.payload_bytes > _MOST_CHATTER_BYTES), default=0)
+
+    def forget_connections(self) -> None:
+        """For a lab that stays up. One that is still in use is found again by its next frame."""
+        if len(self.switchboard.conversations) > _MOST_REMEMBERED:
+            self.switchboard.forget_all_but_roce()
+            self._sorters = self._new_sorters()
+
+    def _new_sorters(self) -> list[tuple[Tap, Sorter]]:
+        return [
+            (host.tap, Sorter(self._timebase, partial(self.switchboard.stream_for, name)))
+            for name, host in zip(self._names, self._hosts, strict=True)
+        ]
 
     def _read(self) -> None:
         for tap, sorter in self._sorters:

@@ -62,6 +62,12 @@ class Switchboard:
         for name, conversation in conversations.items():
             conversation.receiver = Exit(self._cables[name], None, self._timebase)
 
+    def forget_all_but_roce(self) -> None:
+        """A queue pair's stream holds its congestion control, and the others hold only counts."""
+        self.streams = {key: s for key, s in self.streams.items() if s.conversation.roce}
+        self.conversations.clear()
+        self.watched.clear()
+
     def _stamp(self, src: str, dst: IPv4Address) -> int:
         stamps = self._stamps[src].items()
         return next((dscp for prefix, dscp in stamps if dst in IPv4Network(prefix)), 0)
