@@ -34,6 +34,7 @@ def execute(record: Record, node: str, argv: Sequence[str], peer: str | None, ro
         "argv": list(argv) or [_shell(environment)],
         "user": asdict(user),
         "folder": _current_folder(),
+        "umask": _umask(),
         "environment": environment,
         "size": termios.tcgetwinsize(0) if on_terminal else None,
     }
@@ -122,6 +123,11 @@ def _may_read_input() -> bool:
 def _shell(environment: dict[str, str]) -> str:
     shell = environment.get("SHELL", "")
     return shell if shell.endswith("sh") else "/bin/sh"  # and not nologin
+
+
+def _umask() -> int:
+    os.umask(mask := os.umask(0o077))
+    return mask
 
 
 def _current_folder() -> str:

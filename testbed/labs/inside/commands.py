@@ -29,7 +29,8 @@ _OF_RDMA = ("device", "gid_index", "qp_timeout")
 
 class Commands:
     def __init__(self, job: LabJob, lab: Lab) -> None:
-        self._job, self._lab = job, lab
+        self._lab = lab
+        self._of_hosts = {host: _values_of(job, lab, host) for host in lab.fabric.hosts}
         self._last_sender: dict[str, str] = {}  # by destination
         self.groups: dict[str, Path] = {}
         for host in sorted(lab.rdma_hosts):
@@ -44,9 +45,7 @@ class Commands:
             if peer and peer not in fabric.hosts:
                 hint = suggest(peer, fabric.hosts)
                 raise BadInput(f"there is no such host: {hint}", Location(f"--to {peer}"))
-            dscp, timeout_ps = self._job.roce_dscp, max(f.timeout_ps for f in self._job.load)
-            values = placeholders.of_host(lab, node, peer, dscp, node in lab.rdma_hosts, timeout_ps)
-            return {name: value for name, value in values.items() if peer or name != "peer"}
+            return self._of_hosts[node] | ({"peer": lab.addresses[peer]} if peer else {})
         if node in lab.modelled:
             raise BadInput("exists only in the model: choose a host, or use kernel", Location(node))
         if node not in fabric.switches:
@@ -83,6 +82,7 @@ class Commands:
                     stderr=streams[2],
                     env=request["environment"] | exported | {LAB_VARIABLE: self._lab.id},
                     start_new_session=True,
+                    umask=request["umask"],
                     preexec_fn=partial(self._move_in, node, user, request["folder"], bool(size)),
                 )
             ours.pop_all()
@@ -134,6 +134,15 @@ class Commands:
         except OSError as error:
             os.write(2, f"error: the command cannot start in {node}: {error}\n".encode())
             os._exit(_CANNOT_EXECUTE)
+
+
+def _values_of(job: LabJob, lab: Lab, host: str) -> dict[str, object]:
+    timeout_ps = max(flow.timeout_ps for flow in job.load)
+    values = placeholders.of_host(
+        lab, host, None, job.roce_dscp, host in lab.rdma_hosts, timeout_ps
+    )
+    del values["peer"]
+    return values
 
 
 # The command's three streams, then our end of its input, and of each output with its name.

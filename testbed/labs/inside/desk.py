@@ -1,6 +1,7 @@
 """Answers the commands that come to a lab, and looks after it in between."""
 
 import os
+import subprocess
 from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
@@ -91,7 +92,7 @@ class Desk:
     def _start(self, asker: int, request: Message) -> None:
         try:
             child = self._commands.start(request)
-        except OSError as error:  # such as too many open files, which is no reason to end the lab
+        except (OSError, subprocess.SubprocessError) as error:  # no reason to end the lab
             raise CannotRun(f"the command could not be started: {error}") from None
         self._sessions[asker] = Session(child, self._loop, partial(_answer, asker))
         _answer(asker, {"started": True, "advice": self._commands.advice(request)})
