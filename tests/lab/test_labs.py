@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import termios
+import time
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,11 @@ def lab(tmp_path_factory):
 def left_of(lab_id):
     journals = [journal for journal in Journal.all() if journal.id == lab_id]
     return [*namespaces.FOLDER.glob(f"testbed-{lab_id}*"), *journals]
+
+
+def model_of(lab):
+    lab_id = lab.record().read("about")["id"]
+    return next(journal for journal in Journal.all() if journal.id == lab_id).processes("helper")[0]
 
 
 def test_up_shows_the_hosts_and_says_what_it_does_not_apply(lab):
@@ -149,18 +155,28 @@ def test_watch_gives_a_line_of_json_a_second(lab):
     assert second["time_us"] > first["time_us"]
 
 
+def test_status_admits_that_the_machine_fell_behind(lab):
+    model = model_of(lab)
+    with lab.running("exec", "h1", "--", "ping", "-i", "0.05", "h2", until="bytes from"):
+        model.signal(signal.SIGSTOP)
+        time.sleep(1)
+        model.signal(signal.SIGCONT)
+    shown = lab.output("status")
+    assert "--set time_scale=" in shown
+    assert "Keeping up." not in shown
+
+
 @pytest.mark.thorough
 def test_many_connections_leave_the_model_no_larger(lab):
     def model_kb():
-        [journal] = (journal for journal in Journal.all() if journal.id == lab_id)
-        status = Path(f"/proc/{journal.processes('helper')[0].pid}/status").read_text()
+        status = Path(f"/proc/{model.pid}/status").read_text()
         return int(status.partition("RssAnon:")[2].split()[0])
 
     def connect():
         lab.output("exec", "h2", "--", "{python}", "-c", script, str(next(first_ports)))
         lab.status()
 
-    lab_id, first_ports = lab.status()["id"], iter(range(1000, 60000, 3000))
+    model, first_ports = model_of(lab), iter(range(1000, 60000, 3000))
     script = (
         "import socket, sys; s = socket.socket(type=socket.SOCK_DGRAM)\n"
         "for n in range(3000): s.sendto(b'', ('h1', int(sys.argv[1]) + n))"
@@ -190,13 +206,6 @@ def test_traffic_and_faults_are_honoured_and_two_labs_are_told_apart(shell):
     assert (stormy["paused"], stormy["queue_bytes"] > 200_000) == (True, True)
     assert shell.output("down", "--lab", "calm") == "lab calm is down\n"
     assert shell.status()["name"] == "storm"
-
-
-def test_status_admits_that_the_machine_fell_behind(shell):
-    endless = one_switch(2, {"a": flow(kind="iperf3")}, backend="hybrid", duration="10s")
-    shell.up(endless | {"time_scale": 1}, "--traffic", *NATIVE)
-    assert wait_until(lambda: not shell.status()["keeping_up"], PATIENCE_S)
-    assert "--set time_scale=2" in shell.output("status")
 
 
 def test_down_ends_commands_and_leaves_nothing(shell):
