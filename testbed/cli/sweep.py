@@ -24,7 +24,7 @@ def run_sweep(common: Common, varied: list[str], shown: list[str]) -> int:
     for axis in axes:
         for value in axis.values.values():
             subject.portable({axis.key: value})
-    _, experiment = subject.first_valid([point.changes for point in points])
+    experiment = subject.first_valid([point.changes for point in points], "--vary")
     check_paths(experiment, shown, "--show")
     plan = {"sweep": sorted({axis.key for axis in axes} - {SEED})}
     stop: BaseException | None = None

@@ -1,5 +1,6 @@
 """Runs points of a scenario that have not run yet, and keeps what comes back."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -23,7 +24,7 @@ class Batch:
 
     def run(self, points: Sequence[Changes]) -> list[Outcome]:
         names = [run_name(changes) for changes in points]
-        missing: dict[str, Changes] = {}
+        counts, missing = Counter(names), dict[str, Changes]()
         for name, changes in zip(names, points, strict=True):
             if name not in self.outcomes and (kept := self.store.recall(name, self.paths)):
                 self.outcomes[name] = kept
@@ -42,5 +43,6 @@ class Batch:
         for name, delivery in self.cluster.deliveries(orders):
             self.store.keep(name, delivery)
             self.outcomes[name] = delivery.outcome
-            self.tell(delivery.outcome)
+            for _ in range(counts[name]):  # A search may ask for one point twice.
+                self.tell(delivery.outcome)
         return [self.outcomes[name] for name in names]

@@ -75,6 +75,7 @@ def _chart(summary: Summary, path: str, lines: _Lines) -> Html:
             "array": [spread and spread.most - spread.mean for spread in spreads],
             "arrayminus": [spread and spread.mean - spread.least for spread in spreads],
             "thickness": 1,
+            "width": 0,
             "visible": summary.has_seeds,
         }
         means = {
@@ -83,13 +84,14 @@ def _chart(summary: Summary, path: str, lines: _Lines) -> Html:
             "y": [spread and spread.mean for spread in spreads],
             "error_y": bars,
         }
+        symbols = ["x" if outcome.exit_status else "circle" for _, outcome in runs]
         dots = {
             "mode": "markers",
             "showlegend": False,
             "x": [setting.labels[axis.key] for setting, _ in runs],
             "y": [float(outcome.number(path) or 0) for _, outcome in runs],
             "text": [outcome.problem for _, outcome in runs],
-            "marker": {"opacity": 0.6, "symbol": ["x" if o.exit_status else 0 for _, o in runs]},
+            "marker": {"size": 8, "opacity": 0.6, "symbol": symbols},
         }
         traces += [line | means, line | dots]
     unit = next((unit for word, unit in _UNITS.items() if word in path.rpartition(".")[2]), "count")

@@ -70,15 +70,16 @@ class Subject:
     def prepare(self, changes: Changes) -> api.Experiment:
         return api.prepare_loaded(self.load(changes))
 
-    def first_valid(self, candidates: Sequence[Changes]) -> tuple[Changes, api.Experiment]:
+    def first_valid(self, candidates: Sequence[Changes], option: str) -> api.Experiment:
         """Tries a sample. A wrong key spoils every one, and then the first error is raised."""
         errors = []
         for changes in _sample(candidates):
             try:
-                return changes, self.prepare(changes)
+                return self.prepare(changes)
             except BadInput as error:
-                errors.append(error)
-        raise errors[0]
+                errors.append(str(error))
+        key = next((key for key in candidates[0] if errors[0].startswith(f"--set {key}:")), None)
+        raise BadInput(errors[0].replace("--set", option, 1) if key else errors[0])
 
 
 def check_paths(experiment: api.Experiment, paths: Iterable[str], option: str) -> None:

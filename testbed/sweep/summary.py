@@ -12,10 +12,10 @@ from testbed.sweep.grid import SEED, Axis, Point
 from testbed.sweep.orders import Outcome
 
 _USUAL = re.compile(
-    r"totals\.(drops|pause_frames)"
+    r"totals\.drops"
     r"|groups\.[^.]+\.(goodput_gbps|fct_us_p99|slowdown_p99|busbw_gbps|(rtt|latency)_us_p50)"
 )
-_IF_ANY = re.compile(r"totals\.(ecn_marks|trimmed_packets|retransmitted_packets)")
+_IF_ANY = re.compile(r"totals\.(pause_frames|ecn_marks|trimmed_packets|retransmitted_packets)")
 _MOST_USUAL = 16
 
 

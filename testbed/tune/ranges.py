@@ -90,10 +90,11 @@ def keys_of(texts: Sequence[str]) -> list[str]:
 
 
 def parse_ranges(texts: Sequence[str], subject: Subject) -> tuple[list[Range], Experiment]:
-    """Also gives one valid point, from which each key's kind is learnt: 0..1 may be a fraction."""
+    """Also gives a valid experiment, which shows each key's kind: 0..1 may be a fraction."""
     ends = dict(zip(keys_of(texts), map(_ends, texts), strict=True))
     corners = itertools.islice(itertools.product(*ends.values()), _MOST_CORNERS)
-    _, valid = subject.first_valid([dict(zip(ends, corner, strict=True)) for corner in corners])
+    points = [dict(zip(ends, corner, strict=True)) for corner in corners]
+    valid = subject.first_valid(points, "--range")
     resolved = valid.loaded.scenario.resolved()
     ranges: list[Range] = []
     for text, (key, own) in zip(texts, ends.items(), strict=True):

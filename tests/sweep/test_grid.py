@@ -38,7 +38,7 @@ def test_any_text_gives_values_or_a_refusal(listed):
 @pytest.mark.parametrize(
     ("arguments", "says"),
     [
-        ("--vary switch.bufer=1MB,2MB", "did you mean 'buffer'"),
+        ("--vary switch.bufer=1MB,2MB", "--vary switch.bufer: "),
         ("--vary switch.ecn.min=1MB,2MB", "is above max"),
         ("--vary seed", "KEY=A,B,C"),
         ("--vary seed=5..1", "does not count up"),

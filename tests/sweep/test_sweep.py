@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import ROOT
+from support import ROOT, one_switch
 from sweeps import SMALL, rows_of, runners_at, scenario_with_files, until
 
 import testbed
@@ -130,3 +130,21 @@ def test_the_spread_leaves_out_untrusted_runs_and_says_so():
     (setting,) = summary.settings()
     assert (setting.cell("totals.drops"), setting.passed) == ("4.5 (0\N{EN DASH}9) of 2", "1/3")
     assert summary.exit_status == 4
+
+
+@pytest.mark.thorough
+def test_live_runs_take_turns_and_their_programs_files_come_back(cli, tmp_path):
+    (tmp_path / "helper.py").write_text("from time import sleep, time")
+    (tmp_path / "go.py").write_text(
+        "from helper import *\nprint(time()); sleep(3); print(time()); open('made', 'w').close()"
+    )
+    mine = {"kind": "exec", "from": "h1", "command": ["{python}", "go.py"]}
+    scenario = one_switch(2, {"mine": mine}, backend="hybrid", duration="1s")
+    (tmp_path / "s.yaml").write_text(json.dumps(scenario))
+    sweep = ["sweep", "s.yaml", "--out", "out", "--vary", "seed=1..2", "--jobs", "2"]
+    assert cli(*sweep, "--include", "helper.py")[0] in (0, 4)
+    rows = rows_of(tmp_path / "out/sweep.csv")
+    printed = (Path(row["groups.mine.client.stdout"]).read_text() for row in rows)
+    (_, first_ends), (second_begins, _) = sorted([*map(float, text.split())] for text in printed)
+    assert first_ends < second_begins
+    assert all(Path(row["dir"], "written/made").exists() for row in rows)

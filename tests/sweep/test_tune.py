@@ -113,7 +113,7 @@ def test_the_search_repeats_keeps_to_constraints_and_spends_no_trial_on_min_abov
         (scored([1] * 5, 1), scored([2] * 5), False, "fails on 5 of 5 unseen seeds: why"),
         (scored([1, None]), scored([2, 2]), False, "fails on 1 of 2"),
         (scored([3] * 5), scored([2] * 5, 1), True, "the defaults fail on 5; x is 50.0% higher"),
-        (scored([1] * 5), scored([2] * 5, 4), False, "no figures"),
+        (scored([1] * 5), scored([2] * 5, 4), False, "cannot be compared"),
     ],
 )
 def test_the_verdict_is_honest(tuned, defaults, better, says):

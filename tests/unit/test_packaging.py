@@ -102,11 +102,10 @@ def test_version(cli):
 @pytest.mark.parametrize("arguments", [["--help"], ["tune", "--help"]])
 def test_help_imports_nothing_heavy(arguments):
     done = output_of(sys.executable, "-X", "importtime", "-m", "testbed", *arguments, cwd=ROOT)
-    imported = {
-        line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()
-    }
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"dask", "numpy", "optuna", "plotly", "pydantic", "pyroute2", "ruamel"}
+    heavy = {"dask", "numpy", "optuna", "plotly", "pyroute2", "testbed.scenario.schema"}
+    assert not imported & heavy
 
 
 @pytest.mark.parametrize(
