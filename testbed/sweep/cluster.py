@@ -97,7 +97,7 @@ def _collect(future: Future[Delivery]) -> Delivery | None:
     except Error:
         raise
     except Exception as error:
-        reason = str(error).strip().partition("\n")[0]
+        reason = str(error).strip().partition("\n")[0].partition(". ")[0]
         raise CannotRun(f"the cluster could not start a run ({reason}): {_INSTALL}") from None
 
 
