@@ -54,7 +54,7 @@ class _Asker:
 
 def say(**message: object) -> bool:
     """Whether anyone is listening."""
-    data = json.dumps(message).encode() + b"\n"
+    data = json.dumps(message, default=list).encode() + b"\n"  # The engine keeps arrays.
     with contextlib.suppress(BrokenPipeError):
         while data:
             data = data[os.write(1, data) :]
