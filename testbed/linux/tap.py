@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator, Sequence
 
 _SOL_PACKET, _RX_RING, _STATISTICS, _VERSION, _TPACKET_V2 = 263, 5, 6, 10, 1
-_SO_ATTACH_FILTER = 26
+_QDISC_BYPASS, _SO_ATTACH_FILTER = 20, 26
 _ALL_PROTOCOLS = 3
 _READY, _HAS_TAG = 1, 16
 _BLOCK = 1 << 16
@@ -88,6 +88,7 @@ class Feeder:
 
     def __init__(self, device: str) -> None:
         self._socket = frame_sender(device)
+        self._socket.setsockopt(_SOL_PACKET, _QDISC_BYPASS, 1)
 
     def send(self, frames: Sequence[bytearray]) -> int:
         """Gives the number that the link refused."""

@@ -1,0 +1,78 @@
+"""On an overloaded machine, a live run is either right or says that it is not."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from support import findings, flow, one_switch, report_text
+
+from testbed.backends import dispatch
+
+SCALES = {"hybrid": 3000, "kernel": 12_000}
+# What the run must admit to. Under ordinary load it may well be right.
+ADMISSIONS = {
+    "busy": None,
+    "busy without real time": None,
+    "busy at our priority": "behind",
+    "busy above the programs": "too busy to run the programs",
+    "worker stopped": "was stopped",
+    "real-time process stopped": "behind",
+    "program stopped": "was stopped",
+}
+QUICK = {("hybrid", "busy without real time"), ("hybrid", "busy above the programs")}
+QUICK |= {("hybrid", "program stopped"), ("kernel", "busy at our priority")}
+CASES = [
+    pytest.param(backend, how, marks=() if (backend, how) in QUICK else pytest.mark.thorough)
+    for backend in SCALES
+    for how in ADMISSIONS
+]
+
+
+@pytest.fixture
+def disturb(monkeypatch):
+    def arrange(how):
+        wrapper = [sys.executable, str(Path(__file__).with_name("disturbed.py")), how]
+        plain = dispatch.python_command
+        monkeypatch.setattr(dispatch, "python_command", lambda module: wrapper + plain(module))
+
+    return arrange
+
+
+@pytest.mark.parametrize(("backend", "how"), CASES)
+def test_a_lossless_incast_is_right_or_untrusted(testbed, disturb, backend, how):
+    end_us = 2_000_000 // SCALES[backend]
+    scenario = one_switch(
+        3,
+        {"tcp": flow(kind="iperf3", src="h1-h2", dst="h3", dscp=26)},
+        topology={"link": {"delay": "100ns"}},
+        switch={"buffer": "150KB", "pfc": {"xoff": "20KB"}},
+        measure={"windows": {"late": [f"{end_us // 2}us", f"{end_us}us"]}},
+        duration=f"{end_us}us",
+        time_scale=SCALES[backend],
+    )
+    disturb(how)
+    results = testbed.run(scenario, backend=backend)
+    if results["run"]["trusted"]:
+        assert not ADMISSIONS[how], report_text(results)
+        totals, late = results["totals"], results["groups"]["tcp"]["windows"]["late"]
+        assert (totals["drops"], totals["retransmitted_packets"]) == (0, 0)
+        assert late["goodput_gbps"] == pytest.approx(100 * 4148 / 4238, rel=0.05)
+    else:
+        [finding] = results["findings"]  # and none that blames the fabric
+        assert (results.exit_status, finding["code"]) == (4, "untrusted")
+        assert (ADMISSIONS[how] or "") in finding["message"]
+        assert "drop" not in report_text(results).replace(finding["message"], "")
+
+
+def test_a_lone_transfer_runs_faster_than_a_pause_could_and_is_right(testbed):
+    scenario = one_switch(2, {"tcp": flow(kind="iperf3", size="30MB")}, backend="hybrid")
+    results = testbed.run(scenario)
+    assert results.passed, report_text(results)
+    assert results["groups"]["tcp"]["goodput_gbps"] == pytest.approx(100 * 4148 / 4238, rel=0.07)
+    assert results["totals"]["retransmitted_packets"] == 0
+
+
+def test_a_lone_transfer_admits_a_stall_that_could_have_slowed_it(testbed, disturb):
+    scenario = one_switch(2, {"tcp": flow(kind="iperf3")}, duration="3ms", time_scale=600)
+    disturb("busy at our priority")
+    assert "behind" in findings(testbed.run(scenario, backend="hybrid"), "untrusted")[0]["message"]
