@@ -15,7 +15,7 @@ from testbed.linux.journal import Journal
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
 from testbed.linux.teardown import tear_down
-from testbed.live import ballast, pace
+from testbed.live import pace
 from testbed.live.hybrid import leeway, scale
 from testbed.model.files import TC_FILE, create_file
 from testbed.model.measurement import Measurement
@@ -67,13 +67,11 @@ def _measure(job: Job, lab: Lab, loop: Loop, tell: Callable[[Progress], None]) -
     has_programs = bool(lab.ports_by_namespace)
     make = partial(HybridModel, job, lab)
     model = Helper("the modelled fabric", lab.journal, make, URGENCY if has_programs else 0)
+    vigil = Vigil(lab, job.flows, scale.tolerance_ps(lab.fabric, job.flows))
     tell(Progress("starting programs"))
     programs = RealPrograms(job, lab, loop)
     programs.prepare(lambda: tell(Progress("starting programs")))
 
-    vigil = Vigil(lab, scale.tolerance_ps(lab.fabric, job.flows), has_programs)
-    if has_programs and ballast.is_needed():
-        Helper("the ballast", lab.journal, ballast.spin)
     clock = Clock(now_ns() + LEAD_NS, lab.time_scale, job.duration_ps)
     model.call(HybridModel.start, clock)
     whole = True

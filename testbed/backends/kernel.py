@@ -19,7 +19,7 @@ from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
 from testbed.linux.tc import install, intake, losses
 from testbed.linux.teardown import tear_down
-from testbed.live import ballast, pace
+from testbed.live import pace
 from testbed.model.files import TC_FILE, create_file
 from testbed.model.measurement import Measurement
 
@@ -91,14 +91,11 @@ def _measure(
         captures = Helper(
             "the capture", lab.journal, partial(Captures, lab, job.captures, job.caller)
         )
+    vigil = Vigil(lab, job.flows, pace.tolerance_ps(lab.fabric.ports.values()))
     tell(Progress("starting programs"))
     traffic = Traffic(job, lab, loop)
     traffic.prepare(lambda: tell(Progress("starting programs")))
 
-    has_programs = not all(flow.synthetic for flow in job.flows)
-    vigil = Vigil(lab, pace.tolerance_ps(lab.fabric.ports.values()), has_programs)
-    if ballast.is_needed():
-        Helper("the ballast", lab.journal, ballast.spin)
     clock = Clock(now_ns() + LEAD_NS, lab.time_scale, job.duration_ps)
     agent.call(Agent.start, clock)
     if captures:

@@ -1,16 +1,19 @@
-"""Notices what the machine does to a live run's processes while the clock runs."""
+"""While a live run's clock goes: keeps a guest awake, and notices if processes are held up."""
 
 import contextlib
 import os
 import signal
+from collections.abc import Sequence
 from functools import partial
 
 from testbed.linux.helper import Helper
 from testbed.linux.lab import Lab
-from testbed.linux.loop import Clock
+from testbed.linux.loop import Clock, Loop
 from testbed.linux.programs.process import stopped_on_purpose
+from testbed.live import ballast
 from testbed.live.canary import Canary
 from testbed.live.lateness import Lateness
+from testbed.model.flows import Flow
 
 _MOST_CHILDREN = 10_000
 
@@ -18,12 +21,17 @@ _MOST_CHILDREN = 10_000
 class Vigil:
     """For the worker, whose children all the others are."""
 
-    def __init__(self, lab: Lab, tolerance_ps: int, has_programs: bool) -> None:
+    def __init__(self, lab: Lab, flows: Sequence[Flow], tolerance_ps: int) -> None:
         self.doubts: list[str] = []
         # An ordinary process also waits for all the real-time ones.
         self.waits = Lateness(2 * lab.wall_ns(tolerance_ps))
         make = partial(Canary, self.waits.tolerable_ns)
-        self._canary = Helper("the canary", lab.journal, make) if has_programs else None
+        self._canary: Helper[Canary] | None = None
+        self._ballast: Helper[Loop] | None = None  # A helper ends when nothing refers to it.
+        if not all(flow.synthetic for flow in flows):
+            self._canary = Helper("the canary", lab.journal, make)
+        if lab.ports_by_namespace and ballast.is_needed():
+            self._ballast = Helper("the ballast", lab.journal, lambda loop: loop)
 
     def start(self, clock: Clock) -> None:
         signal.signal(signal.SIGCONT, lambda *_: self._was_stopped(os.getpid()))
@@ -31,12 +39,17 @@ class Vigil:
         self._look_at_children()
         if self._canary:
             self._canary.call(Canary.start, clock)
+        if self._ballast:
+            self._ballast.call(ballast.spin)
 
     def end(self) -> None:
         for number in (signal.SIGCONT, signal.SIGCHLD):
             signal.signal(number, signal.SIG_DFL)
         if self._canary:
             self.waits = self._canary.call(Canary.lateness)
+        if self._ballast:  # It could not even exit while a program polls.
+            os.sched_setscheduler(self._ballast.pid, os.SCHED_OTHER, os.sched_param(0))
+        self._canary = self._ballast = None
 
     def _look_at_children(self) -> None:
         with contextlib.suppress(ChildProcessError):

@@ -31,13 +31,13 @@ class Helper(Generic[Service]):
         self._name = name
         ours, theirs = socket.socketpair()
         worker = os.pidfd_open(os.getpid())
-        self._pid = os.fork()
-        if self._pid == 0:
+        self.pid = os.fork()
+        if self.pid == 0:
             ours.close()
             _serve(theirs, worker, make, urgency)
         os.close(worker)
         theirs.close()
-        self._identity = Identity.of(self._pid)
+        self._identity = Identity.of(self.pid)
         journal.record("helper", self._identity)
         ours.settimeout(_ANSWER_S)
         self._line = ours.makefile("rwb")
@@ -60,7 +60,7 @@ class Helper(Generic[Service]):
         """For a parent that lives on. A lab's helpers are ended by its teardown."""
         self._identity.signal(signal.SIGKILL)
         with contextlib.suppress(OSError):
-            os.waitpid(self._pid, 0)
+            os.waitpid(self.pid, 0)
         with contextlib.suppress(OSError):
             self._line.close()
 
@@ -68,7 +68,7 @@ class Helper(Generic[Service]):
         try:
             succeeded, answer = pickle.load(self._line)
         except (EOFError, OSError, pickle.UnpicklingError):
-            raise LabFailure(f"{self._name} (process {self._pid}) died or hung") from None
+            raise LabFailure(f"{self._name} (process {self.pid}) died or hung") from None
         if isinstance(answer, BadInput):
             raise answer
         if not succeeded:

@@ -12,6 +12,8 @@ now_ns = time.time_ns
 
 Callback = Callable[[], object]
 
+_EPOLL_GRAIN_S = 0.001
+
 
 @dataclass(frozen=True)
 class Clock:
@@ -55,21 +57,29 @@ class Loop:
         heapq.heappush(self._timers, (wall_ns, next(self._order), handler))
 
     def rest_until(self, wall_ns: int) -> None:
-        """The next step does not begin before, whatever happens meanwhile."""
+        """Until then only a timer ends the next step's wait, so that events come in batches."""
         self._rest_until_ns = wall_ns
 
     def step(self, longest_s: float = 1.0) -> None:
-        if self._rest_until_ns:
-            if (rest_ns := self._rest_until_ns - now_ns()) > 0:
-                time.sleep(min(rest_ns / 1e9, longest_s))
-            self._rest_until_ns = 0
         timers = self._timers
-        wait_s = min(max((timers[0][0] - now_ns()) / 1e9, 0), longest_s) if timers else longest_s
+        if self._rest_until_ns:
+            until_ns = min(self._rest_until_ns, timers[0][0]) if timers else self._rest_until_ns
+            self._rest_until_ns = 0
+            if (rest_ns := until_ns - now_ns()) > 0:
+                time.sleep(min(rest_ns / 1e9, longest_s))
+        wait_s = min((timers[0][0] - now_ns()) / 1e9, longest_s) if timers else longest_s
         # epoll rounds its timeout up to a millisecond, and select does not.
-        if select.select([self._epoll], [], [], wait_s)[0]:
-            for fd, _ in self._epoll.poll(0):
-                if handler := self._handlers.get(fd):
-                    handler()
+        is_long = wait_s > 2 * _EPOLL_GRAIN_S
+        ready = self._epoll.poll(wait_s - _EPOLL_GRAIN_S if is_long else 0)
+        if (
+            not (ready or is_long)
+            and wait_s > 0
+            and select.select([self._epoll], [], [], wait_s)[0]
+        ):
+            ready = self._epoll.poll(0)
+        for fd, _ in ready:
+            if handler := self._handlers.get(fd):
+                handler()
         now = now_ns()
         while timers and timers[0][0] <= now:
             heapq.heappop(timers)[2]()

@@ -21,6 +21,7 @@ SLOWEST_WALL_BPS = 8000  # tc keeps whole bytes a second, which is then good to 
 _TURNS_PER_HOP = 90
 _TURNS = 20_000
 _CPU_SHARE = 0.6
+_BURST_CPU_SHARE = 0.85  # until pauses hold the senders back
 # A user's program is loaded while the clock runs, and is never run twice.
 _COLD_START = 2.5
 _WITH_THE_AGENT = 1.3  # It also times each packet's stay, and notes it for the series.
@@ -48,7 +49,8 @@ def automatic_scale(fabric: Fabric, flows: Sequence[Flow]) -> int:
     by_jitter = WORST_WAKE_UP_PS / tolerance_ps(fabric.ports.values())
     if any(flow.program for flow in flows):
         by_jitter *= _COLD_START
-    hops = _peak_hops_per_second(fabric, flows) * _WITH_THE_AGENT
+    burst, lasting = (_hops_per_second(fabric, flows, paused) for paused in (False, True))
+    hops = max(burst * _CPU_SHARE / _BURST_CPU_SHARE, lasting) * _WITH_THE_AGENT
     return scale_for(fabric, flows, hops, by_jitter)
 
 
@@ -158,19 +160,39 @@ def seconds_per_hop() -> float:
     return min(once() for _ in range(3)) / _TURNS * _TURNS_PER_HOP
 
 
-def _peak_hops_per_second(fabric: Fabric, flows: Sequence[Flow]) -> float:
-    """With every flow as fast as the links allow, and no flow control to hold any back."""
+def _offered(fabric: Fabric, rates: Iterable[tuple[Flow, float]]) -> Counter[str]:
+    """By port, in bits a second."""
     offered: Counter[str] = Counter()
-    smallest: dict[str, int] = {}
-    for flow in flows:
-        if flow.dst is None or flow.exchanges:
-            continue
-        size = min(flow.payload, flow.message or flow.payload) + ROCE_HEADERS + FRAME_OVERHEAD
-        rate = min(flow.rate_bps or math.inf, fabric.hosts[flow.src].port.rate_bps)
-        for step in fabric.hops(flow.src, flow.dst):
+    for flow, rate in rates:
+        for step in fabric.hops(*flow.hosts):
             for port in step:
                 offered[port.name] += int(rate / len(step))
-                smallest[port.name] = min(smallest.get(port.name, size), size)
+    return offered
+
+
+def _share_of(fabric: Fabric, flow: Flow, offered: Counter[str]) -> float:
+    """Of its rate, once the last link has had it paused."""
+    ports = [port for step in fabric.hops(*flow.hosts) for port in step]
+    if any(port.qos.classify(flow.dscp, None) not in port.qos.lossless for port in ports):
+        return 1
+    return min(ports[-1].rate_bps / max(offered[ports[-1].name], 1), 1)
+
+
+def _hops_per_second(fabric: Fabric, flows: Sequence[Flow], paused: bool) -> float:
+    """With every flow as fast as the links allow, or as pauses do."""
+    rates = [
+        (flow, min(flow.rate_bps or math.inf, fabric.hosts[flow.src].port.rate_bps))
+        for flow in flows
+        if flow.dst and not flow.exchanges
+    ]
+    offered = _offered(fabric, rates)
+    if paused:
+        offered = _offered(fabric, [(f, rate * _share_of(fabric, f, offered)) for f, rate in rates])
+    smallest: dict[str, int] = {}
+    for flow, _ in rates:
+        size = min(flow.payload, flow.message or flow.payload) + ROCE_HEADERS + FRAME_OVERHEAD
+        for port in (port for step in fabric.hops(*flow.hosts) for port in step):
+            smallest[port.name] = min(smallest.get(port.name, size), size)
     # The synthetic NIC costs about twice as much as its link.
     synthetic = {host for flow in flows if flow.synthetic for host in flow.hosts}
     hops = 0.0

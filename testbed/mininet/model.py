@@ -76,14 +76,9 @@ class Model:
             self._network.clock, clock, self._loop, _GRAIN_PS, _REST_NS, self._take, self._serve
         )
         for host in self._hosts:
-            self._loop.watch(host.tap.fileno(), partial(self._hear, host))
+            self._loop.watch(host.tap.fileno(), partial(host.hear, self._pacer.wake))
         self._loop.watch(self._carrier.fileno(), self._follow_links)
         self._next_round()
-
-    def _hear(self, host: RealHost) -> None:
-        if not host.tap.has_frames():
-            host.tap.forget_error()
-        self._pacer.wake()
 
     def _follow_links(self) -> None:
         self._pacer.turn()

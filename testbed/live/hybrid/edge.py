@@ -48,7 +48,7 @@ class Edge:
         self._timebase.epoch_ns, (_, grain_ps, rest_ns) = clock.epoch_ns, self._timing
         pacer = Pacer(self._virtual, clock, self._loop, grain_ps, rest_ns, self._read, self._serve)
         for host in self._hosts:
-            self._loop.watch(host.tap.fileno(), pacer.wake)
+            self._loop.watch(host.tap.fileno(), partial(host.hear, pacer.wake))
         if self._hosts:  # Even a run with no packets at all shows whether timers are kept.
             self._virtual.call_at(0, partial(self._was_due, 0))
         return pacer

@@ -1,5 +1,7 @@
 """A real host's end of the modelled fabric: its gate, and the way in to its stack."""
 
+from collections.abc import Callable
+
 from testbed.engine.host_port import HostPort
 from testbed.engine.real.cable import Cable
 from testbed.linux import host_gate, namespaces
@@ -9,7 +11,7 @@ from testbed.linux.tap import Feeder, Tap
 from testbed.model.wire import VLAN_TAG, bytes_in
 
 _FEWEST_FRAMES = 4
-_FEWEST_SLOTS, _MOST_SLOTS, _SHORTEST_FRAME = 512, 8192, 60
+_FEWEST_SLOTS, _SLOTS_FOR_ALL, _SHORTEST_FRAME = 256, 16384, 60
 
 
 class RealHost:
@@ -19,14 +21,21 @@ class RealHost:
         window = bytes_in(cushion_ps, plan.rate_bps) + _FEWEST_FRAMES * plan.largest_frame
         self.cable = Cable(port, lab.fabric.opposite(plan).mac, window, host_gate.OVERHEAD)
         self._lost_frames = 0
-        slots = 2 * window // (_SHORTEST_FRAME + host_gate.OVERHEAD)
-        slots = min(max(slots, _FEWEST_SLOTS), _MOST_SLOTS)
+        real_hosts = len(lab.fabric.hosts.keys() - lab.modelled)
+        slots = 4 * window // (_SHORTEST_FRAME + host_gate.OVERHEAD)
+        slots = max(min(slots, _SLOTS_FOR_ALL // real_hosts), _FEWEST_SLOTS)
         with namespaces.inside(lab.namespace(plan.node)):
             self._gate = host_gate.HostGate(lab.veth(plan), window, Netlink())
             # At the far end of the veth, frames that different CPUs carried can be out of order.
             self.tap = Tap(lab.veth(plan), plan.largest_frame + VLAN_TAG, slots)
         with namespaces.inside(lab.edge):
             self._way_in = Feeder(lab.wire(plan))
+
+    def hear(self, wake: Callable[[], None]) -> None:
+        """For when the tap is readable, as it also stays once its link has been down."""
+        if not self.tap.has_frames():
+            self.tap.forget_error()
+        wake()
 
     def make_room(self, *, thoroughly: bool = False) -> bool:
         """Opens the gate of each priority whose backlog is short. Says whether there was one."""

@@ -31,7 +31,7 @@ class Pacer:
         self.end_ps = clock.deadline_ps
         self._virtual, self._clock, self._loop = virtual, clock, loop
         self._grain_ps, self._before, self._after = grain_ps, before, after
-        self._rest_ns = rest_ns
+        self._rest_ns, self._rested_ns = rest_ns, 0
         self._wake_at = NEVER
         self._ended = self._woken = False
         self._sleep_until(0)
@@ -57,7 +57,8 @@ class Pacer:
     def turn(self) -> None:
         self._woken = False
         if self._rest_ns:
-            self._loop.rest_until(now_ns() + self._rest_ns)
+            self._rested_ns = now_ns() + self._rest_ns
+            self._loop.rest_until(self._rested_ns)
         self._before()
         virtual, present = self._virtual, self._clock.scenario_ps(now_ns())
         if self._ended or present < 0:
@@ -74,9 +75,10 @@ class Pacer:
     def _sleep_until(self, time_ps: int) -> None:
         if time_ps < self._wake_at:
             self._wake_at = time_ps
-            self._loop.at(max(self._clock.wall_ns(time_ps), now_ns()), partial(self._ring, time_ps))
+            wall_ns = max(self._clock.wall_ns(time_ps), self._rested_ns, now_ns())
+            self._loop.at(wall_ns, partial(self._ring, time_ps))
 
     def _ring(self, time_ps: int) -> None:
         if time_ps == self._wake_at:
             self._wake_at = NEVER
-            self.turn()
+            self.wake()

@@ -18,6 +18,7 @@ from testbed.model.wire import FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
 # Costs, in the hops of a kernel lab: of taking a real frame in, of handing it over and answering
 # it, and of a modelled packet on one link. A congestion control asks for more ACKs.
 _TAKING_IN, _HANDING_OVER, _WITH_CONTROL = 2.0, 4.0, 1.5
+_COMPILED_TCP = 0.5  # of those costs
 _COMPILED_HOP, _INTERPRETED_HOP = 0.08, 2.0
 # A queue pair that goes back refills its whole queue at once, and nothing can interrupt it.
 _RXE_BURST, _MOST_BURSTS = 95, 8
@@ -105,9 +106,14 @@ def _peak_hops_per_second(fabric: Fabric, flows: Sequence[Flow]) -> float:
         hops += packets * per_link * 2 * len(fabric.hops(*flow.hosts))
     for end, cost in enumerate((_TAKING_IN, _HANDING_OVER)):
         for flow, packets in _packet_rates(fabric, _real(streams), end):
-            governed = flow.uses_rxe and fabric.hosts[flow.src].nic.congestion_control
-            hops += packets * cost * (_WITH_CONTROL if governed else 1)
+            hops += packets * cost * _weight(fabric, flow)
     return hops + sum(_aggregating(fabric, flow) for flow in flows if flow.dst is None)
+
+
+def _weight(fabric: Fabric, flow: Flow) -> float:
+    if flow.uses_rxe:
+        return _WITH_CONTROL if fabric.hosts[flow.src].nic.congestion_control else 1
+    return _COMPILED_TCP if flow.kind == "iperf3" and compiled.is_compiled() else 1
 
 
 def _aggregating(fabric: Fabric, flow: Flow) -> float:

@@ -1,0 +1,77 @@
+"""Choosing a live run's time scale, and judging its lateness."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import flow, one_switch
+
+from testbed.api import prepare
+from testbed.live import lateness, pace
+from testbed.live.hybrid import leeway, scale
+from testbed.model.measurement import Measurement, PortCounts
+from testbed.model.units import MICROSECOND
+
+LONE = one_switch(3, {"a": flow(kind="iperf3", size="125MB")}, backend="hybrid", duration="1s")
+
+
+def leeway_us(changes):
+    made = prepare(LONE, changes)
+    duration_ps, edges_ps = made.loaded.scenario.duration, made.sampling.edges_ps
+    return leeway.leeway_ps(made.fabric, made.flows, duration_ps, edges_ps) // MICROSECOND
+
+
+@pytest.mark.parametrize(
+    ("changes", "microseconds"),
+    [
+        ({}, 500),
+        ({"duration": "2ms"}, 100),
+        ({"traffic.a.stop": "1ms"}, 50),
+        ({"measure.windows": {"w": ["1ms", "1.2ms"]}}, 10),
+        ({"traffic.b": flow(src="h3", dst="h1")}, 500),
+        ({"traffic.b": flow(src="h3")}, 0),
+        ({"traffic.b": flow(kind="ping", src="h3", dst="h1")}, 0),
+        ({"traffic.b": {"kind": "exec", "from": "h3", "command": ["true"]}}, 0),
+        ({"overrides.h2.rate": "25G"}, 0),
+        ({"faults": [{"kind": "pause_storm", "at": "h2"}]}, 0),
+        ({"traffic.a.kind": "rxe"}, 500),
+        ({"traffic.a.kind": "rxe", "nic.congestion_control": "timely"}, 0),
+    ],
+)
+def test_only_a_transfer_with_its_links_to_itself_has_leeway(changes, microseconds):
+    assert leeway_us(changes) == microseconds
+
+
+def test_leeway_makes_the_automatic_scale_smaller(monkeypatch):
+    monkeypatch.setattr(pace, "seconds_per_hop", lambda: 1e-6)
+    made = prepare(LONE)
+    strict, lenient = (scale.automatic(made.fabric, made.flows, ps) for ps in (0, 5 * 10**8))
+    assert lenient < strict / 2
+
+
+@pytest.mark.parametrize("signal", [{"drops": {"buffer": 1}}, {"ecn_marks": 1}, {"pause_tx": 1}])
+def test_lateness_is_not_forgiven_where_it_may_have_caused_congestion(signal):
+    assert leeway.was_calm(Measurement(ports={"s:h": PortCounts()}))
+    assert not leeway.was_calm(Measurement(ports={"s:h": PortCounts(**signal)}))
+    assert not leeway.was_calm(Measurement(retransmitted_packets=1))
+
+
+def test_pauses_lower_the_scale_that_an_incast_needs(monkeypatch):
+    monkeypatch.setattr(pace, "seconds_per_hop", lambda: 1e-3)
+    scenario = one_switch(9, {"a": flow(src="h1-h8", dst="h9", size="1MB")})
+    paused, lossy = (prepare(scenario, {"switch.flow_control": c}) for c in ("pfc", "none"))
+    scales = [pace.automatic_scale(made.fabric, made.flows) for made in (paused, lossy)]
+    assert scales[0] < scales[1]
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 40))))
+def test_no_moment_of_a_stall_is_counted_twice(steps):
+    record, now, overdue = lateness.Lateness(tolerable_ns=10), 100, set()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lateness, "now_ns", lambda: now)
+        due = 0
+        for wait, late in steps:
+            now += wait
+            due = max(due, now - late)
+            record.note(due)
+            overdue |= set(range(due, now)) if now - due > 10 else set()
+    assert record.stalled_ns == len(overdue)
