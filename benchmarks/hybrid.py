@@ -17,7 +17,9 @@ from testbed.model.commands import output_of
 
 _MTUS = (1500, 4200)
 _SECONDS = 2
-_SCALES = sorted({round(8 * 1.12**step) for step in range(50)})  # of a 100G link
+_LINK_GBPS = 100
+_SCALES = sorted({round(10 * 1.08**step) for step in range(70)})
+_HOPE = 0.85  # After an untrusted run, try from this share of the scale that it carried.
 _ADDRESSES, _PORT = ("198.18.0.1", "198.18.0.2"), 5201
 _DEADLINE_S = 30
 
@@ -28,34 +30,33 @@ def rows(bench: Bench) -> Iterator[Row]:
     if missing := probes.missing_for_hybrid():
         raise Unavailable(f"this kernel lacks {', '.join(missing)}")
     for mtu in _MTUS:
-        ours, socat = bench.medians(_FastestTrusted(mtu), partial(_socat_gbps, mtu))
+        ours, socat = bench.medians(partial(_fastest_trusted_gbps, mtu), partial(_socat_gbps, mtu))
         work = f"iperf3 through one `hybrid` switch, MTU {mtu}, over socat"
         yield Row(work, ours / socat, at_least(0.7), f"{ours:.2f} against {socat:.2f} Gb/s")
 
 
-class _FastestTrusted:
-    """Gives the wall-clock goodput at the smallest time scale whose run is trusted."""
-
-    def __init__(self, mtu: int) -> None:
-        self._mtu, self._first = mtu, 0
-
-    def __call__(self) -> float:
-        for step, scale in enumerate(_SCALES[self._first :], self._first):
-            if gbps := self._trusted_gbps(scale):
-                self._first = max(step - 2, 0)
+def _fastest_trusted_gbps(mtu: int) -> float:
+    """The wall-clock goodput at the smallest time scale whose run is trusted."""
+    least = 0.0
+    for scale in _SCALES:
+        if scale >= least:
+            trusted, gbps = _run(mtu, scale)
+            if trusted:
                 return gbps
-        raise Unavailable("no run was trusted, so the machine is too busy")
+            least = min(_HOPE * _LINK_GBPS / max(gbps, 0.001), 4 * scale)
+    raise Unavailable("no run was trusted, so the machine is too busy")
 
-    def _trusted_gbps(self, scale: int) -> float | None:
-        star = {"spines": 0, "leaves": 1, "hosts_per_leaf": 2}
-        scenario = {
-            "time_scale": scale,
-            "duration": f"{_SECONDS * 10**6 // scale}us",
-            "topology": {"leaf_spine": star, "link": {"rate": "100G", "mtu": self._mtu}},
-            "traffic": {"tcp": {"kind": "iperf3", "from": "h1", "to": "h2"}},
-        }
-        results = testbed.run(scenario, backend="hybrid", vm="never")
-        return results["groups"]["tcp"]["goodput_gbps"] / scale if results.passed else None
+
+def _run(mtu: int, scale: int) -> tuple[bool, float]:
+    star = {"spines": 0, "leaves": 1, "hosts_per_leaf": 2}
+    scenario = {
+        "time_scale": scale,
+        "duration": f"{_SECONDS * 10**6 // scale}us",
+        "topology": {"leaf_spine": star, "link": {"rate": f"{_LINK_GBPS}G", "mtu": mtu}},
+        "traffic": {"tcp": {"kind": "iperf3", "from": "h1", "to": "h2"}},
+    }
+    results = testbed.run(scenario, backend="hybrid", vm="never")
+    return results.passed, (results["groups"]["tcp"]["goodput_gbps"] or 0) / scale
 
 
 def _socat_gbps(mtu: int) -> float:
