@@ -1,5 +1,6 @@
 """A search's result in a terminal."""
 
+import json
 from collections.abc import Iterator
 
 from rich import box
@@ -63,7 +64,7 @@ def render_recipe(recipe: Recipe, file: str) -> Iterator[Text]:
 
 
 def _as_yaml(value: object) -> str:
-    return "-" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return "-" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 
 def _seeds(seeds: range) -> str:

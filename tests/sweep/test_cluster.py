@@ -104,7 +104,12 @@ def test_a_cluster_that_cannot_serve_is_status_3(cli, dask, tmp_path, monkeypatc
     status, _, err = cli(*sweep)
     assert (status, "install the same on both" in err) == (3, True), err
 
+    dask.processes[-1].kill()
+    monkeypatch.setattr(cluster, "_PATIENCE_S", 600)
+    monkeypatch.setattr(cluster._log, "info", lambda *_: dask.processes[0].kill())  # as it waits
+    status, _, err = cli(*sweep)
+    assert (status, "scheduler is gone" in err) == (3, True), err
+
     monkeypatch.setattr(cluster, "_CONNECT_S", 1)
-    dask.processes[0].kill()
     status, _, err = cli(*sweep)
     assert (status, "no scheduler answered" in err) == (3, True), err

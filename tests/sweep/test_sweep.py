@@ -1,7 +1,9 @@
 """Sweeps on this machine's cores."""
 
+import html
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -17,6 +19,7 @@ import testbed
 from testbed.model.caller import Caller
 from testbed.sweep.grid import parse_axis, points_of
 from testbed.sweep.orders import Outcome
+from testbed.sweep.page import sweep_page
 from testbed.sweep.summary import Run, Summary
 
 ACT = "nic.congestion_control.act"
@@ -130,6 +133,10 @@ def test_the_spread_leaves_out_untrusted_runs_and_says_so():
     (setting,) = summary.settings()
     assert (setting.cell("totals.drops"), setting.passed) == ("4.5 (0\N{EN DASH}9) of 2", "1/3")
     assert summary.exit_status == 4
+    (held,) = re.findall('data-figure="([^"]*)"', b"".join(sweep_page(summary)[:2]).decode())
+    line, dots = json.loads(html.unescape(held))["traces"]
+    assert (line["y"], line["error_y"]["array"], dots["y"]) == ([4.5], [4.5], [0, 9])
+    assert dots["marker"]["symbol"] == ["circle", "x"]
 
 
 @pytest.mark.thorough
@@ -148,3 +155,17 @@ def test_live_runs_take_turns_and_their_programs_files_come_back(cli, tmp_path):
     (_, first_ends), (second_begins, _) = sorted([*map(float, text.split())] for text in printed)
     assert first_ends < second_begins
     assert all(Path(row["dir"], "written/made").exists() for row in rows)
+
+
+@pytest.mark.thorough
+def test_under_sudo_a_users_class_runs_as_the_caller(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("SUDO_UID", "4321")
+    (tmp_path / "s.yaml").write_text(SMALL.replace("dcqcn", "cc.py:Mine"))
+    (tmp_path / "cc.py").write_text(
+        "import os, pathlib, testbed\n"
+        "pathlib.Path('uid').write_text(str(os.getuid()))\n"
+        "class Mine(testbed.CongestionControl): pass\n"
+    )
+    assert cli("sweep", "s.yaml", "--out", "out", "--vary", "seed=1..2", "--jobs", "1")[0] == 0
+    uids = [int(file.read_text()) for file in tmp_path.glob("out/runs/*/written/uid")]
+    assert uids == [Caller.current().uid] * 2
