@@ -192,7 +192,5 @@ def _notes(experiment: api.Experiment, traffic: bool) -> Iterator[str]:
         yield f"The traffic ({names}) runs once, for at most its duration of {duration}."
     else:
         yield f"The traffic ({names}) is not started, and duration does not apply: see --traffic."
-    if scenario.faults:
-        yield "The faults happen at their times on the lab's clock, which starts now."
     if scenario.expect or "measure" in scenario.model_fields_set:
         yield "expect and measure do not apply, and nothing is judged: that is for 'testbed run'."

@@ -39,7 +39,7 @@ def welcome(about: Status, command: str) -> RenderableType:
 
 
 def standing(status: Status, before: Status | None = None, rows: int = _MOST_PORTS) -> Group:
-    """With an earlier status, it has rates in place of the hosts."""
+    """With an earlier status, it has rates in place of the hosts and the peaks."""
     totals = status["totals"]
     causes = ", ".join(f"{n:,} {cause}" for cause, n in totals["drops_by_cause"].items())
     summary = Text.assemble(
@@ -90,6 +90,8 @@ def _fault_times(about: Status) -> Iterator[str]:
     def seconds(time_us: float) -> str:
         return f"{as_number(time_us * about['time_scale'] / 1e6)} s"
 
+    if about["faults"]:
+        yield "The faults happen at these times on the wall clock, counted from now:"
     for fault in about["faults"]:
         stop = f"to {seconds(fault['stop_us'])}" if fault["stop_us"] else "on"
         yield f"  {fault['kind']} at {fault['at']}, from {seconds(fault['start_us'])} {stop}"
@@ -126,7 +128,7 @@ def _ports(status: Status, before: Status | None, most: int) -> list[RenderableT
             "Gb/s": "-" if rate is None else f"{rate:.1f}",
             "Sent": as_size(queue["tx_bytes"]),
             "Queue": as_size(queue["queue_bytes"]),
-            "Peak queue": as_size(queue["peak_queue_bytes"]),
+            "Peak queue": as_size(None if before else queue["peak_queue_bytes"]),
             "Drops": as_number(queue["drops"]),
             "ECN marks": as_number(queue["ecn_marks"]),
             "Pause tx/rx": f"{queue['pause_tx']}/{queue['pause_rx']}",
