@@ -98,6 +98,11 @@ def test_rdma_cm_leaves_from_the_host_that_names_the_server(kernel_lab):
     for client in ("h1", "h2"):
         write_across(kernel_lab, client, "h3", "-R", "--tos={tos}")
         assert kernel_lab.status()["ports"][f"leaf1:{client}"]["rx_bytes"] > PAYLOAD
+    # Inside a shell's word the name goes unseen, and h1 must not send as h2.
+    with kernel_lab.running("exec", "h3", "--", *PERFTEST, "-R", until="Waiting for"):
+        unseen = f"{' '.join(PERFTEST)} -R h3"
+        assert kernel_lab.run("exec", "h1", "--", "sh", "-c", unseen)[0] != 0
+    assert kernel_lab.status()["ports"]["leaf1:h2"]["rx_bytes"] < 2 * PAYLOAD
 
 
 @pytest.mark.thorough
