@@ -58,7 +58,8 @@ class Modelled:
             outcome.retransmitted_packets or 0 for outcome in measurement.flows.values()
         )
         workload.sample(now)
-        measurement.series = series = self._recorder.finish(now)
+        overflowed = {name for name, port in measurement.ports.items() if "buffer" in port.drops}
+        measurement.series = series = self._recorder.finish(now, overflowed)
         series.groups, series.flows = workload.group_curves, workload.flow_curves
         series.sent_by = self._sent_by
 

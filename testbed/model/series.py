@@ -1,7 +1,7 @@
 """Readings over time, and the bounded record of them that a backend keeps."""
 
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 
 MOST_PORTS = 32
@@ -18,7 +18,7 @@ class Sampling:
     """What the scenario's `measure` asks of a backend."""
 
     interval_ps: int  # the shortest; it doubles as often as the run's length needs
-    ports: tuple[str, ...] = ()  # none: those with the deepest queues and longest pauses
+    ports: tuple[str, ...] = ()  # none: those that overflowed, or had the deepest queues
     edges_ps: tuple[int, ...] = ()  # of the windows, where curves must be exact
 
 
@@ -69,7 +69,8 @@ class PortRecorder:
             del self.times_ps[::2], self._sent[::2], self._paused[::2]
         self.next_at += self._interval
 
-    def finish(self, end_ps: int) -> Series:
+    def finish(self, end_ps: int, overflowed: Container[str] = ()) -> Series:
+        """Keeps the ports whose queues overflowed, however shallow, and then the deepest."""
         if end_ps > max(self.times_ps, default=0):
             self._append(end_ps)
         if not self.times_ps:
@@ -78,6 +79,7 @@ class PortRecorder:
         sent, paused = self._sent[-1], self._paused[-1]
         busy = [n for n in range(len(self._ports)) if sent[n] or deepest[n] or paused[n]]
         worst = sorted(busy, key=lambda n: (deepest[n], paused[n], sent[n]), reverse=True)
+        worst.sort(key=lambda n: self._ports[n] not in overflowed)
         columns = [self._ports.index(name) for name in self._chosen] or sorted(worst[:MOST_PORTS])
         tables = (self._sent, self._paused, self._peaks)
         ports = {

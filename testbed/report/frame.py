@@ -36,18 +36,17 @@ def page(
         tag("style", _texts(["frame.css", *assets], ".css")),
     )
     bar = tag("nav", tag("strong", "rdma-testbed"))
-    # No "<" is left in the data, so no name can end the script.
-    held = Html(_compact(data or {}).replace("<", "\\u003c"))
-    text = joined(
-        tag("head", head),
-        Html("\n<body>"),
-        bar,
-        tag("main", *body),
-        tag("script", held, type="application/json", id="data"),
-    )
+    start = joined(tag("head", head), Html("\n<body>"), bar, tag("main", *body))
     ours = tag("script", _texts(["frame.js", *assets], ".js"))
-    ending = f"\n{ours}</body></html>\n"
-    return [PAGE_START, text.encode(errors="replace"), *_plotly(portable), ending.encode()]
+    return [
+        PAGE_START,
+        start.encode(errors="replace"),
+        b'\n<script type="application/json" id="data">',
+        _compact(data or {}).encode().replace(b"<", b"\\u003c"),  # so no name can end the script
+        b"</script>",
+        *_plotly(portable),
+        f"\n{ours}</body></html>\n".encode(),
+    ]
 
 
 def figure(title: str, traces: Sequence[Mapping[str, Any]], layout: Mapping[str, Any]) -> Html:

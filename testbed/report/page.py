@@ -1,6 +1,7 @@
 """report.html. Its words and tables are made here, and its charts by the scripts in web/."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from testbed.report import distributions, ports, summary, traffic
 from testbed.report.frame import figure, page
@@ -73,7 +74,7 @@ def _tiles(results: Results) -> Html:
     totals, groups = results["totals"], results["groups"].values()
     deepest = max((port["peak_queue_bytes"] or 0 for port in results["ports"].values()), default=0)
     done, flows = (sum(group[key] for group in groups) for key in ("completed", "flows"))
-    endless = sum(not flow["size_bytes"] and not flow["completed"] for flow in results["flows"])
+    endless = sum(map(partial(_is_endless, results), results["flows"]))
     tiles = {"Drops": as_number(totals["drops"])}
     if totals.get("trimmed_packets"):
         tiles["Trimmed"] = as_number(totals["trimmed_packets"])
@@ -95,6 +96,12 @@ def _tiles(results: Results) -> Html:
         for name, value in tiles.items()
     )
     return tag("dl", *shown, class_="tiles")
+
+
+def _is_endless(results: Results, flow: Results) -> bool:
+    if flow["size_bytes"] or flow["completed"]:
+        return False
+    return results["groups"][flow["group"]]["kind"] not in ("exec", "ping")
 
 
 def _findings(results: Results) -> Html:
@@ -154,7 +161,7 @@ def _distributions(results: Results) -> Html | None:
         ]
         if traces and (key == "fct_us" or len(results["flows"]) > len(groups)):
             figures.append(figure(title, traces, distributions.layout(key, traces)))
-    text = "A curve of completions stops short of 100% by the flows that did not finish."
+    text = "Over each entry's flows. Completions stop short of 100% by those that did not finish."
     if len(groups) > _MOST_CURVES:
         text += f" These are the first {_MOST_CURVES} of {len(groups):,} traffic entries."
     charts = tag("div", *figures, class_="columns thirds")

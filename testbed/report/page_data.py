@@ -9,7 +9,7 @@ from testbed.report.ports import port_trouble, queue_trouble, switch_queues
 from testbed.report.summary import has_credits
 from testbed.report.wording import Results
 
-_MOST_ROWS = 5000  # but all ports, which the map needs
+_MOST_ROWS = 2000  # but all ports, which the map needs
 _NESTED = {
     *("priorities", "windows", "by_size", "passes_by_name", "port_numbers", "recirculation"),
     *("client", "clients", "server", "servers"),
@@ -78,11 +78,14 @@ def _events(results: Results) -> dict[str, Any]:
 
 
 def _table(names: dict[str, Any], records: Sequence[Results], total: int) -> dict[str, Any]:
-    keys = (key for key in dict.fromkeys(chain.from_iterable(records)) if key not in _NESTED)
-    columns = {key: _column([record.get(key) for record in records]) for key in keys}
-    return {"columns": names | columns, "length": len(records), "total": total}
+    shapes = dict.fromkeys(map(tuple, records))
+    keys = dict.fromkeys(chain.from_iterable(shapes))
+    alike = records if len(shapes) == 1 else [{**keys, **record} for record in records]
+    columns = zip(keys, zip(*(record.values() for record in alike), strict=True), strict=True)
+    kept = {key: _column(values) for key, values in columns if key not in _NESTED}
+    return {"columns": names | kept, "length": len(records), "total": total}
 
 
-def _column(values: list[Any]) -> list[Any]:
+def _column(values: Sequence[Any]) -> Sequence[Any]:
     """One value stands for all, if they are the same."""
     return values[:1] if values.count(values[0]) == len(values) else values

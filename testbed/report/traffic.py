@@ -139,7 +139,7 @@ def programs_rows(results: Results) -> Rows:
             "Role": role,
             "Host": program["host"],
             "Outcome": _outcome(program),
-            "Output": program["stdout"],
+            "Output": "/".join(program["stdout"].split("/")[-2:]),
         }
         for name, group in results["groups"].items()
         for role in ("client", "server")

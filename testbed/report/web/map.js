@@ -37,15 +37,14 @@ function pointsOf(port, places, until) {
 }
 
 // One path for each colour, so that tens of thousands of ports stay quick.
-function drawPorts(places, measure, isFaded) {
-  const levelOf = (port) =>
-    measure.of(port) && !isFaded(port.port) ? Math.ceil((LEVELS * measure.of(port)) / measure.most) : 0;
-  const levels = [...grouped(TABLES.ports, levelOf)].sort(([a], [b]) => a - b);
-  return levels.map(([level, ports]) => {
-    const d = ports.map((port) => pathOf(pointsOf(port.port, places, 0.5))).join("");
-    const thickest = Math.min(2.2 + level / 2.5, 26 / Math.sqrt(ports.length));
-    const width = level ? Math.max(thickest, 0.25 + level / 10) : Math.min(1.2, 20 / Math.sqrt(ports.length));
-    return shape("path", { d, style: `stroke: var(--heat-${level}); stroke-width: ${width}px` });
+function drawPorts(places, measure, ports, opacity) {
+  const levelOf = (port) => measure.of(port) ? Math.ceil((LEVELS * measure.of(port)) / measure.most) : 0;
+  return [...grouped(ports, levelOf)].sort(([a], [b]) => a - b).map(([level, alike]) => {
+    const d = alike.map((port) => pathOf(pointsOf(port.port, places, 0.5))).join("");
+    const room = 24 / Math.sqrt(alike.length);
+    const width = level ? Math.max(Math.min(2.2 + level / 2.5, room), 0.25 + level / 10) : Math.min(1.2, room);
+    const style = `stroke: var(--heat-${level}); stroke-width: ${width}px; opacity: ${level ? opacity : 1}`;
+    return shape("path", { d, style });
   });
 }
 
@@ -138,14 +137,13 @@ function showMap(section) {
   const canvas = element("div", { className: "scroll map" });
   const outline = element("aside");
   const readout = note(HINT);
-  const controls = element("div", { className: "controls" }, ...buttons, TREES.length > 0 && trees, legend, ...zooms);
+  const controls = element("div", { className: "controls" }, ...buttons, TREES.length > 0 && trees, legend, element("span", {}, zooms[0], " ", zooms[1]));
   section.append(controls, element("div", { className: "beside" }, canvas, outline), readout);
 
   function draw({ measure, tree, zoom }) {
     const shown = measure === MEASURES.pauses && tree;
     outline.hidden = !shown;
-    const words = DATA.credits ? "Congestion tree" : "Pause tree";
-    if (shown) outline.replaceChildren(element("h3", {}, words), treeOutline(tree));
+    if (shown) outline.replaceChildren(...describeTree(tree));
     buttons.forEach((button) => (button.ariaPressed = button.measure === measure));
     legend.replaceChildren(...legendOf(measure));
 
@@ -158,7 +156,10 @@ function showMap(section) {
     const marked = shown || !worst ? root : pin(places, worst.port, measure.show(measure.most));
     const pointed = shape("path", { class: "pointed" });
     const svg = shape("svg", { width, height, role: "img", "aria-label": "The topology" });
-    const ports = drawPorts(places, measure, (port) => shown && !tree.isCycle && !members.has(port));
+    const ports = [
+      ...drawPorts(places, measure, TABLES.ports.filter(({ port }) => !members.has(port)), shown ? 0.55 : 1),
+      ...drawPorts(places, measure, TABLES.ports.filter(({ port }) => members.has(port)), 1),
+    ];
     for (const part of [branches, pointed, ports, arrows, drawNodes(places), marked].flat()) svg.append(part);
     canvas.replaceChildren(svg);
     canvas.scrollLeft = middle * width - canvas.clientWidth / 2;

@@ -75,7 +75,7 @@ function addIngresses(parent) {
   const kilobytes = (key) => queues.map((queue) => queue[key] / 1000);
   const bars = { type: "bar", orientation: "h", y, hovertemplate: "%{x:,.1f} KB" };
   const caption =
-    `The fullest ${queues.length} of ${asNumber(all.length)}. XOFF watches the bytes that came in by a port ` +
+    "The fullest first. XOFF watches the bytes that came in by a port " +
     "and have not left the switch. A dynamic threshold is shown as it stood at the peak.";
   addFigure(parent, "Ingress peaks against XOFF", caption, () => ({
     traces: [
@@ -127,7 +127,7 @@ function showQueues(section) {
   shown.slice(1).forEach((port) => addEgress(grid, port.port));
 
   const rest = sampled.filter((port) => !shown.includes(port));
-  const more = element("button", {}, `Show the other ${rest.length} sampled ports`);
+  const more = element("button", {}, `Show all sampled ports (${rest.length} more)`);
   more.onclick = () => (rest.forEach((port) => addEgress(grid, port.port)), more.remove());
   if (rest.length) section.append(more);
   const missed = TABLES.ports.filter((p) => p.drops_by_cause.buffer && !SERIES.port.has(p.port));

@@ -54,3 +54,11 @@ function treeOutline({ root, branches, isCycle }) {
   const why = members.has(root) ? `the root, ${paused(root)}` : "the root, congested";
   return element("ul", { className: "outline" }, element("li", {}, ...line(root, why), under(root)));
 }
+
+function describeTree(tree) {
+  const title = tree.isCycle ? "Deadlock" : DATA.credits ? "Congestion tree" : "Pause tree";
+  const times = tree.isCycle ? "" : " A time is all of that port's, whatever the cause.";
+  const isCut = DATA.pauses?.length >= 256 || (DATA.credits && tree.branches.length >= 64);
+  const cut = isCut && !tree.isCycle ? ` Only the longest ${PAUSED} were traced.` : "";
+  return [element("h3", {}, title), treeOutline(tree), note(`Arrows run against the traffic.${times}${cut}`)];
+}

@@ -1,0 +1,88 @@
+"""`compare`: what differs, and what that did."""
+
+import json
+import re
+
+import pytest
+from reporting import LOSSY, incast, partial, save, untrusted
+
+from testbed.report.compare import figures, settings
+
+
+@pytest.fixture
+def compare(cli, tmp_path):
+    def run(before, after, *options):
+        folders = save(tmp_path / "before", before), save(tmp_path / "after", after)
+        status, out, error = cli("compare", *folders, *options)
+        assert status == 0, error
+        return out
+
+    return run
+
+
+def test_it_gives_the_settings_that_differ_and_what_they_did(compare):
+    before, after = incast(LOSSY)[0], incast()[0]
+    compared = json.loads(compare(before, after, "--json"))
+    assert [run["verdict"] for run in compared["runs"]] == ["FAILED", "PASSED"]
+    assert compared["settings"] == {
+        "switch.buffer": ["100KB", "400KB"],
+        "switch.flow_control": ["none", "pfc"],
+    }
+    assert compared["findings"]["buffer_overflow (warning)"] == [1, 0]
+    for path in ("totals.drops", "totals.drops_by_cause.buffer", 'ports["leaf1:h4"].drops'):
+        assert compared["figures"][path] == [before["totals"]["drops"], 0]
+
+
+def test_the_terminal_shows_changes_and_leaves_out_the_rest(compare):
+    before = incast(LOSSY)[0]
+    out = compare(before, incast()[0])
+    assert re.search(rf"totals.drops +{before['totals']['drops']} +0 \(-100.0%\)", out)
+    assert re.search(r"switch.flow_control +none +pfc", out)
+    assert "bytes_delivered" not in out
+
+
+def test_an_untrusted_run_has_no_figures_to_compare(compare):
+    compared = json.loads(compare(incast(LOSSY)[0], untrusted(incast()[0]), "--json"))
+    assert {row[1] for table in ("figures", "findings") for row in compared[table].values()} == {
+        None
+    }
+
+
+def test_a_partial_run_is_not_set_against_a_whole_one(compare):
+    out = compare(incast(LOSSY)[0], partial(incast()[0]))
+    assert "after was interrupted" in out
+    assert not re.search("%|gone", out)
+
+
+def test_it_warns_where_a_change_may_mislead(compare):
+    out = compare(incast()[0], incast({"duration": "10us", "seed": 2})[0])
+    assert "The seeds differ" in out
+    assert "Fewer flows finished in after" in out
+
+
+def test_one_run_is_too_few(cli, tmp_path):
+    assert cli("compare", save(tmp_path / "one", incast()[0]))[0] == 2
+
+
+def test_long_lists_and_texts_show_only_what_differs():
+    links = [[f"h{n}", "s1"] for n in range(40)]
+    assert settings.worded([links, [*links[1:], ["h0", "s2"]]]) == [
+        "[h0, s1]\n(39 in common)",
+        "[h0, s2]\n(39 in common)",
+    ]
+    assert settings.worded(["a\nb", "a\nc"]) == ["b\n(1 in common)", "c\n(1 in common)"]
+
+
+@pytest.mark.parametrize(
+    ("path", "first", "value", "change", "tone"),
+    [
+        ("totals.drops", 0, 5, "", "bad"),
+        ("totals.drops", 100_000, 1, "-99,999", "good"),
+        ("totals.pause_frames", 2, 300, "150x", "plain"),
+        ("groups.drops.goodput_gbps", 50.0, 75.0, "+50.0%", "good"),
+        ("groups.a.fct_us_p99", 100.0, 101.0, "+1.0%", "plain"),
+        ("groups.a.fct_us_p99", 100.0, None, "", "plain"),
+    ],
+)
+def test_a_change_is_worded_and_judged(path, first, value, change, tone):
+    assert (figures.change(first, value), figures.tone(path, first, value)) == (change, tone)
