@@ -41,7 +41,9 @@ def cumulative(flows: Sequence[Results], key: str, name: str) -> dict[str, objec
 
 def layout(key: str, traces: Sequence[Results]) -> dict[str, object]:
     least, most = min(t["x"][0] for t in traces), max(t["x"][-1] for t in traces)
-    scale = {"type": "log"} if most > 30 * least > 0 else {"range": [0, 1.05 * most or 1]}
+    scale = (
+        {"type": "log", "dtick": 1} if most > 30 * least > 0 else {"range": [0, 1.05 * most or 1]}
+    )
     return {
         "xaxis": {"title": {"text": TITLES[key][1]}, **scale},
         "yaxis": {"title": {"text": "Flows at or below (%)"}, "range": [0, 103]},

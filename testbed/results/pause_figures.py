@@ -17,8 +17,7 @@ def pause_records(evidence: Evidence) -> list[dict[str, Any]]:
     """The longest paused first, and then any others that join them to their roots."""
     paused_ps = _paused_ps(evidence)
     queues = heapq.nlargest(_MOST_TRACED, paused_ps, key=paused_ps.__getitem__)
-    # InfiniBand's roots move in the course of a run, and are in `congestion_trees`.
-    trees = None if evidence.fabric.is_infiniband else Trees(evidence)
+    trees = Trees(evidence) if _has_trees(evidence) else None
     listed, records = set(queues), []
     for rank, queue in enumerate(queues):
         root = ahead = None
@@ -40,6 +39,13 @@ def pause_records(evidence: Evidence) -> list[dict[str, Any]]:
             }
         )
     return records
+
+
+def _has_trees(evidence: Evidence) -> bool:
+    """InfiniBand's are in `congestion_trees`, and a scheduled fabric waits for no one uplink."""
+    fabric = evidence.fabric
+    is_scheduled = any(switch.scheduling for switch in fabric.switches.values())
+    return not (fabric.is_infiniband or is_scheduled or evidence.measurement.doubts)
 
 
 def _paused_ps(evidence: Evidence) -> dict[Queue, int]:

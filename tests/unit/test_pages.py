@@ -20,9 +20,11 @@ _FIGURES = """() => Object.fromEntries([...document.querySelectorAll("figure")].
 @pytest.fixture(scope="module")
 def tab():
     """One for all, since a new one costs Chromium seconds."""
+    # The whole browser also draws its own window, at several times the cost.
+    program = shutil.which("chromium-headless-shell") or shutil.which(need("chromium"))
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
-            executable_path=shutil.which(need("chromium")),
+            executable_path=program,
             args=["--no-first-run", *(f"--disable-{feature}" for feature in _QUIET)],
         )
         page, heard = browser.new_page(offline=True), []

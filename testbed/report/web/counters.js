@@ -58,7 +58,7 @@ function showCounters(changes) {
     `${asNumber(body.length)} of ${asNumber(rows.length)}.`,
     length < total && `The page holds ${asNumber(length)} of ${asNumber(total)}, and 'testbed report --csv' gives all.`,
     zeros.length && `Zero throughout: ${zeros.join(", ")}.`,
-    nulls.length && `Not measured: ${nulls.join(", ")}.`,
+    nulls.length && `Not measured or not set: ${nulls.join(", ")}.`,
   ];
   const more = element("button", { onclick: () => showCounters({ rows: 4 * most }) }, "Show more");
   counterFooter.replaceChildren(body.length < rows.length ? more : "", note(remarks.filter(Boolean).join(" ")));

@@ -37,13 +37,13 @@ function pointsOf(port, places, until) {
 }
 
 // One path for each colour, so that tens of thousands of ports stay quick.
-function drawPorts(places, measure, ports, opacity) {
+function drawPorts(places, measure) {
   const levelOf = (port) => measure.of(port) ? Math.ceil((LEVELS * measure.of(port)) / measure.most) : 0;
-  return [...grouped(ports, levelOf)].sort(([a], [b]) => a - b).map(([level, alike]) => {
+  return [...grouped(TABLES.ports, levelOf)].sort(([a], [b]) => a - b).map(([level, alike]) => {
     const d = alike.map((port) => pathOf(pointsOf(port.port, places, 0.5))).join("");
     const room = 24 / Math.sqrt(alike.length);
     const width = level ? Math.max(Math.min(2.2 + level / 2.5, room), 0.25 + level / 10) : Math.min(1.2, room);
-    const style = `stroke: var(--heat-${level}); stroke-width: ${width}px; opacity: ${level ? opacity : 1}`;
+    const style = `stroke: var(--heat-${level}); stroke-width: ${width}px`;
     return shape("path", { d, style });
   });
 }
@@ -71,7 +71,7 @@ function pin(places, port, text) {
 }
 
 function drawNodes(places) {
-  const needs = (name) => 6.6 * name.length + (HOSTS.has(name) ? 3 : 16);
+  const needs = (name) => 6.6 * name.length + (HOSTS.has(name) ? 4 : 16);
   const crowded = new Set([...places].filter(([n, p]) => p.room < needs(n)).map(([, p]) => p.level));
   return [...places].flatMap(([name, { x, y, room, level }]) => {
     const named = !crowded.has(level);
@@ -150,16 +150,12 @@ function showMap(section) {
     const middle = (canvas.scrollLeft + canvas.clientWidth / 2) / canvas.scrollWidth;
     const width = Math.max(canvas.clientWidth, 240) * zoom;
     const { places, height } = layOut(width);
-    const members = new Set(shown ? tree.branches.map((branch) => branch.port) : []);
     const [branches, arrows, root] = shown ? drawTree(places, tree) : [[], [], []];
     const worst = measure.most && TABLES.ports.find((port) => measure.of(port) === measure.most);
     const marked = shown || !worst ? root : pin(places, worst.port, measure.show(measure.most));
     const pointed = shape("path", { class: "pointed" });
     const svg = shape("svg", { width, height, role: "img", "aria-label": "The topology" });
-    const ports = [
-      ...drawPorts(places, measure, TABLES.ports.filter(({ port }) => !members.has(port)), shown ? 0.55 : 1),
-      ...drawPorts(places, measure, TABLES.ports.filter(({ port }) => members.has(port)), 1),
-    ];
+    const ports = drawPorts(places, measure);
     for (const part of [branches, pointed, ports, arrows, drawNodes(places), marked].flat()) svg.append(part);
     canvas.replaceChildren(svg);
     canvas.scrollLeft = middle * width - canvas.clientWidth / 2;

@@ -57,8 +57,8 @@ function treeOutline({ root, branches, isCycle }) {
 
 function describeTree(tree) {
   const title = tree.isCycle ? "Deadlock" : DATA.credits ? "Congestion tree" : "Pause tree";
-  const times = tree.isCycle ? "" : " A time is all of that port's, whatever the cause.";
+  const times = tree.isCycle ? "" : " Times are each port's total, from any cause.";
   const isCut = DATA.pauses?.length >= 256 || (DATA.credits && tree.branches.length >= 64);
   const cut = isCut && !tree.isCycle ? ` Only the longest ${PAUSED} were traced.` : "";
-  return [element("h3", {}, title), treeOutline(tree), note(`Arrows run against the traffic.${times}${cut}`)];
+  return [element("h3", {}, title), treeOutline(tree), note(`Arrows follow the ${DATA.credits ? "stalls" : "pauses"}, against the traffic.${times}${cut}`)];
 }
