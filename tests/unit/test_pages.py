@@ -126,6 +126,7 @@ def test_older_results_are_drawn_from_what_they_have(redrawn):
     assert len(figures["When each queue was paused by its peer"]["data"][0]["y"]) == 3
 
 
+@pytest.mark.thorough
 def test_a_partial_run_without_its_series_says_so(redrawn):
     text = redrawn(partial(incast()[0])).inner_text("main")
     assert text.startswith("PARTIAL")
@@ -160,7 +161,12 @@ def test_names_stay_text_in_both_pages(redrawn, visit, cli, tmp_path):
     [
         ("deadlock", {"duration": "2ms"}, ["s4:s1 waits for s1:s2"]),
         ("ib-spreading", {}, ["Congestion tree", "s2:h5 the root", "lacked credits"]),
-        ("switchml", {"traffic.job.size": "64KiB"}, ["Wrong elements", "Recirculation", "Busbw"]),
+        pytest.param(
+            "switchml",
+            {"traffic.job.size": "64KiB"},
+            ["Wrong elements", "Recirculation", "Busbw"],
+            marks=pytest.mark.thorough,
+        ),
     ],
 )
 def test_other_fabrics(visit, tmp_path, name, changes, shown):

@@ -202,6 +202,8 @@ def test_a_partial_run_is_not_called_lossless(cli, tmp_path):
     _, out, _ = cli("report", save(tmp_path / "run", partial(incast()[0])))
     assert out.startswith(" PARTIAL  incast: interrupted at")
     assert ("LOSSLESS" in out, out.count("not judged")) == (False, 2)
+    page = (tmp_path / "run/report.html").read_text()
+    assert (">PARTIAL<" in page, "LOSSLESS" in page, page.count(">unjudged<")) == (True, False, 2)
 
 
 def test_names_stay_text_in_the_terminal_csv_and_junit(cli, tmp_path):

@@ -53,7 +53,7 @@ function drawTree(places, { root, branches }) {
   const size = branches.length > 40 ? 4.5 : 8;
   const arrows = branches.map(({ port }) => {
     const [from, to] = [places.get(nodeOf(port)), places.get(peerOf(port))];
-    const [[x, y], [x2, y2]] = [along(from, to, 0.5), along(from, to, 0.45)];
+    const [[x, y], [x2, y2]] = [along(from, to, 0.44), along(from, to, 0.4)];
     const turn = (Math.atan2(y2 - y, x2 - x) * 180) / Math.PI;
     const transform = `translate(${x} ${y}) rotate(${turn}) scale(${size})`;
     return shape("path", { d: "M1.1 0L-.8 .75L-.8 -.75Z", transform, class: "arrow" });
