@@ -83,10 +83,10 @@ def test_all_to_all_among_too_many_is_refused_before_the_fabric_is_built(monkeyp
 @pytest.mark.thorough
 def test_real_use_is_well_within_the_limits():
     arrivals = {"from": "all", "pattern": "poisson", "load": 0.5, "sizes": "web-search"}
-    scenario = one_switch(2, {"a": arrivals}, backend="sim", duration="9ms")
-    experiment = api.prepare(scenario, shape(16, 1024, 32))
-    assert len(experiment.fabric.hosts) == 32_768
-    assert len(experiment.flows) > 1_000_000
+    many_flows = one_switch(16, {"a": arrivals}, backend="sim", duration="17.5s")
+    assert len(api.prepare(many_flows).flows) > 1_000_000
+    many_hosts = one_switch(2, {"a": flow()}, backend="sim")
+    assert len(api.prepare(many_hosts, shape(16, 2048, 16)).fabric.hosts) == 32_768
 
 
 def test_the_manual_states_every_limit():
