@@ -17,7 +17,7 @@ from testbed.linux.helper import Helper
 from testbed.linux.journal import Journal
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
-from testbed.linux.tc import install, intake, losses
+from testbed.linux.tc import install, intake, limits, losses
 from testbed.linux.teardown import tear_down
 from testbed.live import pace
 from testbed.model.files import TC_FILE, create_file
@@ -38,6 +38,7 @@ def run(
     """`guard` is called before the teardown, which must then not be interrupted."""
     automatic = pace.automatic_scale(job.fabric, job.flows)
     intake.check_rates(job.fabric, job.time_scale or automatic)
+    limits.check_delays(job.fabric, job.time_scale or automatic)
     rdma_hosts = frozenset(host for flow in job.flows if flow.uses_rxe for host in flow.hosts)
     journal = Journal.begin(job.owner, wiring.slots_in_use())
     lab = Lab(job.fabric, journal, job.time_scale or automatic, rdma_hosts)
@@ -63,6 +64,7 @@ def build(job: Job, lab: Lab, measurement: Measurement) -> install.TcPlan:
     if lab.rdma_hosts:
         measurement.approximations.append(rxe.PLACEMENT)
     measurement.approximations += losses.approximations(lab.fabric)
+    measurement.approximations += limits.approximations(lab.fabric)
     wiring.make_namespaces(lab)
     wiring.make_links(lab)
     routing.route(lab, job.flows, job.seed)

@@ -27,7 +27,7 @@ def read_counters(lab: Lab, measurement: Measurement, control_frames: dict[str, 
     fabric = lab.fabric
     for namespace, ports in lab.ports_by_namespace.items():
         with namespaces.inside(namespace):
-            queues, links = qdiscs(), _links()
+            queues, links = _qdiscs_of(lab, ports), _links()
             if ports[0].node in fabric.switches:
                 measurement.packets_in_flight += _arrived_after_the_end()
         for port in ports:
@@ -64,10 +64,14 @@ def wires_are_empty(lab: Lab, tc: TcPlan) -> bool:
     for namespace, ports in lab.ports_by_namespace.items():
         with namespaces.inside(namespace):
             links = _links()
-            queues = qdiscs() if any(port.name in faulty for port in ports) else {}
+            queues = _qdiscs_of(lab, ports) if any(port.name in faulty for port in ports) else {}
         if not all(is_empty(port, links, queues) for port in ports):
             return False
     return True
+
+
+def _qdiscs_of(lab: Lab, ports: list[Port]) -> _Qdiscs:
+    return qdiscs({name for port in ports for name in (lab.veth(port), lab.wire(port))})
 
 
 def _arrived_after_the_end() -> int:

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import shlex
 import socket
 from collections.abc import Callable
 from pathlib import Path
@@ -28,6 +29,7 @@ _TRIALS = {
     "clsact": "qdisc add dev a clsact",
     "flower": f"{_FILTER} protocol 802.1q flower vlan_prio 3",
     "u32": f"{_FILTER} u32 match mark 1 7 flowid 1:1",
+    "bpf": f"{_FILTER} bpf bytecode '1,6 0 0 0'",
     "mirred": f"{_FILTER} u32 match u32 0 0 action mirred egress redirect dev b",
     "skbedit": f"{_FILTER} u32 match u32 0 0 action skbedit priority 1:1",
     "vlan": f"{_FILTER} u32 match u32 0 0 action vlan push id 0",
@@ -130,7 +132,7 @@ def _failures(tool: str, trials: dict[str, str]) -> list[str]:
     failed = []
     for name, trial in trials.items():
         try:
-            output_of([tool, *trial.split()])
+            output_of([tool, *shlex.split(trial)])
         except LabFailure as error:
             _log.debug("%s", error)
             failed.append(name)
@@ -142,4 +144,5 @@ def _load(module: str, *options: str) -> bool:
     if not Path("/sys/module", module).exists() and find("modprobe"):
         with contextlib.suppress(LabFailure):
             output_of(["modprobe", module, *options])
+            return True  # One that is built in need not appear in /sys/module.
     return Path("/sys/module", module).exists()

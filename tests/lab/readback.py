@@ -18,6 +18,9 @@ TREE = [
     red("one", "10:1", 3, MARKING, lossless=True),
     Qdisc("one", "ffff:fff1", "ffff:", "clsact"),
     Filter("one", "egress", 1, "u32 match u32 0 0", ("skbedit priority 10:1",)),
+    # The largest thresholds, on the gentlest ramp.
+    red("two", "root", 3, Marking(10**8, 10**9, 0.001, frozenset()), lossless=False),
+    Qdisc("lo", "ffff:fff1", "ffff:", "clsact"),  # as some machines have
 ]
 ASKED = {
     "nothing": TREE,

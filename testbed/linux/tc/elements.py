@@ -48,7 +48,7 @@ class HtbClass:
     rank: int = 0
 
     def commands(self) -> list[str]:
-        # A leaf earns no rate of its own, and must not start with tokens either.
+        # A leaf has the least rate and burst of its own: a frame a minute, htb's longest memory.
         own_burst = self.burst if self.rate_bps == self.ceil_bps else 1
         return [
             f"class add dev {self.device} parent {self.parent} classid {self.classid} htb "

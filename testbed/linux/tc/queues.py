@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from testbed.fabric.graph import Port
 from testbed.linux.lab import Lab
-from testbed.linux.tc import elements
+from testbed.linux.tc import elements, limits
 from testbed.linux.tc.elements import Element, HtbClass, Qdisc
 from testbed.model.pause import PRIORITIES
 from testbed.model.qos import Marking
@@ -101,15 +101,12 @@ def peeker(device: str, parent: str, priority: int) -> Qdisc:
 
 
 def red(device: str, parent: str, priority: int, marking: Marking, lossless: bool) -> Qdisc:
-    high = max(marking.max_bytes, 2)
-    low = min(max(marking.min_bytes, 1), high - 1) if marking.probability else high - 1
-    # Linux spaces marks evenly, which turns a setting of p into a marked share of 2p / (1 + p).
-    probability = marking.probability / (2 - marking.probability)
-    probability = min(max(probability, (high - low) / 2**30, 1e-6), 0.999999)
+    low, high, probability, _ = limits.ramp(marking)
+    bandwidth = 8 * min(low * 1000, limits.U32)  # The average halves in a millisecond of idleness.
     # With these avpkt and burst, tc chooses the quickest average that it can: a weight of 1/2.
     arguments = (
         f"limit {high} min {low} max {high} probability {probability:.9f} "
-        f"avpkt {low} burst 1 bandwidth {low * 8000}bit ecn{' nodrop' if lossless else ''}"
+        f"avpkt {low} burst 1 bandwidth {bandwidth}bit ecn{' nodrop' if lossless else ''}"
     )
     expected: elements.Expected = {"min": low, "max": high, "ewma": 1, "ecn": True}
     expected |= {"probability": probability, "nodrop": lossless}

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import socket
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -11,13 +12,18 @@ from testbed.model.commands import output_of
 from testbed.model.errors import LabFailure
 
 _RATE_UNITS = {"": 1, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+_SHOW_QDISCS = ["tc", "-s", "-d", "-j", "qdisc", "show"]
 _ACTION = re.compile(r"action order \d+:\s+(\w+)(.*)")
 
 
 def qdiscs(devices: Collection[str] | None = None) -> dict[tuple[str, str], dict[str, Any]]:
     """With their options and counters, by device and handle."""
-    shown = output_of(["tc", "-s", "-d", "-j", "qdisc", "show"])
-    listed = json.loads(shown)
+    try:
+        listed = json.loads(output_of(_SHOW_QDISCS))
+    except json.JSONDecodeError:
+        # tc prints plain text amid the JSON for some that the machine may have, such as hfsc.
+        ours = [name for _, name in socket.if_nameindex() if devices is None or name in devices]
+        listed = [q for name in ours for q in json.loads(output_of([*_SHOW_QDISCS, "dev", name]))]
     return {(q["dev"], q["handle"]): q for q in listed if devices is None or q["dev"] in devices}
 
 
@@ -38,7 +44,7 @@ def verify(elements: Sequence[Element], after: str = "") -> None:
 
 
 def _qdisc_differences(wanted: list[Qdisc]) -> Iterator[str]:
-    present = qdiscs()
+    present = qdiscs({qdisc.device for qdisc in wanted})
     for qdisc in wanted:
         found = present.get((qdisc.device, qdisc.handle), {})
         actual = {"kind": found.get("kind"), "parent": found.get("parent", "root")}
@@ -86,10 +92,10 @@ def _show_command(element: HtbClass | Filter) -> str:
 
 
 def _show_each(commands: Collection[str], after: str) -> dict[str, str]:
-    """One tc for all of them. Showing loopback's qdisc marks where each answer ends."""
+    """One tc for all of them. Showing loopback's root qdisc marks where each answer ends."""
     script = after + "".join(f"{command}\nqdisc show dev lo\n" for command in commands)
     shown = output_of(["tc", "-d", "-batch", "-"], stdin=script)
-    return dict(zip(commands, re.split(r"^qdisc .*$", shown, flags=re.M)[:-1], strict=True))
+    return dict(zip(commands, re.split(r"^qdisc .* root .*$", shown, flags=re.M)[:-1], strict=True))
 
 
 def _same(expected: object, actual: object) -> bool:
