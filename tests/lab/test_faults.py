@@ -166,6 +166,16 @@ def test_ecmp_uses_every_core_of_three_tiers_and_routes_around_a_dead_link(testb
     assert sum(detoured) / len(detoured) == pytest.approx(10, rel=0.05)
 
 
+@pytest.mark.thorough
+def test_a_link_that_is_routed_around_from_the_start_loses_nothing(testbed):
+    shape = {"leaf_spine": {"spines": 2, "leaves": 2, "hosts_per_leaf": 1}}
+    scenario = {"topology": shape | TEN_GIG, "traffic": {"a": flow(size="100KB", qps=16)}}
+    faults = [fault("link_down", "leaf1:spine1", reroute="0us")]
+    results = testbed.run(scenario, {"faults": faults, "duration": "1ms"}, "kernel")
+    assert results.passed, report_text(results)
+    assert results["totals"]["drops"] == results["ports"]["leaf1:spine1"]["tx_bytes"] == 0
+
+
 def test_cyclic_routes_deadlock_real_senders_and_the_lab_still_comes_down(testbed, lab_machine):
     def shown(*argv):
         process = lab_machine.start(argv, writable=[])

@@ -39,14 +39,21 @@ class Faults:
         # Stops come first, for a fault that begins where another ends.
         for fault in faults:
             if fault.stop_ps:
-                self.at(clock.wall_ns(fault.stop_ps), partial(self._set, fault, False))
+                self.by(clock, fault.stop_ps, partial(self._set, fault, False))
         for fault in faults:
-            if fault.start_ps or isinstance(fault, PauseStorm):
-                self.at(clock.wall_ns(fault.start_ps), partial(self._set, fault, True))
-            else:  # or the first packet might beat it
-                self._set(fault, True, clock.epoch_ns)
+            if isinstance(fault, PauseStorm):  # Its first frame must not be early.
+                self._at(clock.wall_ns(fault.start_ps), partial(self._set, fault, True))
+            else:
+                self.by(clock, fault.start_ps, partial(self._set, fault, True))
 
-    def at(self, due_ns: int, change: Callable[[int], None]) -> None:
+    def by(self, clock: Clock, time_ps: int, change: Callable[[int], None]) -> None:
+        """What is due at the start is done at once, or the first packet might beat it."""
+        if time_ps:
+            self._at(clock.wall_ns(time_ps), change)
+        else:
+            change(clock.epoch_ns)
+
+    def _at(self, due_ns: int, change: Callable[[int], None]) -> None:
         def make() -> None:
             if not self._timeliness.frozen:
                 change(due_ns)

@@ -82,7 +82,7 @@ class Agent:
         self._loop.at(deadline_ns, self.freeze)
         self._faults.start(clock)
         for reroute in self._reroutes:
-            self._faults.at(clock.wall_ns(reroute.time_ps), partial(self._reroute, reroute))
+            self._faults.by(clock, reroute.time_ps, partial(self._reroute, reroute))
 
     def take_notes(self) -> "array[int]":
         return self._trace.take()
