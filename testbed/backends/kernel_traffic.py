@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 from testbed.backends.job import Job
 from testbed.backends.real_programs import RealPrograms, attribute
@@ -65,5 +66,5 @@ class Traffic:
         )
         self._programs.collect(clock, agent.conversations, measurement)
         numbers = queue_pairs(self._synthetic)
-        synthetic = [(flow, list(numbers[flow.index])) for flow in self._synthetic]
+        synthetic = [(f, list(product(f.hosts, numbers[f.index]))) for f in self._synthetic]
         attribute(measurement.crossings, [*synthetic, *self._programs.claims()])

@@ -10,6 +10,7 @@ from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
 from testbed.linux.programs.cast import drivers_for
 from testbed.linux.programs.curves import added, curve_of
+from testbed.linux.programs.driver import Connection
 from testbed.linux.programs.process import Stage
 from testbed.model.files import PROGRAMS_FOLDER
 from testbed.model.flows import Flow
@@ -18,8 +19,7 @@ from testbed.model.series import MOST_FLOWS
 
 _READY_S = 30  # since the last program became ready
 
-# A flow, and the destination ports or queue pairs that tell its packets from others'.
-Claim = tuple[Flow, Sequence[int]]
+Claim = tuple[Flow, Sequence[Connection]]
 
 
 class RealPrograms:
@@ -91,16 +91,21 @@ class RealPrograms:
 
 
 def attribute(crossings: Iterable[Crossing], claims: Iterable[Claim]) -> None:
-    """Tells each crossing its flow: by connection where that is known, else by hosts."""
-    owners: dict[tuple[frozenset[str | None], int | None], int] = {}
+    """Tells each crossing its flow: by connection where that is known, else by hosts.
+
+    Where several flows fit, as two pings do, its DSCP and direction decide.
+    """
+    owners: dict[tuple[frozenset[str | None], object], list[Flow]] = {}
     for flow, connections in claims:
         for connection in connections or (None,):
-            owners.setdefault((frozenset(flow.hosts), connection), flow.index)
+            owners.setdefault((frozenset(flow.hosts), connection), []).append(flow)
     for crossing in crossings:
         hosts = frozenset((crossing.src, crossing.dst))
         candidates = (
-            (hosts, crossing.connection),
+            (hosts, (crossing.dst, crossing.connection)),
             (hosts, None),
             (frozenset([crossing.src]), None),
         )
-        crossing.flow = next((owners[key] for key in candidates if key in owners), None)
+        flows = next((owners[key] for key in candidates if key in owners), [])
+        ranks = [(f.dscp != crossing.dscp, f.src != crossing.src, f.index) for f in flows]
+        crossing.flow = min(ranks)[-1] if ranks else None

@@ -6,8 +6,10 @@ import struct
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT
+from support import ROOT, flow, one_switch
 
+from testbed import api
+from testbed.backends.real_programs import attribute
 from testbed.engine import codec
 from testbed.engine.packet import Conversation, Packet
 from testbed.linux.agent.conversations import RoceConversation, TcpConversation
@@ -15,6 +17,7 @@ from testbed.linux.programs import outputs
 from testbed.linux.programs.curves import curve_of
 from testbed.linux.programs.driver import split_evenly
 from testbed.model import opcodes
+from testbed.model.measurement import Crossing
 
 
 def sample(name):
@@ -32,8 +35,10 @@ def test_perftest_bandwidth_reads_alike_in_old_and_new_releases(release):
 
 @pytest.mark.parametrize("release", ["4.5", "26"])
 def test_perftest_latency_reads_alike_in_old_and_new_releases(release):
-    found = outputs.perftest_latencies_us(sample(f"ib_read_lat-{release}.txt"))
-    assert 160_000 < found["min"] <= found["p50"] <= found["max"] < 200_000
+    text = sample(f"ib_read_lat-{release}.txt")
+    found = outputs.perftest_latencies_us(text)
+    assert 40_000 < found["min"] <= found["p50"] <= found["p99"] <= found["max"] < 60_000
+    assert found["max"] > outputs.perftest_result(text)["t_max"]  # which is the second worst
 
 
 def test_a_missing_or_senseless_result_is_an_error_and_not_a_zero():
@@ -57,6 +62,38 @@ def test_ping_replies():
     assert outputs.ping_replies(sample("ping.txt"), 3) == replies[:3]
     assert len(replies) == 5
     assert sorted(round_trip for _, round_trip in replies)[2] == pytest.approx(33_800)
+
+
+def test_a_lost_ping_is_not_made_up_for_once_its_numbers_wrap():
+    line = sample("ping.txt").splitlines(keepends=True)[1]
+    answered = [30_000, 60_000, 65_535, 65_537, 65_536, 70_000, 70_001]
+    text = "".join(line.replace("seq=1 ", f"seq={number % 65536} ") for number in answered)
+    assert len(outputs.ping_replies(text, 70_000)) == 6
+
+
+def test_tcp_finishes_with_its_own_last_byte_though_iperf3_sends_on():
+    conversation = TcpConversation()
+    for at, acknowledged in enumerate([0, 3000, 6000, 9000], 1):
+        conversation.delivered(struct.pack("!42xIBB", acknowledged, 0x50, 0x10), at)
+    assert [conversation.reached_ns(size) for size in (6000, 6001)] == [3, 4]
+
+
+def test_flows_between_the_same_hosts_each_get_their_own_packets():
+    traffic = {
+        "there": flow(kind="rxe"),
+        "back": flow(kind="rxe", src="h2", dst="h1"),
+        "ping": flow(kind="ping"),
+        "urgent": flow(kind="ping", dscp=46),
+    }
+    there, back, ping, urgent = api.prepare(one_switch(2, traffic), {"backend": "hybrid"}).flows
+    # Each rxe device numbers its queue pairs from 17.
+    claims = [(there, [("h2", 17), ("h1", 18)]), (back, [("h1", 17), ("h2", 18)])]
+    claims += [(each, [("h1", 0), ("h2", 0)]) for each in (ping, urgent)]
+    seen = [("h1", "h2", 26, 17), ("h2", "h1", 26, 18), ("h2", "h1", 26, 17), ("h1", "h2", 26, 18)]
+    seen += [("h1", "h2", 0, 0), ("h2", "h1", 46, 0)]
+    crossings = [Crossing(a, b, "", None, 0, dscp, False, True, n) for a, b, dscp, n in seen]
+    attribute(crossings, claims)
+    assert [crossing.flow for crossing in crossings] == [0, 0, 1, 1, 2, 3]
 
 
 @given(st.integers(1, 10**10))

@@ -6,7 +6,9 @@ and has too few digits for a slowed link.
 
 import struct
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from testbed.model import opcodes
@@ -48,6 +50,10 @@ class Conversation:
     def steps(self) -> Iterator[tuple[int, int]]:
         """Each time at which `bytes` grew, and by how much."""
         return zip(self._step_times, self._step_bytes, strict=True)
+
+    def reached_ns(self, size: int) -> int:
+        """When `bytes` first came to `size`, which it must have."""
+        return self._step_times[bisect_left(list(accumulate(self._step_bytes)), size)]
 
     def _advance(self, more: int, at_ns: int) -> None:
         self.bytes += more

@@ -8,6 +8,9 @@ from testbed.linux.programs.process import Stage
 from testbed.model.flows import Flow
 from testbed.model.measurement import FlowOutcome
 
+# A receiving host, and its port or queue pair. Each host numbers its own.
+Connection = tuple[str, int]
+
 
 class Driver:
     """Making one starts its servers. The clock starts when all drivers are ready."""
@@ -30,8 +33,8 @@ class Driver:
         """At the flow's stop time, and at the end of the run."""
         raise NotImplementedError
 
-    def connections(self) -> list[int]:
-        """The destination ports or queue pairs that tell its packets from others'."""
+    def connections(self) -> list[Connection]:
+        """What tells its packets from others'."""
         return []
 
     def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:

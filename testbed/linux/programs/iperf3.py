@@ -4,29 +4,49 @@ The client runs at the receiver, in reverse mode. A sending client would end the
 written the last byte, and the server would discard what had yet to arrive.
 """
 
+import functools
+import itertools
+import re
 from collections.abc import Iterable
 
+from testbed.linux import namespaces
 from testbed.linux.agent.conversations import Conversation, Conversations, Key
 from testbed.linux.loop import Clock, now_ns
-from testbed.linux.programs.driver import Driver, split_evenly
+from testbed.linux.programs.driver import Connection, Driver, split_evenly
 from testbed.linux.programs.process import Program, Stage
 from testbed.linux.programs.sockets import free_port, is_listening
-from testbed.model.commands import require
+from testbed.model.commands import output_of, require
+from testbed.model.errors import CannotRun
 from testbed.model.flows import Flow
 from testbed.model.measurement import FlowOutcome
 
 _BLOCK = 32768
 _LONGEST_S = 86400
+_OLDEST = (3, 10)  # Before it, a test in reverse ignores --bytes, and there is no --bind-dev.
+_THREADED = (3, 16)
+
+
+@functools.cache
+def _release() -> tuple[int, ...]:
+    found = re.match(r"iperf (\d+)\.(\d+)", output_of([require("iperf3"), "--version"]))
+    return tuple(map(int, found.groups())) if found else _THREADED
 
 
 class Iperf3(Driver):
     def __init__(self, stage: Stage, flow: Flow) -> None:
         super().__init__(stage, flow)
+        if _release() < _OLDEST:
+            raise CannotRun("this iperf3 is too old: install 3.10 or later")
         self._src, self._dst = flow.hosts
         self._port, self._data_port = (free_port(stage.lab.namespace(h)) for h in flow.hosts)
         self._server = self._launch(self._src, "server", ["--server", "--one-off"])
         self._client: Program | None = None
         self._whole: int | None = None
+        with namespaces.inside(stage.lab.namespace(self._src)):
+            control = namespaces.sysctl("net/ipv4/tcp_congestion_control").read_text().strip()
+        stage.approximations.append(
+            f"traffic.{flow.group}: TCP uses {control}, the default of the kernel that ran it."
+        )
 
     def ready(self) -> bool:
         return is_listening(self.stage.lab.namespace(self._src), self._port) or self.finished()
@@ -35,11 +55,16 @@ class Iperf3(Driver):
         flow, lab = self.flow, self.stage.lab
         options = ["--client", str(lab.addresses[self._src]), "--reverse"]
         options += ["--cport", str(self._data_port), "--tos", str(flow.dscp << 2)]
+        options += ["--rcv-timeout", str(_LONGEST_S * 1000)]  # A pause may outlast its two minutes.
         block = flow.payload if flow.rate_bps else _BLOCK
+        bitrate = str(max(lab.wall_bps(flow.rate_bps), 8) if flow.rate_bps else 0)
         if flow.size:
             count, block = split_evenly(flow.size, block, 1)
             self._whole = count * block
             options += ["--bytes", str(self._whole)]
+            if _release() >= _THREADED:
+                # It checks --bytes before each block of a burst but the last, and would send on.
+                bitrate += f"/{next(n for n in itertools.count(2) if (count + 1) % n)}"
             if self._whole != flow.size:
                 self.stage.approximations.append(
                     f"traffic.{flow.group}.size: iperf3 sends equal blocks, "
@@ -48,9 +73,8 @@ class Iperf3(Driver):
         else:
             seconds = (clock.wall_ns(clock.deadline_ps) - now_ns()) // 10**9 + 10
             options += ["--time", str(min(seconds, _LONGEST_S))]
-        if flow.rate_bps:
-            options += ["--bitrate", str(max(lab.wall_bps(flow.rate_bps), 8))]
-        self._client = self._launch(self._dst, "client", [*options, "--length", str(block)])
+        options += ["--bitrate", bitrate, "--length", str(block)]
+        self._client = self._launch(self._dst, "client", options)
 
     def finished(self) -> bool:
         return self._server.failed or bool(self._client and not self._client.running)
@@ -60,8 +84,8 @@ class Iperf3(Driver):
         if self._client:
             self._client.halt()
 
-    def connections(self) -> list[int]:
-        return [self._port, self._data_port]
+    def connections(self) -> list[Connection]:
+        return [(self._src, self._port), (self._dst, self._data_port)]
 
     def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
         outcome = FlowOutcome(
@@ -78,7 +102,7 @@ class Iperf3(Driver):
             outcome.retransmitted_packets = data.retransmitted
             outcome.completed = outcome.bytes_delivered == self._whole
             if outcome.completed or failed or self.flow.stop_ps:
-                outcome.finish_ps = clock.scenario_ps(acks.last_progress_ns)
+                outcome.finish_ps = clock.scenario_ps(acks.reached_ns(outcome.bytes_delivered))
         return outcome
 
     def steps(self, conversations: Conversations) -> Iterable[tuple[int, int]]:

@@ -4,6 +4,8 @@ import math
 import re
 
 _REPLY = re.compile(r"^\[(\d+\.\d+)\] .* icmp_seq=(\d+) .* time=(\d+(?:\.\d+)?) ms$", re.M)
+_EXCHANGE = re.compile(r"^\d+, (\d+(?:\.\d+)?(?:e\+\d+)?)$", re.M)
+_SEQUENCES = 2**16
 
 
 class UnreadableOutput(ValueError):
@@ -31,9 +33,17 @@ def perftest_result(output: str) -> dict[str, float]:
 
 
 def perftest_latencies_us(output: str) -> dict[str, float]:
+    """The tail is from the lines of --report-unsorted, since the table omits the worst exchange."""
     row = perftest_result(output)
-    columns = {"min": "t_min", "p50": "t_typical", "p99": "99% percentile", "max": "t_max"}
-    latencies = {key: row.get(column, math.nan) for key, column in columns.items()}
+    times = sorted(map(float, _EXCHANGE.findall(output)))
+    if not times or len(times) + 1 != row.get("#iterations"):
+        raise UnreadableOutput(f"it gave no time for some of its exchanges: {row}")
+    latencies = {
+        "min": row.get("t_min", math.nan),
+        "p50": row.get("t_typical", math.nan),
+        "p99": times[math.ceil(0.99 * len(times)) - 1],
+        "max": times[-1],
+    }
     if not all(0 < value < math.inf for value in latencies.values()):
         raise UnreadableOutput(f"it gave no usable latencies: {row}")
     return latencies
@@ -42,5 +52,10 @@ def perftest_latencies_us(output: str) -> dict[str, float]:
 def ping_replies(output: str, count: int) -> list[tuple[float, float]]:
     """For the first `count` requests of `ping -D`: when each reply came, in seconds, and its
     round trip in microseconds."""
-    replies = _REPLY.findall(output)
-    return [(float(at), float(ms) * 1000) for at, number, ms in replies if int(number) <= count]
+    replies, number = [], 0
+    for at, sequence, ms in _REPLY.findall(output):
+        ahead = (int(sequence) - number) % _SEQUENCES
+        number += ahead - _SEQUENCES if ahead > _SEQUENCES // 2 and number else ahead
+        if number <= count:
+            replies.append((float(at), float(ms) * 1000))
+    return replies

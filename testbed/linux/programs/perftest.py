@@ -6,7 +6,7 @@ from testbed.linux import rxe
 from testbed.linux.agent.conversations import Conversation, Conversations, Key
 from testbed.linux.loop import Clock
 from testbed.linux.programs import outputs
-from testbed.linux.programs.driver import Driver, split_evenly
+from testbed.linux.programs.driver import Connection, Driver, split_evenly
 from testbed.linux.programs.process import Program, Stage
 from testbed.linux.programs.relay import Relay
 from testbed.linux.programs.sockets import free_port, is_listening
@@ -18,6 +18,7 @@ from testbed.model.wire import ECT
 _MESSAGE = 65536
 _ITERATIONS = (5, 100_000_000)  # perftest's bounds
 _RXE_WINDOW_PACKETS = 128
+_RECEIVES = 500  # The usual 512, on 64 queue pairs, is one more than rxe's completion queue holds.
 
 
 class Perftest(Driver):
@@ -47,8 +48,8 @@ class Perftest(Driver):
         if self._client:
             self._client.halt()
 
-    def connections(self) -> list[int]:
-        return [qp for host in self.flow.hosts for qp in self._queue_pairs(host)]
+    def connections(self) -> list[Connection]:
+        return [(host, qp) for host in self.flow.hosts for qp in self._queue_pairs(host)]
 
     def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
         src, dst = self.flow.hosts
@@ -127,7 +128,11 @@ class Perftest(Driver):
             "port": port,
         }
         flags = ["--CPU-freq"]
-        if not flow.exchanges:
+        if flow.verb == "send":
+            options["rx-depth"] = _RECEIVES
+        if flow.exchanges:
+            flags.append("--report-unsorted")
+        else:
             # Enough to fill rxe's window, and little more, since `stop` cannot take any back.
             depth = _RXE_WINDOW_PACKETS // -(-self._message // flow.payload) + 2
             options |= {"qp": flow.qps, "tx-depth": depth, "cq-mod": 1}

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from testbed.linux.agent.conversations import Conversations
 from testbed.linux.loop import Clock
 from testbed.linux.programs import outputs
-from testbed.linux.programs.driver import Driver
+from testbed.linux.programs.driver import Connection, Driver
 from testbed.linux.programs.process import Program, Stage
 from testbed.model.commands import require
 from testbed.model.flows import Flow
 from testbed.model.measurement import FlowOutcome
 
 _SOME_UNANSWERED = 1
+_OVERSLEEP_MS = 10  # its shortest sleep while a reply is due, which it never makes up for
 
 
 class Ping(Driver):
@@ -23,11 +24,13 @@ class Ping(Driver):
     def start(self, clock: Clock) -> None:
         flow, lab = self.flow, self.stage.lab
         src, dst = flow.hosts
+        gap_ms = max(round(lab.wall_ns(flow.gap_ps) / 1e6), 1)
+        sending_ms = (flow.exchanges or 0) * (gap_ms + _OVERSLEEP_MS)
         options = {
             "-c": flow.exchanges,
-            "-i": f"{max(lab.wall_ns(flow.gap_ps) / 1e9, 0.001):.3f}",
+            "-i": f"{(gap_ms + 0.5) / 1000:.4f}",  # It rounds down, and 1.001 s to 1000 ms.
             # Without a deadline, ping gives its last replies only twice the longest trip so far.
-            "-w": lab.wall_ns((flow.exchanges or 0) * flow.gap_ps + flow.timeout_ps) // 10**9 + 2,
+            "-w": sending_ms // 1000 + lab.wall_ns(flow.timeout_ps) // 10**9 + 3,
             "-s": flow.message,
             "-Q": flow.dscp << 2,
             "-I": lab.veth(lab.fabric.hosts[src].port),
@@ -45,8 +48,8 @@ class Ping(Driver):
         if self._ping:
             self._ping.halt()
 
-    def connections(self) -> list[int]:
-        return [0]  # ICMP has no ports.
+    def connections(self) -> list[Connection]:
+        return [(host, 0) for host in self.flow.hosts]  # ICMP has no ports.
 
     def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
         if not self._ping:

@@ -100,7 +100,8 @@ APPROXIMATED = (
     Approximated(
         "rxe traffic",
         "nic.timeout is rounded up to 4.096 us times a power of two on the wall clock. rxe keeps "
-        "its own window, ACK spacing and retry count, and finishes what it has posted after stop.",
+        "its own window and ACK spacing, retries for ever where hardware gives up after seven "
+        "times, and finishes what it has posted after stop.",
         has_kind("rxe"),
         LIVE,
     ),
