@@ -30,7 +30,7 @@ def removed_if_killed(draft: Path, parents: Sequence[Path]) -> Iterator[None]:
     """Leaves word of a draft, and of the folders that were made for it, innermost first."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):  # A run needs no /tmp.
-            notes = stack.enter_context(_locked_folder())
+            notes = stack.enter_context(locked_folder())
             for depth, folder in enumerate((draft, *parents)):
                 (notes / f"made-{depth:04}").symlink_to(folder)
         yield
@@ -65,11 +65,11 @@ def _folder_of(pid: int, parent: str) -> Path:
     remove_abandoned()
     stack = contextlib.ExitStack()
     atexit.register(stack.close)
-    return stack.enter_context(_locked_folder())
+    return stack.enter_context(locked_folder())
 
 
 @contextlib.contextmanager
-def _locked_folder() -> Iterator[Path]:
+def locked_folder() -> Iterator[Path]:
     folder, maker = Path(tempfile.mkdtemp(prefix=_PREFIX)), os.getpid()
     try:
         with (folder / "new").open("xb") as lock:

@@ -5,7 +5,6 @@ import itertools
 import logging
 import os
 import queue
-import tempfile
 import time
 import uuid
 import warnings
@@ -19,6 +18,7 @@ from distributed.comm import inproc
 from distributed.versions import VersionMismatchWarning
 
 from testbed.model.errors import BadInput, CannotRun, Error, Location
+from testbed.results.scratch import locked_folder
 from testbed.sweep.orders import Delivery, Order, check_release, release
 from testbed.sweep.task import dismiss_runners, fulfil
 
@@ -141,7 +141,7 @@ def _local(jobs: int) -> Iterator[Any]:
     with contextlib.ExitStack() as stack:
         stack.callback(dismiss_runners)
         threads = stack.enter_context(ThreadPoolExecutor(jobs))
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="testbed-"))
+        scratch = str(stack.enter_context(locked_folder()))
         stack.enter_context(dask.config.set(_LOCAL_SETTINGS | {"temporary-directory": scratch}))
         cluster: Any = LocalCluster(  # type: ignore[no-untyped-call]
             n_workers=1,

@@ -4,15 +4,14 @@ import contextlib
 import pickle
 import queue
 import select
-import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from distributed import Reschedule, Status, get_worker
 
+from testbed.results.scratch import locked_folder
 from testbed.sweep.orders import Delivery, Order, check_release, release
 
 _POLL_S = 0.2
@@ -66,7 +65,8 @@ def _take_runner() -> "_Runner":
 
 class _Runner:
     def __init__(self) -> None:
-        self._scratch = Path(tempfile.mkdtemp(prefix="testbed-sweep-")).resolve()
+        self._folders = contextlib.ExitStack()
+        self._scratch = self._folders.enter_context(locked_folder()).resolve()
         self._scratch.chmod(0o711)  # A scenario's commands run there as the sudo caller.
         package = Path(__file__).resolve().parent.parent
         self._process = subprocess.Popen(
@@ -96,5 +96,5 @@ class _Runner:
         except subprocess.TimeoutExpired:
             self._process.kill()
         status = self._process.wait()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._folders.close()
         return status
