@@ -22,5 +22,8 @@ def spin(loop: Loop) -> None:
         zlib.adler32(_LOAD)
         loop.at(now_ns(), turn)
 
-    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-    loop.at(now_ns(), turn)
+    def begin() -> None:
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+        turn()
+
+    loop.at(now_ns(), begin)  # once the caller has its answer

@@ -26,6 +26,8 @@ _BURST_CPU_SHARE = 0.85  # until pauses hold the senders back
 _COLD_START = 2.5
 _WITH_THE_AGENT = 1.3  # It also times each packet's stay, and notes it for the series.
 WORST_WAKE_UP_PS = 8 * 10**9  # what a busy machine may add to a real-time process
+# In hops: a queue pair tops its host's queue up at once, and nothing can interrupt it.
+_RXE_BURST, _BURSTS_IN_A_ROW = 28, 3
 _MOST_IDLE_SHARE = 0.02
 _MOST_FORWARDING_SHARE = 0.1
 # Waking a sender and a receiver costs about as much as this many hops, and never under 0.2 ms.
@@ -46,9 +48,10 @@ def largest_scale(fabric: Fabric) -> int:
 
 
 def automatic_scale(fabric: Fabric, flows: Sequence[Flow]) -> int:
-    by_jitter = WORST_WAKE_UP_PS / tolerance_ps(fabric.ports.values())
-    if any(flow.program for flow in flows):
-        by_jitter *= _COLD_START
+    wake_up_ps = WORST_WAKE_UP_PS * (_COLD_START if any(flow.program for flow in flows) else 1)
+    bursts = min(sum(flow.qps for flow in flows if flow.uses_rxe), _BURSTS_IN_A_ROW)
+    bursts_ps = bursts * _RXE_BURST * seconds_per_hop() * SECOND
+    by_jitter = max(wake_up_ps, bursts_ps) / tolerance_ps(fabric.ports.values())
     burst, lasting = (_hops_per_second(fabric, flows, paused) for paused in (False, True))
     hops = max(burst * _CPU_SHARE / _BURST_CPU_SHARE, lasting) * _WITH_THE_AGENT
     return scale_for(fabric, flows, hops, by_jitter)

@@ -5,7 +5,6 @@ import socket
 from collections.abc import Mapping
 
 from testbed.fabric.graph import Port, Switch
-from testbed.fabric.headroom import standard_response_ps
 from testbed.linux import namespaces
 from testbed.linux.agent.conversations import Conversations
 from testbed.linux.agent.doorstep import Doorstep
@@ -26,7 +25,6 @@ from testbed.model.measurement import Crossing
 _CONTROL = b"\x88\x08"
 _MAIN_RULE = 32766
 _SLOTS = 8192
-_RESTS_IN_RESPONSE = 8
 # A packet can wait a while between the wire and its queue, since the agent outranks ksoftirqd.
 _SETTLED_NS = 250_000_000
 
@@ -68,12 +66,6 @@ class SwitchWatch:
             lab, gates, self._ingresses, self._egresses, netlink, conversations, doorsteps
         )
         self._frozen_ns = math.inf
-        # Waking costs more than a frame does, and the time comes out of the peer's response.
-        peers = [lab.fabric.opposite(port) for port in switch.ports]
-        response_ps = min(
-            min(peer.qos.pause_response_ps, standard_response_ps(peer.rate_bps)) for peer in peers
-        )
-        self._loop, self._rest_ns = loop, lab.wall_ns(response_ps // _RESTS_IN_RESPONSE)
         self._forwarding = namespaces.sysctl("net/ipv4/ip_forward").open("wb", buffering=0)
         self._tap = Tap(None, HEADERS, _SLOTS)
         loop.watch(self._tap.fileno(), self._catch_up)
@@ -136,7 +128,6 @@ class SwitchWatch:
             self._see(sighting)
         if oldest_ns:
             self._timeliness.lagged(now_ns() - oldest_ns)
-            self._loop.rest_until(oldest_ns + self._rest_ns)
 
     def _see_all(self) -> None:
         for sighting in self._tap.read_all():
