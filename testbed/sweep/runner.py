@@ -60,13 +60,15 @@ def _deliver(order: Order, folder: Path) -> Delivery:
     inputs = folder / INPUTS_FOLDER
     try:
         unpack(order.files, inputs, Caller.current())
-        with contextlib.chdir(inputs), _share_of_machine() as take_all:
+        os.chdir(inputs)
+        with _share_of_machine() as take_all:
             return _perform(order, inputs, folder / "out", take_all)
     except Error as error:
         return Delivery.failed(str(error).replace(f"{inputs}/", ""), error.exit_status)
     except Exception as error:
         return Delivery.failed(f"{type(error).__name__}: {error}")
     finally:
+        os.chdir("/")  # Having given up root, it may have no way back to where it was.
         shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -91,7 +91,7 @@ def test_a_compiled_install_runs_on_sim_and_in_the_vm(checkout, tmp_path, way):
     url = f"git+{checkout.as_uri()}"
     command = installed(url if way == "git" else wheel_through_sdist(checkout, tmp_path), tmp_path)
     assert "not compiled" not in runs_on_sim(command, tmp_path)
-    done = output_of(command, "run", "incast", "--vm", "always", "--json", cwd=tmp_path)
+    done = output_of(command, "run", "rping", "--vm", "always", "--json", cwd=tmp_path)
     assert json.loads(done.stdout)["run"]["in_vm"]
 
 
