@@ -56,8 +56,9 @@ def _cases(results: Results) -> Iterator[_Case]:
     for finding in results["findings"]:
         if finding["severity"] == "error" and finding["code"] not in results["scenario"]["allow"]:
             errors.setdefault(finding["code"], []).append(finding["message"])
-    outcome: _Outcome = "failure" if results["run"]["trusted"] else "error"
-    yield from (_Case(f"no {code}", outcome, "\n".join(told)) for code, told in errors.items())
+    for code, told in errors.items():
+        is_of_fabric = code not in ("untrusted", "interrupted")
+        yield _Case(f"no {code}", "failure" if is_of_fabric else "error", "\n".join(told))
 
 
 def _add(parent: Element, tag: str, **attributes: object) -> Element:

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from reporting import INCAST, LOSSY, incast, partial, save, untrusted, with_odd_names
-from support import flow
+from support import ROOT, flow
 
 import testbed
 from testbed.report import distributions, files, frame
@@ -96,6 +96,14 @@ def test_wrong_results_are_refused_by_name(cli, tmp_path, damage, said):
         status, _, error = cli(*command)
         assert (status, "run/results.json" in error, said in error) == (2, True, True), error
     assert [*tmp_path.rglob("*.*")] == [file]
+
+
+def test_format_1_samples_are_drawn_and_compared(cli):
+    samples = sorted((ROOT / "tests/samples/format1").iterdir())
+    for sample in samples:
+        assert cli("report", sample, "--html", "p", "--junit", "j", "--csv", sample.name)[0] == 0
+    status, out, _ = cli("compare", *samples, "--html", "both")
+    assert (status, "The backends differ" in out) == (0, True)
 
 
 def test_only_our_own_reports_are_replaced_unasked(cli, tmp_path):

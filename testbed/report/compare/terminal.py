@@ -7,6 +7,7 @@ from testbed.report.compare.comparison import Cell, Comparison, Grid
 from testbed.report.tables import TONE_STYLES, Paragraphs, plain_table, verdict_line
 
 _MOST_ROWS = 48
+_WIDEST_PATH = 40
 
 
 def render_comparison(comparison: Comparison) -> RenderableType:
@@ -24,7 +25,8 @@ def render_comparison(comparison: Comparison) -> RenderableType:
 
 def _table(heading: str, labels: list[str], grid: Grid) -> RenderableType | None:
     table = plain_table()
-    table.add_column(heading, overflow="fold")
+    longest = min(max(map(len, (heading, *grid))), _WIDEST_PATH)
+    table.add_column(heading, overflow="fold", width=longest if len(labels) <= 3 else None)
     for label in labels:
         table.add_column(Text(label), overflow="fold")
     for path, cells in list(grid.items())[:_MOST_ROWS]:
