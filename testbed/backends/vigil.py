@@ -48,7 +48,8 @@ class Vigil:
         if self._canary:
             self.waits = self._canary.call(Canary.lateness)
         if self._ballast:  # It could not even exit while a program polls.
-            os.sched_setscheduler(self._ballast.pid, os.SCHED_OTHER, os.sched_param(0))
+            with contextlib.suppress(PermissionError):
+                os.sched_setscheduler(self._ballast.pid, os.SCHED_OTHER, os.sched_param(0))
         self._canary = self._ballast = None
 
     def _look_at_children(self) -> None:
