@@ -2,7 +2,8 @@
 
 Both put an htb class on each end of each link, and both wait until the kernel has freed their
 namespaces. Ours also has its routes, an ifb for each port, its journal and the readback of its
-queues. Mininet's switches are bare namespaces, with no routes, bridge or controller.
+queues. Mininet has a shell in each node, and its switches are bare namespaces, with no routes,
+bridge or controller. Neither side's imports are timed.
 """
 
 import importlib.util
@@ -105,6 +106,8 @@ def _await_the_kernel() -> None:
 
 def _time(contestant: str) -> None:
     experiment = prepare(_SCENARIO)
+    if contestant == "mininet":
+        importlib.import_module("mininet.net")
     times = [time.perf_counter()]
     {"ours": _ours, "mininet": _mininet}[contestant](
         experiment, lambda: times.append(time.perf_counter())

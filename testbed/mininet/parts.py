@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any, ClassVar
 
 from mininet.link import Intf, Link
-from mininet.log import warn
+from mininet.log import error, warn
 from mininet.node import Switch
 
 from testbed.linux import namespaces, wiring
@@ -43,17 +43,21 @@ class FabricSwitch(Switch):
                 wiring.disable_ipv6("default")
         self._living.add(self)
 
-    def start(self, controllers: object = ()) -> None:
-        """The first switch starts all that are joined to it. No controller has any say."""
+    def start(self, controllers: Collection[Any] = ()) -> None:
+        """The first switch starts all that are joined to it."""
         if self.fabric:
             self._set_ports("up")
-        elif self.intfs:
-            switches, links = self._joined()
-            fabric = RunningFabric(plan.plan_lab(switches, links))
-            for switch in switches:
-                switch.fabric = fabric
-            for link in links:
-                link.fabric = fabric
+            return
+        switches, links = self._joined()
+        if all(end.node in switches for link in links for end in (link.intf1, link.intf2)):
+            return  # Without hosts there is nothing to carry.
+        for controller in controllers:
+            warn(f"*** {controller} has no say in the fabric of {self}: it takes shortest paths\n")
+        fabric = RunningFabric(plan.plan_lab(switches, links))
+        for switch in switches:
+            switch.fabric = fabric
+        for link in links:
+            link.fabric = fabric
 
     def stop(self, deleteIntfs: bool = True) -> None:
         self._set_ports("down")
@@ -64,8 +68,11 @@ class FabricSwitch(Switch):
         if self.fabric and not any(s.shell for s in self._living if s.fabric is self.fabric):
             _stop(self.fabric)
 
-    def dpctl(self, *_: str) -> str:
-        """Whatever the command, the counters of its ports."""
+    def dpctl(self, *words: str) -> str:
+        """The counters of its ports. An exception would end the prompt."""
+        if (command := " ".join(words).strip().partition(" ")[0]) not in ("show", "dump-ports"):
+            error(f"*** Error: {self} has no OpenFlow: dpctl takes 'show', not '{command}'\n")
+            return ""
         if self.fabric is None:
             return f"{self.name} has not started\n"
         return figures.table(figures.combined([self.fabric.read()]), self.name)

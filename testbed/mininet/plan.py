@@ -79,10 +79,7 @@ def switch_settings(options: Options, ignore: Collection[str]) -> Options:
 
 def link_settings(options: Options, ignore: Collection[str]) -> tuple[Options, Options]:
     """Those for the model, and those for Mininet."""
-    ends = {key: options[key] for key in ("params1", "params2") if options.get(key)}
-    for end in ends.values():
-        refuse_the_rest(end, {"port"})
-    shaping_of({key: value for key, value in options.items() if key not in ends}, ignore)
+    shaping_of(options, ignore)
     given = {key: value for key, value in options.items() if key not in ignore}
     shaping = {key: given[key] for key in _SHAPING if given.get(key) is not None}
     if shaping.setdefault("bw", _USUAL_MEGABITS) > _MOST_MEGABITS:

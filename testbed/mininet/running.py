@@ -1,10 +1,15 @@
 """The script's side of a fabric: prepares the hosts, and starts, asks and ends the model."""
 
+import os
+import socket
+import threading
 from functools import partial
 from pathlib import Path
 
-from testbed.linux import host_gate, namespaces, probes, wiring
+from testbed.linux import host_gate, namespaces, probes, requests, wiring
 from testbed.linux.helper import Helper
+from testbed.linux.loop import Loop
+from testbed.linux.netlink import Netlink
 from testbed.mininet.figures import Reading
 from testbed.mininet.model import Model
 from testbed.mininet.plan import MininetLab
@@ -22,14 +27,17 @@ class RunningFabric:
         self._last: Reading | None = None
         self._failure: Error | None = None
         self._stopped = False
-        self._model = Helper("the modelled fabric", lab.journal, partial(Model, lab), _URGENCY)
+        self._asking = threading.Lock()  # A script may watch the counters from a thread.
+        make = partial(_model_without, _open_files(), lab)
+        self._model = Helper("the modelled fabric", lab.journal, make, _URGENCY)
 
     def read(self) -> Reading:
-        if not self._stopped and not self._failure:
-            try:
-                self._last = Reading(self._lab, self._model.call(Model.read))
-            except Error as failure:
-                self._failure = failure
+        with self._asking:
+            if not self._stopped and not self._failure:
+                try:
+                    self._last = Reading(self._lab, self._model.call(Model.read))
+                except Error as failure:
+                    self._failure = failure
         if self._failure:
             raise self._failure
         assert self._last
@@ -44,8 +52,22 @@ class RunningFabric:
         except Error as failure:
             return [str(failure)]
         finally:
-            self._stopped = True
-            self._model.end()
+            with self._asking:
+                self._stopped = True
+                self._model.end()
+
+
+def _open_files() -> list[int]:
+    listed = list(Path("/proc/self/fd").iterdir())  # with the listing's own, now closed
+    return [int(entry.name) for entry in listed if entry.is_symlink()]
+
+
+def _model_without(inherited: list[int], lab: MininetLab, loop: Loop) -> Model:
+    """A pipe or socket that the script closes must not stay open in the model's process."""
+    with Path(os.devnull).open("r+b") as nothing:
+        for descriptor in inherited:
+            os.dup2(nothing.fileno(), descriptor)
+    return Model(lab, loop)
 
 
 def _prepare_hosts(lab: MininetLab) -> None:
@@ -57,6 +79,11 @@ def _prepare_hosts(lab: MininetLab) -> None:
             wiring.make_like_a_wire(lab.wire(host.port), host.port.mtu)
         with namespaces.inside(lab.namespace(name)):
             wiring.make_like_a_wire(device, wiring.mtu_of(device))
+            if not is_the_machine:
+                with (
+                    Netlink() as netlink
+                ):  # Reading a gate back needs it, and Mininet may not have.
+                    netlink.ask(requests.bring_up(socket.if_nametoindex("lo")))
             host_gate.install(lab, host.port, {})
             if marks and not is_the_machine:
                 namespaces.sysctl("net/ipv4/tcp_ecn").write_text("1")

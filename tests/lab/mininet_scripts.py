@@ -7,6 +7,7 @@ import re
 import runpy
 import signal
 import socket
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -163,6 +164,7 @@ def mistakes():
     with network() as net:
         s1, h1, h2 = net.addSwitch("s1", pfc={"xon": "1MB"}), net.addHost("h1"), net.addHost("h2")
         said["typo"] = refusal(lambda: net.addSwitch("s2", bufer="1MB"))
+        said["typo for off"] = refusal(lambda: net.addSwitch("s2", enc=None))
         said["jitter"] = refusal(lambda: net.addLink(h1, s1, jitter="1ms"))
         said["fast"] = refusal(lambda: net.addLink(h1, s1, bw=100_000))
         said["no switch"] = refusal(lambda: net.addLink(h1, h2))
@@ -173,6 +175,23 @@ def mistakes():
         net.addLink(h2, s1, cls=TCLink)
         said["tclink"] = refusal(net.start)
     return said
+
+
+def by_hand():
+    """A node that Mininet has not configured, a spare switch, a controller, a pipe and threads."""
+    with network(SingleSwitchTopo(1)) as net:
+        late = net.addHost("late")
+        net.addLink(late, "s1", params1={"ip": "198.18.0.9/24"})
+        net.addSwitch("s2")
+        net.addLink("s2", net.addSwitch("s3"))
+        cat = late.popen(["cat"], stdin=subprocess.PIPE)
+        net["s1"].start(["c0"])
+        net.start()
+        net["s1"].dpctl("add-flow", "actions=drop")
+        with ThreadPoolExecutor(4) as pool:
+            ports = {len(seen["ports"]) for seen in pool.map(counters, [net] * 40)}
+        echo = cat.communicate(b"closed", timeout=60)[0].decode()
+        return {"loss": net.pingAll(), "echo": echo, "ports": list(ports)}
 
 
 def example():

@@ -79,6 +79,7 @@ def test_what_is_not_honoured_is_refused_by_name(script):
     said, _ = script("mistakes")
     expected = {
         "typo": "s2: bufer='1MB' is refused",
+        "typo for off": "s2: enc=None is refused",
         "jitter": "from h1 to s1: jitter='1ms' is refused",
         "fast": "bw=100000 is beyond",
         "no switch": "neither end is a FabricSwitch",
@@ -88,6 +89,13 @@ def test_what_is_not_honoured_is_refused_by_name(script):
         "tclink": "h2-eth0<->s1-eth2 is no FabricLink",
     }
     assert {key: words for key, words in expected.items() if words not in said[key]} == {}
+
+
+def test_a_network_that_is_put_together_by_hand(script):
+    seen, said = script("by_hand")
+    assert seen == {"loss": 0, "echo": "closed", "ports": [4]}
+    assert "c0 has no say" in said
+    assert "dpctl takes 'show', not 'add-flow'" in said
 
 
 def test_the_example_drops_only_without_pfc(script):

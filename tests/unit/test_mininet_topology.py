@@ -169,6 +169,9 @@ def star(link=None, host=None, more=()):
         (star({"max_queue_size": 10}), "from a to s1: max_queue_size=10 is refused"),
         (star({"enable_ecn": True}), "enable_ecn=True is refused"),
         (star({"bandwidth": 10}), "bandwidth=10 is refused"),
+        (star({"los": 0}), "los=0 is refused"),
+        (star({"params1": {"bw": 1}}), "params1={'bw': 1} is refused"),
+        (star({"buffer": "1MB"}), "belongs in a scenario's 'switch'"),
         (star({"cls": "custom.Mine"}), "cls='custom.Mine' is refused"),
         (star(host={"cpu": 0.5}), "a: cpu=0.5 is refused"),
         (star({"bw": "10M"}), "is no rate"),
@@ -187,6 +190,11 @@ def test_what_the_fabric_lacks_is_refused_by_name(graph, said):
 def test_an_ignored_option_is_listed():
     made = translate(star({"max_queue_size": 10, "loss": 1}), ["max_queue_size", "loss"])
     assert (made.left_out, made.faults) == (["loss", "max_queue_size"], [])
+
+
+def test_an_address_for_one_end_is_left_out_like_any_other():
+    link = {"params2": {"ip": "198.18.0.1/24"}, "jitter": None, "enable_ecn": False}
+    assert translate(star(link)).left_out == ["params2"]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from decimal import Decimal
 
+from testbed.scenario.devices import Switch
 from testbed.scenario.mininet.graph import Options
 
 # Bookkeeping, and the choice among ways to do the same thing.
@@ -12,15 +13,18 @@ _WITHOUT_EFFECT = {
     *("isSwitch", "node1", "node2", "port1", "port2", "key", "fast", "batch", "inNamespace"),
     *("use_htb", "use_hfsc", "gro", "disable_gro", "txo", "rxo"),
 }
+_ENDS = ("params1", "params2")
 # A lab has addresses and routes of its own, and its switches need no controller.
 LEFT_OUT = {
-    *("ip", "mac", "defaultRoute", "addr1", "addr2", "intfName1", "intfName2"),
+    *("ip", "mac", "defaultRoute", "addr1", "addr2", "intfName1", "intfName2", *_ENDS),
     *("dpid", "listenPort", "protocols", "failMode", "stp", "datapath"),
 }
+_CLASSES = ("cls", "cls1", "cls2", "intf")
 _PLAIN_CLASS = re.compile(
     r"mininet\.(link\.(TCU?|OVS)?(Link|Intf)|node\.(Host|Node|\w+Switch|OVSBridge)"
     r"|nodelib\.LinuxBridge)|testbed\.mininet\..*"
 )
+_NOTHING_LIKE_IT = "the fabric has nothing like it"
 _BY_BYTES = "a switch's queues are limited in bytes, by its 'buffer' and 'queues'"
 _BY_ECN = "marking is set by the switch's 'ecn'"
 _WHY_NOT = {
@@ -31,9 +35,9 @@ _WHY_NOT = {
     "enable_ecn": _BY_ECN,
     "enable_red": _BY_ECN,
     "speedup": "a link has one rate, 'bw'",
-    "params1": "both ends of a link are alike",
-    "params2": "both ends of a link are alike",
-    "cls": "that class's own code would not run",
+    **dict.fromkeys(_ENDS, "both ends of a link are alike"),
+    **dict.fromkeys(_CLASSES, "that class's own code would not run"),
+    **dict.fromkeys(("cpu", "cores", "privateDirs", "opts"), _NOTHING_LIKE_IT),
 }
 # As tc reads it, where a bare number is microseconds.
 _DELAY = re.compile(r"(\d+\.?\d*(?:e[-+]?\d{1,2})?|\.\d+)(?:([mu]?)s(?:ecs?)?)?", re.I | re.A)
@@ -43,7 +47,9 @@ class Refused(ValueError):
     """An option that the fabric has nothing for."""
 
     def __init__(self, option: str, value: object) -> None:
-        why = _WHY_NOT.get(option, "the fabric has nothing like it")
+        why = _WHY_NOT.get(option, _NOTHING_LIKE_IT)
+        if option in Switch.model_fields:
+            why = "it belongs in a scenario's 'switch' or 'overrides'"
         super().__init__(f"{option}={value!r} is refused, since {why}")
         self.option = option
 
@@ -74,11 +80,19 @@ def shaping_of(options: Options, ignore: Collection[str] = ()) -> Shaping:
 
 def refuse_the_rest(options: Options, known: Collection[str]) -> None:
     for option, value in options.items():
-        if option in known or option in _WITHOUT_EFFECT or option in LEFT_OUT or not value:
-            continue
-        name = f"{value.__module__}.{value.__name__}" if isinstance(value, type) else str(value)
-        if option not in ("cls", "cls1", "cls2", "intf") or not _PLAIN_CLASS.fullmatch(name):
+        if option not in known and not _is_harmless(option, value):
             raise Refused(option, value)
+
+
+def _is_harmless(option: str, value: object) -> bool:
+    if not value and option in _WHY_NOT:  # Not any other: a misspelt `ecn=None` asks for much.
+        return True
+    if option in _ENDS and isinstance(value, dict):
+        return all(key == "port" or _is_harmless(key, item) for key, item in value.items())
+    if option in _CLASSES:
+        name = f"{value.__module__}.{value.__name__}" if isinstance(value, type) else str(value)
+        return bool(_PLAIN_CLASS.fullmatch(name))
+    return option in _WITHOUT_EFFECT or option in LEFT_OUT
 
 
 def _is_number(value: object) -> bool:
