@@ -52,6 +52,10 @@ class Tap:
     def fileno(self) -> int:
         return self._socket.fileno()
 
+    def mac(self) -> bytes:
+        """Its device's, as it is now. Empty once that has gone."""
+        return bytes(self._socket.getsockname()[4])
+
     def has_frames(self) -> bool:
         return bool(_STATUS.unpack_from(self._ring, self._offset)[0] & _READY)
 

@@ -1,5 +1,6 @@
 """Gives each frame of Mininet's hosts a way through the model, by its MAC addresses."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
 
@@ -23,6 +24,7 @@ class Bridge:
     def __init__(self, cables: Sequence[Cable], timebase: Timebase) -> None:
         self._cables, self._timebase = cables, timebase
         self._owners: dict[bytes, Cable] = {}  # by MAC
+        self.copied: Counter[Cable] = Counter()  # IP bytes that a real switch would have copied
         self._forget_streams()
 
     def take(self, src: Cable, sightings: Iterable[Sighting]) -> None:
@@ -40,20 +42,22 @@ class Bridge:
             return None
         if kind not in (_IPV4, _ARP) or pcp != UNTAGGED:
             return self._stream(src, None, frame)
-        self._learn(frame[6:12], src)
+        self.learn(frame[6:12], src)
         if dst := self._owners.get(frame[:6]):
             return self._stream(src, None if dst is src else dst, frame)
+        if kind == _IPV4:
+            self.copied[src] += len(frame) * (len(self._cables) - 2)
         for other in self._cables:
             if other is not src:
                 self._stream(src, other, frame).take(frame, pcp, at)
         return None
 
-    def _learn(self, mac: bytes, owner: Cable) -> None:
+    def learn(self, mac: bytes, owner: Cable) -> None:
         if len(self._owners) > _MOST_REMEMBERED:
             self._owners.clear()
         if self._owners.get(mac, owner) is not owner or len(self._streams) > _MOST_REMEMBERED:
             self._forget_streams()
-        if not mac[0] & 1:
+        if mac and not mac[0] & 1:
             self._owners[mac] = owner
 
     def _stream(self, src: Cable, dst: Cable | None, frame: bytes) -> Stream:

@@ -28,6 +28,7 @@ _GRAIN_PS, _REST_NS = 250 * MICROSECOND, 250_000
 _ROUND_NS = 250_000_000
 # TCP can slow down to what a busy model carries, without ever making it late.
 _MOST_CPU_SHARE = 0.8
+_MOST_COPIED_SHARE = 0.1
 _DAYS = 30  # Picoseconds run out of 64 bits not long after.
 
 
@@ -46,10 +47,12 @@ class Model:
         self._lateness = Lateness(lab.wall_ns(_CUSHION_PS))
         self._excused = 0  # frames that met a link just as it went down
         self._cpu_share = 0.0  # the most of any round
+        self._flooders: set[str] = set()
         self._timebase = Timebase(1)
         with namespaces.inside(lab.edge):
             self._carrier = Carrier(lab, network)
         self._bridge = Bridge([host.cable for host in self._hosts], self._timebase)
+        self._learn_addresses()
         loop.at(0, self._start)  # once it has its real-time priority
 
     def read(self) -> Measurement:
@@ -63,6 +66,11 @@ class Model:
             )
         if self._cpu_share > _MOST_CPU_SHARE:
             measurement.doubts.append(f"the fabric took {self._cpu_share:.0%} of a CPU: lower bw")
+        if flooders := ", ".join(sorted(self._flooders)):
+            measurement.doubts.append(
+                f"copies of flooded frames took over {_MOST_COPIED_SHARE:.0%} of the "
+                f"link of {flooders}, where a real switch would have made them: use unicast"
+            )
         if lost := sum(host.lost_frames() for host in self._hosts) - self._excused:
             measurement.doubts.append(f"{lost} frames were lost between the hosts and the model")
         if self._pacer.has_ended():
@@ -83,7 +91,13 @@ class Model:
     def _follow_links(self) -> None:
         self._pacer.turn()
         self._carrier.follow()
+        self._learn_addresses()  # `setMAC` takes the link down and up.
         self._pacer.wake()
+
+    def _learn_addresses(self) -> None:
+        """With static ARP a receiver may never speak, and flooding would cost the sender's link."""
+        for host in self._hosts:
+            self._bridge.learn(host.tap.mac(), host.cable)
 
     def _take(self) -> None:
         for host in self._hosts:
@@ -105,8 +119,12 @@ class Model:
         self._loop.at(now_ns() + _ROUND_NS, began)
 
     def _end_round(self, began_s: float, cpu_s: float) -> None:
-        share = (time.process_time() - cpu_s) / (time.monotonic() - began_s)
-        self._cpu_share = max(self._cpu_share, share)
+        seconds = time.monotonic() - began_s
+        self._cpu_share = max(self._cpu_share, (time.process_time() - cpu_s) / seconds)
+        for cable, size in self._bridge.copied.items():
+            if 8 * size > _MOST_COPIED_SHARE * cable.port.plan.rate_bps * seconds:
+                self._flooders.add(self._lab.names[cable.port.plan.node])
+        self._bridge.copied.clear()
         for host in self._hosts:  # A gate forgets its window when its link goes down.
             self._make_room(host, thoroughly=True)
         self._next_round()

@@ -194,6 +194,28 @@ def by_hand():
         return {"loss": net.pingAll(), "echo": echo, "ports": list(ports)}
 
 
+def flooding():
+    """To a receiver that has never spoken, and then to everyone."""
+    with network(SingleSwitchTopo(3), partial(FabricLink, bw=1)) as net:
+        net.start()
+        sender, receiver, _ = net.hosts
+        sender.setARP(receiver.IP(), receiver.MAC())
+        sink, source = udp_socket(receiver), udp_socket(sender)
+        sink.bind(("", 5000))
+        sink.settimeout(60)
+        source.sendto(bytes(1400), (receiver.IP(), 5000))
+        sink.recv(2000)
+        unicast = counters(net)
+        source.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+
+        def is_doubted():
+            for _ in range(10):
+                source.sendto(bytes(1400), ("198.18.0.255", 5000))
+            return "the link of h1," in str(counters(net)["run"]["doubts"])
+
+        return unicast | {"doubted": wait_until(is_doubted, 60)}
+
+
 def example():
     runpy.run_path(
         str(Path(__file__).parents[2] / "traffic/mininet_incast.py"), run_name="__main__"

@@ -98,6 +98,12 @@ def test_a_network_that_is_put_together_by_hand(script):
     assert "dpctl takes 'show', not 'add-flow'" in said
 
 
+def test_a_silent_receiver_costs_no_copies_and_many_copies_are_doubted(script):
+    seen, _ = script("flooding")
+    assert seen["ports"]["h1:s1"]["tx_bytes"] == seen["ports"]["s1:h2"]["tx_bytes"] > 0
+    assert seen["doubted"]
+
+
 def test_the_example_drops_only_without_pfc(script):
     _, said = script("example")
     assert re.search(r"pfc {'drops': 0, 'pause_frames': [1-9]\d*, 'ecn_marks': [1-9]", said)
