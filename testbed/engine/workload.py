@@ -71,7 +71,10 @@ class Workload:
         for group, curve in self.group_curves.items():
             curve.append((now, self._tallies[group].bytes))
         for index, curve in self.flow_curves.items():
-            curve.append((now, sum(c.bytes_delivered for c in self.connections[index])))
+            delivered = 0
+            for connection in self.connections[index]:
+                delivered += connection.bytes_delivered
+            curve.append((now, delivered))
 
     def outcomes(self) -> dict[int, FlowOutcome]:
         return {

@@ -3,9 +3,10 @@
 import csv
 import io
 from bisect import bisect_right
-from collections.abc import Iterator
-from itertools import islice, pairwise
-from operator import itemgetter
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import islice
+from operator import itemgetter, sub
 
 from testbed.model.series import Curve, Series
 from testbed.model.units import MICROSECOND
@@ -29,29 +30,36 @@ def value_at(curve: Curve, time_ps: int) -> int:
 
 
 def series_csv(observed: Observed) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_COLUMNS)
-    writer.writerows(_rows(observed))
-    return text.getvalue()
-
-
-def _rows(observed: Observed) -> Iterator[tuple[object, ...]]:
+    """A column at a time, and each distinct number once: by rows, it outlasted a small run."""
     series = observed.measurement.series
-    spans = list(pairwise((0, *(series.times_ps or _times_of_curves(series)))))
-    when = [(end / MICROSECOND, (end - start) / MICROSECOND) for start, end in spans]
+    ends = series.times_ps or _times_of_curves(series)
+    spans = _steps(ends)
+    when = [f"{end / MICROSECOND},{n / MICROSECOND}" for end, n in zip(ends, spans, strict=True)]
+    rate = cache(lambda size, span: str(gbps(size, span)))
+    share = cache(lambda paused, span: str(round(paused / span, 4)))
+    lines = [",".join(_COLUMNS)]
     for kind, name, curve in _curves(observed):
-        for times, (start, end) in zip(when, spans, strict=True):
-            delivered = value_at(curve, end) - value_at(curve, start)
-            yield *times, kind, name, gbps(delivered, end - start), None, None, None
+        times, values = [time for time, _ in curve], [0, *(value for _, value in curve)]
+        reached = [values[bisect_right(times, end)] for end in ends]
+        rates, label = map(rate, _steps(reached, value_at(curve, 0)), spans), _cells(kind, name)
+        lines += [f"{at},{label},{cell},,," for at, cell in zip(when, rates, strict=True)]
     for name, port in series.ports.items():
         has_queue = observed.fabric.ports[name].node in observed.fabric.switches
-        sent, paused = (0, *port.tx_bytes), (0, *port.paused_ps)
-        for n, (start, end) in enumerate(spans):
-            rate = gbps(sent[n + 1] - sent[n], end - start)
-            share = round((paused[n + 1] - paused[n]) / (end - start), 4)
-            depth = port.peak_queue_bytes[n] if has_queue else None
-            yield *when[n], "port", name, None, rate, depth, share
+        depths = port.peak_queue_bytes if has_queue else [""] * len(when)
+        rates, label = map(rate, _steps(port.tx_bytes), spans), _cells("port", name)
+        rows = zip(when, rates, depths, map(share, _steps(port.paused_ps), spans), strict=True)
+        lines += [f"{at},{label},,{sent},{depth},{paused}" for at, sent, depth, paused in rows]
+    return "\n".join([*lines, ""])
+
+
+def _steps(totals: Sequence[int], start: int = 0) -> list[int]:
+    return list(map(sub, totals, [start, *totals]))
+
+
+def _cells(*texts: str) -> str:
+    line = io.StringIO()
+    csv.writer(line).writerow(texts)
+    return line.getvalue().removesuffix("\r\n")
 
 
 def _curves(observed: Observed) -> Iterator[tuple[str, str, Curve]]:
