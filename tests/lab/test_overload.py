@@ -64,7 +64,7 @@ def test_a_lossless_incast_is_right_or_untrusted(testbed, disturb, backend, how)
         assert "drop" not in report_text(results).replace(finding["message"], "")
 
 
-def test_a_lone_transfer_runs_faster_than_a_pause_could_and_is_right(testbed):
+def test_a_lone_transfer_is_right_at_its_automatic_scale(testbed):
     scenario = one_switch(2, {"tcp": flow(kind="iperf3", size="30MB")}, backend="hybrid")
     results = testbed.run(scenario)
     assert results.passed, report_text(results)
