@@ -66,6 +66,7 @@ class Layout:
     data: list[Hop] = field(default_factory=list)
     cnps: list[Hop] = field(default_factory=list)
     lossy_by_design: bool = False
+    overridden: frozenset[str] = frozenset()  # the keys that a scenario's overrides give
 
     @cached_property
     def marks(self) -> bool:

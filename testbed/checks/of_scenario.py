@@ -10,6 +10,7 @@ from testbed.fabric.text_keys import sized_pools
 from testbed.model.flows import Flow
 from testbed.model.qos import Quota
 from testbed.model.wire import ECT
+from testbed.scenario.schema import Scenario
 
 
 def lay_out(fabric: Fabric, flows: list[Flow]) -> Layout:
@@ -37,6 +38,13 @@ def lay_out(fabric: Fabric, flows: list[Flow]) -> Layout:
     nothing_pauses = not any(port.qos.lossless for port in fabric.ports.values())
     layout.lossy_by_design = (chosen and nothing_pauses) or any(c.lossy_by_design for c in texts)
     return layout
+
+
+def overridden(scenario: Scenario) -> frozenset[str]:
+    keys: set[str] = set()
+    for change in scenario.overrides.values():
+        keys |= change.model_fields_set | {f"pfc.{key}" for key in change.pfc.model_fields_set}
+    return frozenset(keys)
 
 
 def roce_ways(flows: list[Flow]) -> list[tuple[str, str, int]]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, fields
 from typing import Any, get_args
 
 from testbed.checks.codes import Code, cited
-from testbed.checks.layout import End, Hop
+from testbed.checks.layout import End, Hop, Layout
+from testbed.checks.options import Options
 from testbed.configs import write
 from testbed.configs.remarks import Remark, Severity
 from testbed.configs.settings import OTHER_PORTS, PortSettings
 from testbed.configs.values import ranges
-from testbed.fabric.text_keys import marking_keys, port_keys
 from testbed.model.errors import Location
 
 _MOST_NAMED = 6
@@ -52,7 +52,7 @@ def by_severity(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
 
 
-def gather(problems: Iterable[Problem]) -> Iterator[Finding]:
+def gather(problems: Iterable[Problem], layout: Layout) -> Iterator[Finding]:
     """Of a port's problems with one code, only the gravest are kept."""
     rank = get_args(Severity).index
     gravest: dict[tuple[str, End], int] = {}
@@ -62,11 +62,13 @@ def gather(problems: Iterable[Problem]) -> Iterator[Finding]:
         if gravest.setdefault((problem.code, problem.end), level) == level:
             key = problem.code, problem.severity, problem.text
             alike.setdefault(key, {}).setdefault(problem.end, problem)
+    kept = (problem for by_end in alike.values() for problem in by_end.values())
+    options = Options(layout, ((p.end, p.wanted) for p in kept if p.wanted and not p.end.text))
     for by_end in alike.values():
         group = list(by_end.values())
         where = list(dict.fromkeys(p.end.device.name if p.of_device else p.end.name for p in group))
         lines = list(dict.fromkeys(str(line) for p in group for line in _lines(p) if line))
-        mend = list(dict.fromkeys(_mend(group)))
+        mend = list(dict.fromkeys(_mend(group, options)))
         mend.sort(key=lambda command: command == "nv config apply")
         message = f"{_named(group, where)}: {group[0].text}{cited(lines)}"
         yield Finding(group[0].code, group[0].severity, where, message, lines, mend)
@@ -107,7 +109,7 @@ def _lines(problem: Problem) -> Iterator[Location | None]:
         yield from text.lines(problem.blame)
 
 
-def _mend(group: list[Problem]) -> Iterator[str]:
+def _mend(group: list[Problem], options: Options) -> Iterator[str]:
     changes: dict[tuple[int, PortSettings, PortSettings], list[End]] = {}
     for problem in group:
         yield from problem.commands
@@ -120,8 +122,7 @@ def _mend(group: list[Problem]) -> Iterator[str]:
         changed = {n: getattr(new, n) for n in names if getattr(old, n) != getattr(new, n)}
         text = ends[0].text
         if text is None or changed.keys() & text.overruled:
-            keys = _as_keys(old, new)
-            yield from (f"--set 'overrides.{e.name}.{k}={v}'" for e in ends[:64] for k, v in keys)
+            yield from options.of(ends, old, new)
             continue
         alike: dict[PortSettings, dict[str, None]] = {}
         for label in (end.text.label for end in ends if end.text):
@@ -137,17 +138,3 @@ def _onto(stated: PortSettings, old: PortSettings, name: str, new: Any) -> Any:
         return new
     items = zip(getattr(stated, name), getattr(old, name), new, strict=True)
     return tuple(after if after != before else own for own, before, after in items)
-
-
-def _as_keys(old: PortSettings, new: PortSettings) -> list[tuple[str, str]]:
-    def keys(port: PortSettings) -> dict[str, Any]:
-        flat: dict[str, Any] = {**port_keys(port), "mtu": port.mtu, "ecn": marking_keys(port)}
-        flat["pfc.priorities"] = flat.pop("pfc").get("priorities")
-        rooms = [group.headroom for group in port.groups if group and group.lossless]
-        return flat | {"pfc.headroom": max(filter(None, rooms), default=None)}
-
-    before = keys(old)
-    after = {key: value for key, value in keys(new).items() if value not in (None, before[key])}
-    if after.get("flow_control") != "pfc" and not old.has_pfc:
-        after.pop("pfc.headroom", None)
-    return [(key, str(value).replace("'", "").lower()) for key, value in after.items()]

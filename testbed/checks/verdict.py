@@ -85,6 +85,7 @@ def check_scenario(name: str, scenario: Scenario, fabric: Fabric, flows: list[Fl
         return Checked(list(credit_loops(fabric, flows)), [], files)
     only_aggregates = all(entry.kind == "switchml" for entry in scenario.traffic.values())
     layout = Layout() if only_aggregates else of_scenario.lay_out(fabric, flows)
+    layout.overridden = of_scenario.overridden(scenario)
     findings = [*map(of_remark, fabric.remarks), *_findings(layout)]
     findings += () if only_aggregates else _short_of_headroom(fabric)
     findings += switchml.findings(fabric)
@@ -176,7 +177,7 @@ def _devices(readings: list[Reading], remarks: Remarks) -> Iterator[Config]:
 
 
 def _findings(layout: Layout, assumed: Iterable[Problem] = ()) -> Iterator[Finding]:
-    return gather([*assumed, *(problem for rule in _RULES for problem in rule(layout))])
+    return gather([*assumed, *(problem for rule in _RULES for problem in rule(layout))], layout)
 
 
 def _short_of_headroom(fabric: Fabric) -> Iterator[Finding]:

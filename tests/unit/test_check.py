@@ -289,6 +289,23 @@ def test_a_scenario_is_checked_and_mended_with_set(check, code, severity, data):
     assert code not in [f["code"] for f in check(data, options=options)["findings"]]
 
 
+@pytest.mark.parametrize(
+    ("sections", "mend"),
+    [
+        ({"switch": {"pfc": {"priorities": [4]}}}, "switch.dscp_map={26: 4}"),
+        ({"switch": {"ecn": {"min": "150KB"}}}, "switch.ecn="),
+        ({"nic": {"flow_control": "pause"}}, "nic.flow_control=pfc"),
+        ({"overrides": {"leaf*": {"dscp_map": {26: 1}}}}, "overrides.leaf1:h1.dscp_map"),
+    ],
+)
+def test_a_mend_that_all_ports_need_is_given_once_where_that_works(check, sections, mend):
+    data = one_switch(4, {"a": flow(src="h1-h3", dst="h3-h4")}, **sections)
+    mends = {line for finding in grave(check(data)) for line in finding["mend"]}
+    assert any(mend in line for line in mends)
+    assert all(("overrides" in line) == ("overrides" in sections) for line in mends)
+    assert grave(check(data, options=[w for line in mends for w in shlex.split(line)])) == []
+
+
 def test_allow_keeps_an_error_from_failing(check):
     data = scenario(overrides={"h1": {"obeys_pause": False}})
     allowed = check(data | {"allow": ["pause_one_way", "flow_control_mismatch"]})
