@@ -6,7 +6,7 @@ from ipaddress import IPv4Address
 
 from testbed.backends.job import Job, Progress
 from testbed.backends.modelled import Modelled
-from testbed.model.errors import BadInput, LabFailure
+from testbed.model.errors import BEYOND_64_BITS, BadInput, LabFailure
 from testbed.model.measurement import Measurement
 
 _FIRST_ADDRESS = int(IPv4Address("198.18.0.1"))
@@ -23,8 +23,7 @@ def run(job: Job, tell: Callable[[Progress], None], interrupted: Callable[[], bo
     except OSError as error:
         raise LabFailure(f"a capture could not be written in {job.out}: {error}") from None
     except OverflowError:
-        message = "a time or a size that follows from this scenario does not fit in 64 bits"
-        raise BadInput(f"{message}: look for an extreme rate, time or size") from None
+        raise BadInput(BEYOND_64_BITS) from None
     modelled.read(measurement)
     if discrepancy := measurement.unaccounted():
         raise LabFailure(f"{discrepancy}: this is a fault in rdma-testbed, so please report it")

@@ -14,7 +14,7 @@ from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
 from testbed.linux.journal import Journal
 from testbed.linux.loop import Loop
 from testbed.linux.processes import Identity
-from testbed.model.errors import BadInput, LabFailure
+from testbed.model.errors import BEYOND_64_BITS, BadInput, LabFailure
 
 Service = TypeVar("Service")
 Answer = TypeVar("Answer")
@@ -114,6 +114,8 @@ def _serve(
         pass
     except BadInput as error:  # from a user's congestion control
         reply(False, error)
+    except OverflowError:  # from the compiled engine
+        reply(False, BadInput(BEYOND_64_BITS))
     except OSError as error:
         reply(False, error.strerror if error.errno == errno.ENOSPC else traceback.format_exc())
     except BaseException:

@@ -6,6 +6,11 @@ from dataclasses import dataclass
 
 _MOST_COMPARED = 5000
 
+BEYOND_64_BITS = (
+    "a time or a size that follows from this scenario does not fit in 64 bits: "
+    "look for an extreme rate, time or size"
+)
+
 
 @dataclass(frozen=True)
 class Location:

@@ -189,3 +189,9 @@ def test_a_fault_in_the_users_class_is_bad_input(testbed, tmp_path):
     nic = {"congestion_control": {"name": f"{tmp_path}/cc.py:Mine"}}
     with pytest.raises(package.BadInput, match=r"cc.py:12: ZeroDivisionError"):
         testbed.run(hybrid(2, {"a": flow(size="1MB")}, nic=nic))
+
+
+def test_settings_that_overflow_the_engine_are_bad_input(testbed):
+    switch = {"trimming": True, "trim_threshold": "1e6TB"}
+    with pytest.raises(package.BadInput, match="64 bits"):
+        testbed.run(hybrid(2, {"a": flow(kind="uet", size="30KB")}, switch=switch))
