@@ -37,6 +37,7 @@ from testbed.results.series import series_csv
 from testbed.scenario.load import Loaded, Source, load
 from testbed.scenario.support import approximations
 from testbed.scenario.support.usage import Usage
+from testbed.traffic.counts import count_ahead
 from testbed.traffic.expand import expand
 from testbed.vm.guest import Guest
 
@@ -117,6 +118,7 @@ def prepare(
 @collector_off()
 def prepare_loaded(loaded: Loaded) -> Experiment:
     with loaded.locating_errors():
+        count_ahead(loaded.scenario, loaded.folder)
         fabric = build_fabric(loaded.scenario, loaded.folder)
         flows = expand(loaded.scenario, fabric, loaded.folder)
         check_judgeable(loaded.scenario, fabric, flows)

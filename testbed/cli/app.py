@@ -353,6 +353,9 @@ def main() -> None:
     except Error as error:
         print(f"error: {error}".replace("\n", "\n       "), file=sys.stderr)
         sys.exit(error.exit_status)
+    except MemoryError:
+        print("error: out of memory: use less input, or a larger machine", file=sys.stderr)
+        sys.exit(Error.exit_status)
     except OSError as error:  # such as a full disk
         print(f"error: {error}", file=sys.stderr)
         sys.exit(Error.exit_status)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from testbed.model import memory
 from testbed.model.errors import BadInput, Location
 
 _CHUNK = 1 << 20
@@ -34,7 +35,11 @@ def opened(path: Path, where: Location) -> Iterator[BinaryIO]:
 
 def read_rest(file: BinaryIO, most: int, where: Location, head: bytes = b"") -> bytes:
     size, chunks = len(head), [head]
-    too_large = os.fstat(file.fileno()).st_size > most
+    stated = os.fstat(file.fileno()).st_size
+    too_large = stated > most
+    # Its bytes and its text are both held. To find that out by reading would take seconds.
+    if _CHUNK < stated <= most and 2 * stated > memory.free_bytes():
+        raise MemoryError
     while not too_large and (chunk := file.read(_CHUNK)):
         size += len(chunk)
         chunks.append(chunk)

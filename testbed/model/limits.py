@@ -5,8 +5,7 @@ SCENARIO_VALUES = 200_000  # also with its aliases written out
 SCENARIO_CHARACTERS = 20_000_000  # with its aliases written out
 NESTING = 32
 VENDOR_TEXT_BYTES = 8_000_000
-DISTRIBUTION_BYTES = 2_000_000
-MATRIX_BYTES = 250_000_000
+ROWS_BYTES = 250_000_000  # a matrix, or a distribution
 ROW_CHARACTERS = 10_000
 RESULTS_BYTES = 4_000_000_000  # room for FLOWS
 
@@ -28,8 +27,8 @@ LIVE_FLOWS = 10_000
 KEPT_HOSTS = 256  # in a lab that stays up, where each is real and may have an RDMA device
 
 # The compiled engine keeps picoseconds and bytes in 64 bits.
-SLOWEST_BPS = 10**3
-FASTEST_BPS = 10**14  # The shortest frame still takes a few picoseconds.
+SLOWEST_BPS = 10**3  # of a link
+FASTEST_BPS = 10**15  # The shortest frame takes about a picosecond.
 DELAY_PS = 10 * 10**12
 CABLE_MM = 10**12
 BUFFER_BYTES = 10**9  # tc, too, counts a queue in 32 bits.

@@ -8,7 +8,7 @@ from typing import Any
 from testbed.model import limits
 from testbed.model.errors import BadInput, Location, suggest
 from testbed.scenario.document import TOO_DEEP, Document, KeyPath, dotted
-from testbed.scenario.yaml_reader import read_yaml
+from testbed.scenario.yaml_reader import BLANK_SIZE, is_flow_size, read_yaml
 
 _ALTERNATIVES = {
     "delay": ("length",),
@@ -36,8 +36,9 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals:
         raise BadInput("write it as KEY=VALUE, as in switch.buffer=2MB", Location(f"--set {text}"))
-    if not value.partition("#")[0].strip():  # Most likely a variable that the shell did not know.
-        raise BadInput("has no value: give one, or null for none", Location(f"--set {text}"))
+    # Most likely a variable that the shell did not know.
+    if is_flow_size((key.strip(),)) and not value.partition("#")[0].strip():
+        raise BadInput(BLANK_SIZE, Location(f"--set {text}"))
     return key.strip(), read_yaml(value, f"--set {key}", (key.strip(),)).data
 
 

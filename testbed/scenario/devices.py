@@ -11,7 +11,7 @@ from testbed.scenario.balancing import LoadBalancing, Scheduled
 from testbed.scenario.buffers import WITHIN_TC, Group, Marking, NicPfc, Pfc, Pool, Queue
 from testbed.scenario.control import CongestionControl, NoControl
 from testbed.scenario.fields import (
-    AutoDepth,
+    AutoBytes,
     AutoPeriod,
     AutoTime,
     Count,
@@ -115,7 +115,7 @@ class Switch(_Port):
     """Under `flowlet`, the silence after which a connection may move."""
     trimming: StrictBool = False
     """A full lossy queue cuts UET packets down to their headers, and sends those on."""
-    trim_threshold: AutoDepth = "auto"
+    trim_threshold: AutoBytes = "auto"
     """The depth that counts as full. `auto` is what the port sends in the longest round trip."""
     fabric: Literal["ethernet", "scheduled"] = "ethernet"
     """`scheduled` has virtual output queues, credits and cells."""

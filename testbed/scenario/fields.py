@@ -104,15 +104,13 @@ Period = Annotated[int, _Quantity(*_TIME, positive=True)]
 AutoTime = Annotated[int | Literal["auto"], _Quantity(*_TIME, word="auto")]
 AutoPeriod = Annotated[int | Literal["auto"], _Quantity(*_TIME, positive=True, word="auto")]
 TimeOrNever = Annotated[int | Literal["never"], _Quantity(*_TIME, word="never")]
-PollingPeriod = Annotated[int, _Quantity(*_TIME, least=units.MICROSECOND)]
+PollingPeriod = Annotated[int, _Quantity(*_TIME, least=units.NANOSECOND)]
 Delay = Annotated[int, _Quantity(*_TIME, most=limits.DELAY_PS)]
 Bytes = Annotated[int, _Quantity(*_SIZE)]
 Size = Annotated[int, _Quantity(*_SIZE, positive=True)]
 AutoBytes = Annotated[int | Literal["auto"], _Quantity(*_SIZE, word="auto")]
-AutoDepth = Annotated[
-    int | Literal["auto"], _Quantity(*_SIZE, word="auto", most=limits.BUFFER_BYTES)
-]
-Rate = Annotated[
+Rate = Annotated[int, _Quantity(*_RATE, positive=True)]
+LinkRate = Annotated[
     int, _Quantity(*_RATE, positive=True, least=limits.SLOWEST_BPS, most=limits.FASTEST_BPS)
 ]
 Length = Annotated[int, _Quantity(*_LENGTH, most=limits.CABLE_MM)]

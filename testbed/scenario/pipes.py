@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, PlainValidator, WithJsonSc
 
 from testbed.model.limits import BUFFER_BYTES
 from testbed.model.switchml import LOCAL_PORTS, PORTS_IN_A_PIPE
-from testbed.scenario.fields import Delay, NotBoolean, Rate, Section, Size, whole
+from testbed.scenario.fields import Delay, LinkRate, NotBoolean, Section, Size, whole
 
 _LAST_PORT = 4 * PORTS_IN_A_PIPE - 1
 _AS_SHIPPED = {f"harvest{n}": p for n, p in enumerate((452, 324, 448, 196, 192, 64, 68), 1)}
@@ -59,7 +59,7 @@ def _named_map(value: Any) -> Any:
 
 
 ChipPort = Annotated[int, whole(0, _LAST_PORT), NotBoolean, AfterValidator(_exists)]
-LoopRate = Annotated[Rate, AfterValidator(_not_too_slow)]
+LoopRate = Annotated[LinkRate, AfterValidator(_not_too_slow)]
 Parser = Annotated[
     str | Spans,
     PlainValidator(partial(_word_or_ports, ("stock", "open"))),

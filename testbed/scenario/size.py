@@ -1,13 +1,22 @@
 """Refuses what is plainly too large, before a fabric is built only to find that out."""
 
+from typing import NamedTuple
+
 from testbed.model import limits
 from testbed.model.errors import SettingError
 from testbed.scenario.schema import Scenario
 from testbed.scenario.topology import Topology, is_host
 
 
+class Counts(NamedTuple):
+    key: str  # that gives the shape
+    hosts: int
+    switches: int
+    links: int
+
+
 def check_size(scenario: Scenario) -> None:
-    key, hosts, switches, links = _counts(scenario.topology)
+    key, hosts, switches, links = counts_of(scenario.topology)
     bounds = [
         (hosts, "hosts", limits.HOSTS, ""),
         (switches, "switches", limits.SWITCHES, ""),
@@ -22,26 +31,24 @@ def check_size(scenario: Scenario) -> None:
         if count > most:
             message = f"{count:,} {what} are beyond the limit of {most:,} {what}{where}"
             raise SettingError(("topology", key), f"{message}: use {'sim' if where else 'fewer'}")
-    for group, entry in scenario.traffic.items():
-        to_all = entry.pattern == "all_to_all" or (entry.to == ("all",) and not entry.pattern)
-        if entry.sources == ("all",) and to_all:
-            check_count(group, hosts * (hosts - 1), "flows", limits.FLOWS, "use fewer hosts")
 
 
-def check_count(group: str, count: float, what: str, most: int, remedy: str) -> None:
-    if round(count) > most:
-        message = f"brings the run to {count:,.0f} {what}, beyond the limit of {most:,}"
-        raise SettingError(("traffic", group), f"{message}: {remedy}")
-
-
-def _counts(topology: Topology) -> tuple[str, int, int, int]:
-    """The key that gives the shape, and its hosts, switches and links."""
+def counts_of(topology: Topology) -> Counts:
     if shape := topology.leaf_spine:
-        hosts = shape.leaves * shape.hosts_per_leaf
-        return "leaf_spine", hosts, shape.leaves + shape.spines, hosts + shape.leaves * shape.spines
+        hosts, uplinks = shape.leaves * shape.hosts_per_leaf, shape.leaves * shape.spines
+        return Counts("leaf_spine", hosts, shape.leaves + shape.spines, hosts + uplinks)
     if tree := topology.fat_tree:
-        return "fat_tree", tree.k**3 // 4, 5 * tree.k**2 // 4, 3 * tree.k**3 // 4
-    links = topology.links or ()
-    nodes = {node for link in links for node in link[:2]}
+        return Counts("fat_tree", tree.k**3 // 4, 5 * tree.k**2 // 4, 3 * tree.k**3 // 4)
+    nodes = _nodes(topology)
     hosts = sum(map(is_host, nodes))
-    return "links", hosts, len(nodes) - hosts, len(links)
+    return Counts("links", hosts, len(nodes) - hosts, len(topology.links or ()))
+
+
+def host_names(topology: Topology) -> list[str]:
+    if topology.links:
+        return sorted(filter(is_host, _nodes(topology)), key=lambda host: int(host[1:]))
+    return [f"h{number + 1}" for number in range(counts_of(topology).hosts)]
+
+
+def _nodes(topology: Topology) -> set[str]:
+    return {node for link in topology.links or () for node in link[:2]}

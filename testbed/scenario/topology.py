@@ -19,9 +19,9 @@ from testbed.scenario.fields import (
     Bytes,
     Delay,
     Length,
+    LinkRate,
     Name,
     NotBoolean,
-    Rate,
     Section,
     whole,
 )
@@ -40,7 +40,7 @@ def _usable_mtu(mtu: int) -> int:
 
 
 class Link(Section):
-    rate: Rate = 100 * 10**9
+    rate: LinkRate = 100 * 10**9
     delay: Delay = MICROSECOND
     """One way. Give this or `length`."""
     length: Length | None = None

@@ -22,7 +22,10 @@ _COMMAND_KEYS = ("command", "server", "output")
 _TEXT_KEYS = ("name", "description", "case", "file", "sizes", "lines", "like", "without", "pool")
 # All that is under one of these may be commented out.
 _SECTIONS = ("switch", "nic", "overrides", "faults", "measure", "expect", "allow", "cases")
-_MAY_BE_BLANK = {(key,) for key in (*_SECTIONS, "description", "case")}
+_LEFT_OUT_IF_BLANK = {(key,) for key in (*_SECTIONS, "description")}
+_SMALLEST_FRAME = 64
+
+BLANK_SIZE = "has no value, which would make its flows endless: give one, or write null for that"
 
 
 def read_yaml(text: bytes | str, source: str, at: KeyPath = ()) -> Document:
@@ -63,9 +66,10 @@ class _Reader:
 
     def _list(self, node: SequenceNode, path: KeyPath) -> list[Any]:
         for one, following in pairwise(node.value):
-            # [3,4] is two numbers, but [1,5MB] is hardly a byte and 5 MB.
+            # [3,4] and [100,10KB] are two numbers each, but [1,5MB] is hardly a byte and 5 MB.
+            few = re.fullmatch(r"[1-9][0-9]?", _text(one)) and int(one.value) < _SMALLEST_FRAME
             has_unit = re.fullmatch(r"[0-9]+ ?[^\W\d]+", _text(following))
-            if has_unit and not _is_command(path):
+            if few and has_unit and not _is_command(path):
                 self._refuse_split_number(one, following)
         for index, item in enumerate(node.value):
             self.locations[*path, index] = line_of(item, self._source)
@@ -90,10 +94,12 @@ class _Reader:
                 raise self._error(f"'{key.value}' is given twice, {first}: keep one", key)
             lines[meaning] = key.start_mark.line + 1
             self.locations[at] = line_of(key, self._source)
-            if not _is_blank(value) or path == ("cases",) or _is_command(path):
+            if not _is_blank(value) or _is_command(path):
                 own[key.value] = self.value(value, at)
-            elif at not in _MAY_BE_BLANK:
-                raise self._error(_no_value(key.value, node), key)
+            elif doubt := _doubt_of_blank(key, node, at):
+                raise self._error(f"'{key.value}' {doubt}", key)
+            elif at not in _LEFT_OUT_IF_BLANK:
+                own[key.value] = None
         return inherited | own
 
     def _merged(self, key: Node, value: Node, path: KeyPath) -> dict[str, Any]:
@@ -119,12 +125,19 @@ def _is_blank(node: Node) -> bool:
     return node.value == "" and str(node.tag).endswith(":null")
 
 
-def _no_value(key: str, holder: MappingNode) -> str:
-    """YAML would make it null, which turns a setting off or makes a flow endless."""
-    if ":" in key and holder.flow_style:
-        return f"'{key}' has no value: put a space after the colon"
-    commas = ". Inside { }, a list needs [ ], as in [h1, h2]" if holder.flow_style else ""
-    return f"'{key}' has no value: give one, write null for none, or remove the key{commas}"
+def _doubt_of_blank(key: ScalarNode, holder: MappingNode, at: KeyPath) -> str | None:
+    """A blank is null, which is to say none. Only where that misleads is it refused."""
+    if is_flow_size(at) and not {"stop", "file", "sizes"} & {_text(k) for k, _ in holder.value}:
+        return BLANK_SIZE
+    if holder.flow_style and ":" in _text(key):
+        return "has no value: put a space after the colon"
+    if holder.flow_style and re.fullmatch(r"[hH]?[0-9]+(-.*)?", _text(key)):
+        return "has no value. Inside { }, a list needs [ ], as in [h1, h2]"
+    return None
+
+
+def is_flow_size(path: KeyPath) -> bool:
+    return _keys(path)[-3::2] == ["traffic", "size"]
 
 
 def _keys(path: KeyPath) -> list[str]:

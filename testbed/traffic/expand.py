@@ -22,9 +22,10 @@ from testbed.model.wire import (
 from testbed.scenario.schema import Scenario
 from testbed.scenario.traffic import AllReduce, Entry, Exec, Ib, Iperf3, Ping, Roce, Rxe, Uet
 from testbed.traffic.collectives import slice_bytes
+from testbed.traffic.counts import transfers_by_group
 from testbed.traffic.infiniband import check_adapters
 from testbed.traffic.nic_checks import check_roce, check_uet
-from testbed.traffic.patterns import Transfer, transfers_by_group
+from testbed.traffic.patterns import Transfer
 from testbed.traffic.switchml import worker_flows
 from testbed.traffic.timeouts import Timeouts
 

@@ -6,7 +6,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from testbed.model import limits
 from testbed.model.errors import BadInput, Location, suggest
 from testbed.model.pause import PRIORITIES
 from testbed.model.units import SECOND
@@ -41,7 +40,7 @@ class Demand(NamedTuple):
 
 def read_matrix(file: Path, named_at: KeyPath) -> tuple[int, Iterator[Demand]]:
     """How many flows the file declares, and then the flows, which are read only on demand."""
-    rows = read_rows(file, named_at, limits.MATRIX_BYTES)
+    rows = read_rows(file, named_at)
     for row in rows:
         if row.cells[0].lower() in _HTSIM_COUNTS or "->" in row.cells[0]:
             return _htsim(row, rows)

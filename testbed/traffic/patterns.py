@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter
@@ -12,14 +12,11 @@ from typing import NamedTuple
 
 from testbed.fabric.graph import Fabric
 from testbed.fabric.hosts import host_set
-from testbed.model import limits
 from testbed.model.errors import SettingError
 from testbed.model.flows import Step
 from testbed.model.units import SECOND, format_time
 from testbed.scenario.document import KeyPath
 from testbed.scenario.schema import Scenario
-from testbed.scenario.size import check_count
-from testbed.scenario.support.usage import LIVE
 from testbed.scenario.traffic import AllReduce, Entry, Roce, Stream
 from testbed.traffic.collectives import COLLECTIVES
 from testbed.traffic.matrices import Demand, read_matrix
@@ -35,42 +32,21 @@ class Transfer(NamedTuple):
     step: Step | None = None
 
 
-class _Plan(NamedTuple):
+class Plan(NamedTuple):
     flows: float  # of arrivals, the expected number
     transfers: Iterable[Transfer]  # not yet made
     fewer: str = "use fewer hosts"
 
 
-def transfers_by_group(
-    scenario: Scenario, fabric: Fabric, folder: Path
-) -> dict[str, list[Transfer]]:
-    """All entries are counted before any is made, so that too many flows cost no memory."""
-    plans: dict[str, _Plan] = {}
-    flows = queue_pairs = programs = 0.0
-    for group, entry in scenario.traffic.items():
-        plan = plans[group] = _Pattern(scenario, fabric, folder, group).plan()
-        flows += plan.flows
-        if isinstance(entry, Roce):
-            queue_pairs += plan.flows * entry.qps
-        elif not isinstance(entry, AllReduce):
-            programs += plan.flows
-        check_count(group, programs, "flows of real programs", limits.LIVE_FLOWS, plan.fewer)
-        check_count(group, flows, "flows", limits.FLOWS, plan.fewer)
-        check_count(group, queue_pairs, "queue pairs", limits.QUEUE_PAIRS, "lower 'qps'")
-    if scenario.backend in LIVE or programs:
-        largest = max(plans, key=lambda group: plans[group].flows)
-        check_count(largest, flows, "flows in a live lab", limits.LIVE_FLOWS, "use fewer, or sim")
-    return {group: list(plan.transfers) for group, plan in plans.items()}
-
-
 @dataclass(frozen=True)
-class _Pattern:
+class Pattern:
     scenario: Scenario
-    fabric: Fabric
+    rates: Mapping[str, int]  # of each host
+    fabric: Fabric | None  # None: the flows will only be counted
     folder: Path
     group: str
 
-    def plan(self) -> _Plan:
+    def plan(self) -> Plan:
         entry = self.scenario.traffic[self.group]
         if entry.start >= self.scenario.duration:
             deadline = f"the deadline ({format_time(self.scenario.duration)})"
@@ -80,8 +56,8 @@ class _Pattern:
             if not count:
                 message = f"{entry.file} declares no flows: correct its count"
                 raise SettingError(self._at("file"), message)
-            return _Plan(count, self._from_file(entry, demands), "shorten the file")
-        sources = host_set(entry.sources or (), self.fabric.hosts, self._at("from"))
+            return Plan(count, self._from_file(entry, demands), "shorten the file")
+        sources = host_set(entry.sources or (), self.rates, self._at("from"))
         if entry.takes_from_alone:
             self._check_peers(sources, entry)
         if entry.order == "random":
@@ -92,7 +68,7 @@ class _Pattern:
             return self._poisson(entry, sources)
         if isinstance(entry, AllReduce):
             size = None if entry.command else entry.size
-            return _Plan(len(sources), (Transfer(src, None, size, entry.start) for src in sources))
+            return Plan(len(sources), (Transfer(src, None, size, entry.start) for src in sources))
         size = entry.size if isinstance(entry, Stream) else None
         if size and entry.pattern == "all_to_all":
             if size < len(sources):
@@ -100,7 +76,7 @@ class _Pattern:
                 raise SettingError(self._at("size"), message)
             size //= len(sources)
         count, pairs = self._pairs(entry, sources)
-        return _Plan(count, (Transfer(src, dst, size, entry.start) for src, dst in pairs))
+        return Plan(count, (Transfer(src, dst, size, entry.start) for src, dst in pairs))
 
     def _at(self, *keys: str) -> KeyPath:
         return ("traffic", self.group, *keys)
@@ -127,7 +103,7 @@ class _Pattern:
             return count, zip(sources, _derangement(sources, draw), strict=True)
         if entry.to is None:
             return count, ((src, None) for src in sources)
-        targets = host_set(entry.to, self.fabric.hosts, self._at("to"))
+        targets = host_set(entry.to, self.rates, self._at("to"))
         if entry.pattern == "pairs":
             if count != len(targets):
                 counts = f"{count} in 'from' and {len(targets)} in 'to'"
@@ -142,7 +118,7 @@ class _Pattern:
             raise SettingError(self._at("to"), "a host cannot send to itself: name another")
         return total, ((src, dst) for src in sources for dst in targets if src != dst)
 
-    def _collective(self, entry: Roce, ranks: list[str]) -> _Plan:
+    def _collective(self, entry: Roce, ranks: list[str]) -> Plan:
         assert entry.pattern
         assert entry.size
         if entry.size < (parts := len(ranks) * entry.qps):
@@ -153,18 +129,18 @@ class _Pattern:
             Transfer(ranks[leg.src], ranks[leg.dst], leg.size, entry.start, None, leg.step)
             for leg in legs
         )
-        return _Plan(len(legs), transfers)
+        return Plan(len(legs), transfers)
 
-    def _poisson(self, entry: Roce, hosts: list[str]) -> _Plan:
+    def _poisson(self, entry: Roce, hosts: list[str]) -> Plan:
         assert entry.sizes
         assert entry.load
         sizes = find_distribution(entry.sizes, self.folder, self._at("sizes"))
         end = min(entry.stop or self.scenario.duration, self.scenario.duration)
         per_bit = entry.load / (8 * sizes.mean * SECOND)
-        per_ps = [self.fabric.hosts[host].port.rate_bps * per_bit for host in hosts]
+        per_ps = [self.rates[host] * per_bit for host in hosts]
         fewer = "give an earlier 'stop', a lower 'load' or fewer hosts"
         arrivals = self._arrivals(hosts, per_ps, sizes, entry.start, end)
-        return _Plan(sum(per_ps) * (end - entry.start), arrivals, fewer)
+        return Plan(sum(per_ps) * (end - entry.start), arrivals, fewer)
 
     def _arrivals(
         self, hosts: list[str], per_ps: list[float], sizes: Distribution, start: int, end: int
@@ -183,11 +159,12 @@ class _Pattern:
         yield from sorted(transfers, key=attrgetter("start_ps"))
 
     def _from_file(self, entry: Stream, demands: Iterator[Demand]) -> Iterator[Transfer]:
-        hosts = host_set(entry.sources or ("all",), self.fabric.hosts, self._at("from"))
+        hosts = host_set(entry.sources or ("all",), self.rates, self._at("from"))
         end = min(entry.stop or self.scenario.duration, self.scenario.duration)
 
         @cache
         def dscp_for(src: str, priority: int) -> int | None:
+            assert self.fabric
             priorities = self.fabric.hosts[src].port.qos.dscp_priorities
             choices = (entry.usual_dscp, *range(len(priorities)))
             return next((dscp for dscp in choices if priorities[dscp] == priority), None)

@@ -41,29 +41,25 @@ class Row(NamedTuple):
             raise self.error(f"{cell[:40]!r} is not {what}: write a number, with {remedy}")
         return value
 
-    def amount(self, cell: str, what: str) -> float:
-        """Of something that comes whole, so that 10.000 is more likely ten thousand than ten."""
-        if MAYBE_THOUSANDS.fullmatch(cell):
-            raise self.error(f"'{cell}' {POINT_IN_NUMBER}")
-        return self.number(cell, what)
-
     def whole(self, cell: str, what: str) -> int:
         if cell.isdecimal() and len(cell) <= 18:
             return int(cell)
-        value = self.amount(cell, what)
+        if MAYBE_THOUSANDS.fullmatch(cell):
+            raise self.error(f"'{cell}' {POINT_IN_NUMBER}")
+        value = self.number(cell, what)
         if not value.is_integer():
             raise self.error(f"'{cell}' is not {what}: write a whole number")
         return int(value)
 
 
-def read_rows(file: Path, named_at: KeyPath, most_bytes: int) -> Iterator[Row]:
+def read_rows(file: Path, named_at: KeyPath) -> Iterator[Row]:
     """Leaves out empty rows, and comments from # on."""
     if not os.path.isfile(file):  # noqa: PTH113
         there = os.path.exists(file)  # noqa: PTH110
         problem = f"{file} is no ordinary file" if there else f"there is no file {file}"
         raise SettingError(named_at, f"{problem}: give a file's path from the scenario's folder")
     try:
-        text = inputs.read_text(file, most_bytes, Location(str(file)))
+        text = inputs.read_text(file, limits.ROWS_BYTES, Location(str(file)))
     except BadInput as error:
         raise SettingError(named_at, str(error)) from None
     for number, line in enumerate(_LINE.finditer(text), 1):

@@ -2,13 +2,15 @@
 
 import math
 import re
+from array import array
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import dropwhile, pairwise
 from pathlib import Path
 
-from testbed.model import limits
 from testbed.model.errors import BadInput, Location, SettingError, suggest
+from testbed.model.units import MAYBE_THOUSANDS, POINT_IN_NUMBER
 from testbed.scenario.document import KeyPath
 from testbed.scenario.shipped import shipped_distributions
 from testbed.traffic.rows import Row, read_rows
@@ -21,8 +23,8 @@ _OTHER_UNIT = re.compile(r"(?<![a-z])([kmg]i?b(ytes)?|packets|pkts)(?![a-z])", r
 class Distribution:
     """Points of the cumulative curve, from share 0 to share 1, joined by straight lines."""
 
-    sizes: tuple[float, ...]
-    shares: tuple[float, ...]
+    sizes: Sequence[float]
+    shares: Sequence[float]
 
     @property
     def mean(self) -> float:
@@ -54,25 +56,41 @@ def _letters(name: str) -> str:
 
 
 def _read(file: Path, named_at: KeyPath) -> Distribution:
-    lines = read_rows(file, named_at, limits.DISTRIBUTION_BYTES)
-    rows = list(dropwhile(_is_heading_in_bytes, lines))
-    if not rows:
-        raise BadInput(f"holds no sizes: on each line, {_FORM}", Location(str(file)))
-    points = [_point(row) for row in rows]
-    for row, (before, point) in zip(rows[1:], pairwise(points), strict=True):
-        if point[0] < before[0]:
+    """A measured curve may have a row for each sample, so the rows are not kept."""
+    sizes, shares = array("d", [0]), array("d", [0])
+    row = doubtful = None
+    has_decimals = in_percent = False
+    for row in dropwhile(_is_heading_in_bytes, read_rows(file, named_at)):
+        size, share = _point(row)
+        # 10.000 is more likely ten thousand than ten, unless a size such as 1000.000 settles it.
+        if MAYBE_THOUSANDS.fullmatch(row.cells[0]):
+            doubtful = doubtful or row
+        else:
+            has_decimals |= "." in row.cells[0]
+        if size < sizes[-1]:
+            _refuse_thousands(None if has_decimals else doubtful)
             raise row.error("this size is below the one before: sort the rows by size")
-        if point[1] < before[1]:
+        if share < shares[-1]:
             raise row.error("this share is below the one before: make the column cumulative")
-    largest, total = points[-1]
-    ends = (100,) if any(row.cells[1].endswith("%") for row in rows) else (1, 100)
+        in_percent |= row.cells[1].endswith("%")
+        sizes.append(size)
+        shares.append(share)
+    if row is None:
+        raise BadInput(f"holds no sizes: on each line, {_FORM}", Location(str(file)))
+    _refuse_thousands(None if has_decimals else doubtful)
+    total, ends = shares[-1], (100,) if in_percent else (1, 100)
     if not any(math.isclose(total, end, rel_tol=1e-4) for end in ends):
         remedy = f"make the second column run up to {' or to '.join(map(str, ends))}"
-        raise rows[-1].error(f"the shares end at {total:g}: {remedy}")
-    if largest < 1:
-        raise rows[-1].error("no size reaches a byte: give the sizes in bytes")
-    points.insert(0, (points[0][0], 0))  # The first point's share is all at its size.
-    return Distribution(tuple(size for size, _ in points), tuple(s / total for _, s in points))
+        raise row.error(f"the shares end at {total:g}: {remedy}")
+    if sizes[-1] < 1:
+        raise row.error("no size reaches a byte: give the sizes in bytes")
+    sizes[0] = sizes[1]  # The first point's share is all at its size.
+    return Distribution(sizes, array("d", (share / total for share in shares)))
+
+
+def _refuse_thousands(row: Row | None) -> None:
+    if row:
+        raise row.error(f"'{row.cells[0]}' {POINT_IN_NUMBER}")
 
 
 def _is_heading_in_bytes(row: Row) -> bool:
@@ -85,4 +103,4 @@ def _point(row: Row) -> tuple[float, float]:
     if len(row.cells) != 2:
         raise row.error(f"expected 2 columns, and found {len(row.cells)}: {_FORM}")
     size, share = row.cells
-    return row.amount(size, "a size in bytes"), row.number(share.removesuffix("%"), "a share")
+    return row.number(size, "a size in bytes"), row.number(share.removesuffix("%"), "a share")

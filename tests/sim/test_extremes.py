@@ -18,10 +18,10 @@ SHIPPED += ["switchml", "ai-fabric", "onyx-advanced-buffers"]
 TIMES = [0, "1ps", "1us", "10s", "1e6s"]
 EXTREMES = {
     r"[0-9]+[mnpu]?s": TIMES,
-    r"[0-9]+.?bit": ["1kbit", "1Mbit", "100Tbit"],
+    r"[0-9]+.?bit": ["1bit", "1kbit", "1Mbit", "1000Tbit", "1e6Tbit"],
     r"[0-9]+[KMG]?i?B": [0, 1, 65, "1GB", "1e6TB"],
     r"[0-9.]+": [0, 1, 2, 7, 63, 255, 1e-99, 65535, 1e300],
-    "auto|None": [*TIMES, 1, "1GB", "1e6TB", "1kbit", "100Tbit"],
+    "auto|None": [*TIMES, 1, "1GB", "1e6TB", "1kbit", "1000Tbit"],
 }
 # These decide how long a run takes.
 LEFT_ALONE = re.compile(r"^(duration|case|topology\.(?!link\.|uplink))|\.(size|qps|text)$")
@@ -73,7 +73,7 @@ def at_the_limits(kind, rate, delay, **sections):
 
 def test_nothing_wraps_around_in_the_compiled_engine_at_the_limits(tmp_path):
     switches = {"roce": {"pfc": {"xoff": 1}}, "uet": {}, "ib": {"flow_control": "credit"}}
-    links = [("1kbit", "10s"), ("100Tbit", "10s"), ("100Tbit", 0)]
+    links = [("1kbit", "10s"), ("1000Tbit", "10s"), ("1000Tbit", 0)]
     drawn = [at_the_limits(k, *link, switch=s) for k, s in switches.items() for link in links]
     assert_engines_agree(drawn, tmp_path)
 

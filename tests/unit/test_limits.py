@@ -2,15 +2,24 @@
 
 import os
 import re
+import resource
 import threading
 
 import pytest
 from support import ROOT, flow, one_switch
 
-from testbed import BadInput, api
-from testbed.model import inputs, limits, units
+from testbed import BadInput, CannotRun, api
+from testbed.model import inputs, limits, memory, units
 from testbed.scenario.load import load
 from testbed.traffic import patterns
+
+
+class Started(Exception):
+    pass
+
+
+def start(*_):
+    raise Started
 
 
 def aliases(leaf, levels):
@@ -54,10 +63,10 @@ def shape(spines, leaves, hosts):
         (shape(0, 1, 1024), "1,024 nodes on kernel"),
         ({"backend": "hybrid", **shape(1, 5, 1000)}, "4,094 hosts on hybrid"),
         ({"traffic.a": flow(src="all", dst="all"), **shape(0, 1, 101)}, "flows in a live lab"),
-        ({"topology.link.rate": "101Tbit"}, "100Tbit"),
+        ({"topology.link.rate": "1001Tbit"}, "1000Tbit"),
         ({"topology.link.rate": "999bit"}, "at least 1kbit"),
         ({"topology.link.delay": "11s"}, "10s"),
-        ({"switch.watchdog.detect": "1ps"}, "at least 1us"),
+        ({"switch.watchdog.detect": "1ps"}, "at least 1ns"),
         ({"cases" + ".a" * 40: 1}, "32 levels"),
     ],
 )
@@ -73,17 +82,66 @@ def test_entries_are_counted_together_before_any_flow_is_made(monkeypatch):
         api.prepare(one_switch(1000, dict.fromkeys("abcde", each)))
 
 
-def test_all_to_all_among_too_many_is_refused_before_the_fabric_is_built(monkeypatch):
+ARRIVALS = {"from": "all", "pattern": "poisson", "load": 0.5, "sizes": "web-search"}
+
+
+@pytest.mark.parametrize(
+    ("entry", "says"),
+    [
+        ({"from": "all", "pattern": "all_to_all"}, "26,209,280 flows"),
+        (flow(src="h1-h2500", dst="h2501-h5000"), "6,250,000 flows"),
+        (ARRIVALS, "18,699,781 flows"),
+        ({"file": "flows.txt"}, "5,000,000 flows"),
+    ],
+)
+def test_too_many_flows_are_refused_before_the_fabric_is_built(monkeypatch, tmp_path, entry, says):
     monkeypatch.setattr("testbed.fabric.build.cable", None)
-    scenario = one_switch(2, {"a": {"from": "all", "pattern": "all_to_all"}}, backend="sim")
-    with pytest.raises(BadInput, match="1,073,709,056 flows"):
-        api.prepare(scenario, shape(16, 1024, 32))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "flows.txt").write_text("5000000\n")
+    with pytest.raises(BadInput, match=says):
+        api.prepare(one_switch(2, {"a": entry}, backend="sim", duration="1s"), shape(1, 5, 1024))
+
+
+def test_hosts_that_an_override_slows_are_not_counted_too_high(monkeypatch):
+    monkeypatch.setattr(api, "build_fabric", start)
+    slow = {"h*": {"rate": "10G"}}
+    scenario = one_switch(2, {"a": ARRIVALS}, backend="sim", duration="1s", overrides=slow)
+    with pytest.raises(Started):
+        api.prepare(scenario, shape(1, 5, 1024))
+
+
+@pytest.mark.parametrize(
+    ("free", "outcome", "warns"),
+    [(2e9, CannotRun, False), (4e9, Started, True), (8e9, Started, False)],
+)
+def test_flows_that_may_not_fit_in_memory_are_announced(monkeypatch, caplog, free, outcome, warns):
+    monkeypatch.setattr(memory, "free_bytes", lambda: free)
+    monkeypatch.setattr(patterns, "Transfer", start)
+    million = flow(src=["h1"] * 1000, dst=["h2"] * 1000)
+    with pytest.raises(outcome):
+        api.prepare(one_switch(2, {"a": million}, backend="sim"))
+    assert ("need 2.5 GB to 7 GB of memory, and 4 GB is free" in caplog.text) == warns
+
+
+def test_free_memory_is_within_a_containers_limit_and_a_cap(monkeypatch, tmp_path):
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    unbounded = memory.free_bytes()
+    (tmp_path / "memory.max").write_text("1000\n")
+    assert memory.free_bytes() < unbounded - 10**8
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (999, 999))
+    assert memory.free_bytes() == 999
+
+
+def test_results_that_cannot_fit_in_memory_are_not_read(monkeypatch, tmp_path):
+    monkeypatch.setattr(memory, "free_bytes", lambda: 5_000_000)
+    (tmp_path / "results.json").write_text('{"format_version": 1,' + " " * 3_000_000)
+    with pytest.raises(BadInput, match="too large for the memory"):
+        load(tmp_path)
 
 
 @pytest.mark.thorough
 def test_real_use_is_well_within_the_limits():
-    arrivals = {"from": "all", "pattern": "poisson", "load": 0.5, "sizes": "web-search"}
-    many_flows = one_switch(16, {"a": arrivals}, backend="sim", duration="17.5s")
+    many_flows = one_switch(16, {"a": ARRIVALS}, backend="sim", duration="17.5s")
     assert len(api.prepare(many_flows).flows) > 1_000_000
     many_hosts = one_switch(2, {"a": flow()}, backend="sim")
     assert len(api.prepare(many_hosts, shape(16, 2048, 16)).fabric.hosts) == 32_768
@@ -127,10 +185,6 @@ def test_a_scenario_may_come_through_a_pipe(tmp_path, monkeypatch):
     assert api.prepare(pipe).flows[0].size == 7
 
 
-class Started(Exception):
-    pass
-
-
 @pytest.mark.parametrize(
     ("entry", "says"),
     [
@@ -142,9 +196,6 @@ class Started(Exception):
     ],
 )
 def test_a_long_live_run_says_so_before_it_starts(monkeypatch, caplog, entry, says):
-    def start(*_):
-        raise Started
-
     monkeypatch.setattr("testbed.backends.choice._missing_for", lambda *_: [])
     monkeypatch.setattr("testbed.backends.dispatch.execute", start)
     with pytest.raises(Started):

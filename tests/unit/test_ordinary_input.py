@@ -96,7 +96,7 @@ def test_other_ways_to_save_it_mean_the_same(write, saved):
     ("old", "new", "line", "says"),
     [
         ("size: 2MB", "size:", 17, "'size' has no value"),
-        ("{probability: 0.125}", "", 7, "write null for none"),
+        ("delay: 1us", "to: h1, h2", 3, "a list needs"),
         ("{probability: 0.125}", "on", 7, "{} for defaults"),
         ("trimming: false", "pfc: off", 6, "'flow_control' turns PFC"),
         ("delay: 1us", "delay:1us", 3, "a space after the colon"),
@@ -138,6 +138,24 @@ def test_names_stay_as_typed(write):
 
 def test_a_file_name_that_is_not_utf_8_gives_a_name_that_can_be_printed(write):
     assert load(write(TIDY, os.fsdecode(b"caf\xe9.yaml"))).scenario.name == "caf?"
+
+
+@pytest.mark.parametrize("key", ["switch.ecn", "nic.flow_control", "traffic.a.stop", "case"])
+def test_a_blank_is_none(write, key):
+    none = meaning(write(TIDY), {key: None})
+    assert meaning(write(TIDY), dict([parse_assignment(f"{key}=")])) == none
+    if key != "case":
+        assert meaning(write(f"{TIDY}case: x\ncases:\n  x:\n    {key}:\n")) == none
+
+
+def test_a_blank_size_beside_a_stop_is_none(write):
+    assert prepare(write(TIDY.replace("size: 2MB", "size:\n    stop: 1ms"))).flows[0].size is None
+
+
+def test_a_list_needs_no_spaces(write):
+    text = TIDY + "measure: {size_bins: [100,10KB], windows: {w: [0,1ms]}}"
+    measure = load(write(text)).scenario.measure
+    assert (measure.size_bins, tuple(measure.windows["w"])) == ((100, 10_000), (0, 10**9))
 
 
 def test_set_with_no_value_does_not_make_a_flow_endless(write):

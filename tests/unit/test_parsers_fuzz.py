@@ -105,4 +105,4 @@ def file(tmp_path_factory):
 def test_any_bytes_give_rows_that_have_cells(file, data):
     file.write_bytes(data)
     with contextlib.suppress(BadInput):
-        assert all(row.cells for row in read_rows(file, (), 10**6))
+        assert all(row.cells for row in read_rows(file, ()))

@@ -61,6 +61,10 @@ def test_web_search_has_its_published_mean(name):
     assert find_distribution(name, Path(), ()).mean == pytest.approx(1_711_250)
 
 
+def test_sizes_with_three_decimals_are_read_where_one_shows_the_point_is_decimal(file):
+    assert distribution(file, "100.000 0\n1000.000 1\n").mean == 550
+
+
 @pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
 def test_files_read_alike_however_they_were_saved(file, save):
     for text in (SIZES, "0 0\n1e3 0.5\n3000 1\n", "0 0%\n1000 50%\n3000 100%\n"):

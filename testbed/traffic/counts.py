@@ -1,0 +1,89 @@
+"""Counts a scenario's flows before any is made, so that too many cost no time or memory."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+from testbed.fabric.graph import Fabric
+from testbed.model import limits, memory
+from testbed.model.errors import CannotRun, SettingError
+from testbed.model.units import about_size
+from testbed.scenario.schema import Scenario
+from testbed.scenario.size import check_size, counts_of, host_names
+from testbed.scenario.support.usage import LIVE
+from testbed.scenario.traffic import AllReduce, Roce
+from testbed.traffic.patterns import Pattern, Plan, Transfer
+
+_log = logging.getLogger(__name__)
+
+_LINKS_BUILT_QUICKLY = 4096
+# Even a flow that never starts takes the first. docs/scenario.md says how they were measured.
+_FLOW_BYTES, _QUEUE_PAIR_BYTES = 2500, 4500
+_SURELY_FREE = 200_000_000
+
+
+def transfers_by_group(
+    scenario: Scenario, fabric: Fabric, folder: Path
+) -> dict[str, list[Transfer]]:
+    rates = {name: host.port.rate_bps for name, host in fabric.hosts.items()}
+    plans, flows, queue_pairs = _counted(scenario, rates, folder, fabric)
+    _check_memory(flows, queue_pairs)
+    return {group: list(plan.transfers) for group, plan in plans.items()}
+
+
+def count_ahead(scenario: Scenario, folder: Path) -> None:
+    """A large fabric is not built only to find that its flows are too many."""
+    check_size(scenario)
+    if counts_of(scenario.topology).links > _LINKS_BUILT_QUICKLY:
+        rates = dict.fromkeys(host_names(scenario.topology), _least_host_rate(scenario))
+        _counted(scenario, rates, folder, None)
+
+
+def _least_host_rate(scenario: Scenario) -> int:
+    """Slower hosts start fewer flows, so a count that goes by this is never too high."""
+    topology, overrides = scenario.topology, scenario.overrides.values()
+    if any(section.config for section in (scenario.switch, scenario.nic, *overrides)):
+        return limits.SLOWEST_BPS  # Vendor text may give any speed.
+    changes = (*overrides, *(link[2] for link in topology.links or ()))
+    return min([topology.link.rate, *(c.rate for c in changes if "rate" in c.model_fields_set)])
+
+
+def _counted(
+    scenario: Scenario, rates: Mapping[str, int], folder: Path, fabric: Fabric | None
+) -> tuple[dict[str, Plan], float, float]:
+    """Each entry's plan, and the flows and queue pairs of all."""
+    plans: dict[str, Plan] = {}
+    flows = queue_pairs = programs = 0.0
+    for group, entry in scenario.traffic.items():
+        plan = plans[group] = Pattern(scenario, rates, fabric, folder, group).plan()
+        flows += plan.flows
+        if isinstance(entry, Roce):
+            queue_pairs += plan.flows * entry.qps
+        elif not isinstance(entry, AllReduce):
+            programs += plan.flows
+        _check(group, programs, "flows of real programs", limits.LIVE_FLOWS, plan.fewer)
+        _check(group, flows, "flows", limits.FLOWS, plan.fewer)
+        _check(group, queue_pairs, "queue pairs", limits.QUEUE_PAIRS, "lower 'qps'")
+    if scenario.backend in LIVE or programs:
+        largest = max(plans, key=lambda group: plans[group].flows)
+        _check(largest, flows, "flows in a live lab", limits.LIVE_FLOWS, "use fewer, or sim")
+    return plans, flows, queue_pairs
+
+
+def _check(group: str, count: float, what: str, most: int, remedy: str) -> None:
+    if round(count) > most:
+        message = f"brings the run to {count:,.0f} {what}, beyond the limit of {most:,}"
+        raise SettingError(("traffic", group), f"{message}: {remedy}")
+
+
+def _check_memory(flows: float, queue_pairs: float) -> None:
+    least = flows * _FLOW_BYTES
+    most = least + queue_pairs * _QUEUE_PAIR_BYTES
+    if most > _SURELY_FREE and most > (free := memory.free_bytes()):
+        message = (
+            f"{flows:,.0f} flows need {about_size(least)} to {about_size(most)} of memory, "
+            f"and {about_size(free)} is free: use fewer flows or 'qps', or a larger machine"
+        )
+        if least > free:
+            raise CannotRun(message)
+        _log.warning("this run may be killed: %s", message)
