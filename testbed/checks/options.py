@@ -9,6 +9,7 @@ from testbed.configs.settings import PortSettings
 from testbed.fabric.text_keys import marking_keys, port_keys
 
 _MOST_PORTS = 64
+_RAMP = ("min", "max", "probability")
 
 
 class Options:
@@ -41,7 +42,8 @@ def _section(end: End) -> str:
 
 def _suits_all(layout: Layout, section: str, key: str, wanting: set[End]) -> bool:
     """An override would win over the section's key, and that key would win over vendor text."""
-    if len(wanting) < 2 or key == "mtu" or key in layout.overridden:
+    overridden = ("ecn" if key.startswith("ecn.") else key) in layout.overridden
+    if len(wanting) < 2 or key == "mtu" or overridden:
         return False
     if any(end.text for end in layout.ends if _section(end) == section):
         return False
@@ -62,4 +64,8 @@ def _as_keys(old: PortSettings, new: PortSettings) -> list[tuple[str, str]]:
     after = {key: value for key, value in keys(new).items() if value not in (None, before[key])}
     if after.get("flow_control") != "pfc" and not old.has_pfc:
         after.pop("pfc.headroom", None)
+    # Set whole, it would also end the marking of other classes.
+    if "ecn" in after and old.ecn[after["ecn"]["priorities"][0]]:
+        ecn = after.pop("ecn")
+        after |= {f"ecn.{key}": ecn[key] for key in _RAMP if ecn[key] != before["ecn"][key]}
     return [(key, str(value).replace("'", "").lower()) for key, value in after.items()]

@@ -293,7 +293,7 @@ def test_a_scenario_is_checked_and_mended_with_set(check, code, severity, data):
     ("sections", "mend"),
     [
         ({"switch": {"pfc": {"priorities": [4]}}}, "switch.dscp_map={26: 4}"),
-        ({"switch": {"ecn": {"min": "150KB"}}}, "switch.ecn="),
+        ({"switch": {"ecn": {"min": "150KB"}}}, "switch.ecn.min="),
         ({"nic": {"flow_control": "pause"}}, "nic.flow_control=pfc"),
         ({"overrides": {"leaf*": {"dscp_map": {26: 1}}}}, "overrides.leaf1:h1.dscp_map"),
     ],
