@@ -1,18 +1,17 @@
-"""What `sweep` and `tune` share: their options, the cluster, the folder and the progress bar."""
+"""What `sweep` and `tune` share: the scenario, the cluster, the folder and the progress bar."""
 
 import contextlib
 import logging
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich import progress as bars
 from rich.console import Console
 
+from testbed.cli.options import Common
 from testbed.cli.progress import show_logs
 from testbed.model import compiled
 from testbed.model.errors import BadInput, CannotRun, Location
@@ -34,28 +33,16 @@ _EXTRAS = {"sweep": ["distributed"], "tune": ["distributed", "optuna"]}
 _LINE_EVERY_S = 10
 
 
-@dataclass(frozen=True)
-class Common:
-    source: str
-    out: Path
-    assignments: list[str]
-    backend: str | None
-    vm: str
-    scheduler: str | None
-    jobs: int | None
-    included: list[str]
-    overwrite: bool
-
-    def subject(self, varied: Sequence[str]) -> Subject:
-        if self.scheduler is not None and self.jobs:
-            message = "is for this machine's cores: a cluster's workers have their --nthreads"
-            raise BadInput(message, Location("--jobs"))
-        if self.scheduler == "":
-            raise BadInput("is empty: write it as in tcp://HOST:8786", Location("--scheduler"))
-        fixed = dict(map(parse_assignment, self.assignments))
-        fixed |= {"backend": self.backend} if self.backend else {}
-        check_distinct([*fixed, *varied])
-        return Subject(self.source, fixed, self.included)
+def subject_of(common: Common, varied: Sequence[str]) -> Subject:
+    if common.scheduler is not None and common.jobs:
+        message = "is for this machine's cores: a cluster's workers have their --nthreads"
+        raise BadInput(message, Location("--jobs"))
+    if common.scheduler == "":
+        raise BadInput("is empty: write it as in tcp://HOST:8786", Location("--scheduler"))
+    fixed = dict(map(parse_assignment, common.changes or ()))
+    fixed |= {"backend": common.backend} if common.backend else {}
+    check_distinct([*fixed, *varied])
+    return Subject(common.scenario, fixed, common.include or ())
 
 
 def require_extra(extra: str) -> None:
@@ -86,7 +73,7 @@ def open_batch(
         open_store(common.out, subject, plan, outputs, common.overwrite) as store,
         _progress(console, runs) as tell,
     ):
-        batch = Batch(subject, store, cluster, paths, common.vm, tell)
+        batch = Batch(subject, store, cluster, paths, common.vm.value, tell)
         yield batch
     if batch.recalled:
         _log.info("%d of the runs were in %s already", batch.recalled, common.out)

@@ -1,6 +1,7 @@
 """The arguments and options that several commands take."""
 
 import enum
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -41,21 +42,34 @@ Lab = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="Which, if several are up.", autocompletion=completion.labs),
 ]
-Scheduler = Annotated[
-    str | None,
-    typer.Option(metavar="ADDRESS", help="A Dask scheduler. By default, this machine's cores."),
-]
-Jobs = Annotated[
-    int | None,
-    typer.Option(min=1, max=1024, metavar="N", help="Runs at once here. By default, one a core."),
-]
-Included = Annotated[
-    list[str] | None,
-    typer.Option("--include", metavar="PATH", help="Also send this file or folder to the workers."),
-]
-Afresh = Annotated[bool, typer.Option("--overwrite", help="Start again, and do not resume DIR.")]
 CsvFolder = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Write flows.csv, ports.csv and more there.")
 ]
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML, for CI.")]
 Replace = Annotated[bool, typer.Option("--overwrite", help="Replace files that are in the way.")]
+
+
+@dataclass(frozen=True)
+class Common:
+    """What `sweep` and `tune` both take."""
+
+    scenario: Scenario
+    out: Annotated[Path, typer.Option(metavar="DIR", help="What was begun there resumes.")]
+    backend: Backend = None
+    changes: Changes = None
+    vm: When = Vm.auto
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="A Dask scheduler. By default, this machine's cores."),
+    ] = None
+    jobs: Annotated[
+        int | None,
+        typer.Option(min=1, max=1024, metavar="N", help="Runs at once. By default, one a core."),
+    ] = None
+    include: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Also send this file or folder to the workers."),
+    ] = None
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Start again, and do not resume DIR.")
+    ] = False

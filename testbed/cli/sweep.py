@@ -4,7 +4,8 @@ import sys
 
 from rich.console import Console
 
-from testbed.cli.many_runs import INTERRUPTED, RESUME, Common, open_batch
+from testbed.cli.many_runs import INTERRUPTED, RESUME, open_batch, subject_of
+from testbed.cli.options import Common
 from testbed.model.errors import CannotRun
 from testbed.report.cells import csv_text
 from testbed.sweep.grid import SEED, parse_axis, points_of
@@ -20,7 +21,7 @@ _TABLE, _PAGE = "sweep.csv", "sweep.html"
 def run_sweep(common: Common, varied: list[str], shown: list[str]) -> int:
     axes = [parse_axis(text) for text in varied]
     points = points_of(axes)
-    subject = common.subject([axis.key for axis in axes])
+    subject = subject_of(common, [axis.key for axis in axes])
     for axis in axes:
         for value in axis.values.values():
             subject.portable({axis.key: value})

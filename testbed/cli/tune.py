@@ -7,7 +7,8 @@ from functools import partial
 
 from rich.console import Console
 
-from testbed.cli.many_runs import INTERRUPTED, RESUME, Common, open_batch
+from testbed.cli.many_runs import INTERRUPTED, RESUME, open_batch, subject_of
+from testbed.cli.options import Common
 from testbed.model.errors import BadInput, CannotRun, Location
 from testbed.report.cells import csv_text
 from testbed.sweep.batch import Batch
@@ -52,7 +53,7 @@ def run_tune(
 ) -> int:
     too_many = f"with the seeds and the check, that is {effort.runs:,} runs, which is more"
     check_size(effort.runs, too_many, "give fewer trials or seeds", Location("--trials"))
-    subject = common.subject(keys_of(texts))
+    subject = subject_of(common, keys_of(texts))
     ranges, experiment = parse_ranges(texts, subject)
     for own in ranges:
         subject.portable({own.key: list(own.ends)})
