@@ -30,6 +30,7 @@ from testbed.results.folder import (
     claim_folder,
     json_pieces,
 )
+from testbed.results.input_digests import input_digests
 from testbed.results.observed import Observed
 from testbed.results.sampling import plan_sampling
 from testbed.results.scratch import scratch_folder
@@ -81,6 +82,7 @@ class Experiment:
     sampling: Sampling
     usage: Usage
     refused: dict[Backend, SettingError | None]  # by each backend that the scenario allows
+    inputs: dict[str, str]  # taken now, since a file may be edited during the run
 
 
 def run(
@@ -125,7 +127,8 @@ def prepare_loaded(loaded: Loaded) -> Experiment:
         usage = usage_of(loaded.scenario, fabric, flows)
         refused = refusals(usage, fabric)
         sampling = plan_sampling(loaded.scenario, fabric)
-    return Experiment(loaded, fabric, flows, sampling, usage, refused)
+    inputs = input_digests(loaded.scenario, loaded.folder)
+    return Experiment(loaded, fabric, flows, sampling, usage, refused, inputs)
 
 
 @collector_off()
@@ -174,7 +177,11 @@ def perform(
         series = series_csv(observed)
         folder.write(SERIES_FILE, [series])
         how = Circumstances(
-            choice.in_vm, time.monotonic() - began, str(job.folder), folder.files_of_run()
+            choice.in_vm,
+            time.monotonic() - began,
+            str(job.folder),
+            folder.files_of_run(),
+            experiment.inputs,
         )
         results = Results(assemble(scenario, observed, how))
         results.directory = folder.path

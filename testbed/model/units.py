@@ -120,11 +120,11 @@ def format_time(picoseconds: int) -> str:
 
 
 def format_rate(bits_per_second: int) -> str:
-    return _exact(bits_per_second, _RATES)
+    return _exact(bits_per_second, _RATES) if bits_per_second else "0bit"
 
 
 def format_size(size: int) -> str:
-    return _exact(size, _SIZES)
+    return _exact(size, _SIZES) if size else "0B"
 
 
 def format_length(millimetres: int) -> str:

@@ -1,7 +1,7 @@
 """Puts results.json together, and gives the verdict."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from platform import python_version
 from typing import Any
@@ -35,6 +35,7 @@ class Circumstances:
     wall_seconds: float = 0.0
     scenario_folder: str = ""
     files: tuple[str, ...] = ()
+    inputs: dict[str, str] = field(default_factory=dict)
 
 
 def check_judgeable(scenario: Scenario, fabric: Fabric, flows: list[Flow]) -> None:
@@ -107,6 +108,7 @@ def _run(observed: Observed, how: Circumstances) -> dict[str, Any]:
         "kernel": measurement.kernel,
         "scenario_folder": how.scenario_folder,
         "files": list(how.files),
+        "inputs": dict(how.inputs),
     }
 
 

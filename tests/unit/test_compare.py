@@ -2,10 +2,12 @@
 
 import json
 import re
+from hashlib import sha256
 
 import pytest
-from reporting import LOSSY, incast, partial, save, untrusted
+from reporting import INCAST, LOSSY, incast, partial, save, untrusted
 
+import testbed
 from testbed.report.compare import figures, settings
 
 
@@ -58,6 +60,33 @@ def test_it_warns_where_a_change_may_mislead(compare):
     out = compare(incast()[0], incast({"duration": "10us", "seed": 2})[0])
     assert "The seeds differ" in out
     assert "Fewer flows finished in after" in out
+
+
+def test_an_edited_file_shows_under_the_setting_that_names_it(compare, tmp_path):
+    sizes, runs = tmp_path / "sizes.txt", []
+    (own := tmp_path / "cc.py").write_text(
+        "import testbed\nclass Plain(testbed.CongestionControl): pass"
+    )
+    scenario = INCAST | {"expect": [], "nic": {"congestion_control": f"{own}:Plain"}}
+    entry = {"from": "all", "pattern": "poisson", "load": 0.1, "stop": "5us", "sizes": str(sizes)}
+    for largest in (2000, 3000):
+        sizes.write_text(f"1000 0\n{largest} 1\n")
+        runs.append(testbed.run(scenario | {"traffic": {"rpc": entry}}))
+    assert runs[1]["run"]["inputs"] == {
+        "traffic.rpc.sizes": sha256(sizes.read_bytes()).hexdigest(),
+        "nic.congestion_control.name": sha256(own.read_bytes()).hexdigest(),
+    }
+    assert [*json.loads(compare(*runs, "--json"))["settings"]] == ["traffic.rpc.sizes (SHA-256)"]
+
+
+def test_a_change_of_congestion_control_is_in_one_row(compare):
+    out = compare(incast()[0], incast({"nic.congestion_control": "dcqcn"})[0])
+    assert re.search(r"nic.congestion_control.name +none +dcqcn", out)
+
+
+def test_results_without_digests_are_not_said_to_differ():
+    assert settings.edited([None, {"a": "1"}, {"a": "1"}]) == {}
+    assert settings.edited([None, {"a": "1"}, {"a": "2"}]) == {"a": [None, "1", "2"]}
 
 
 def test_one_run_is_too_few(cli, tmp_path):

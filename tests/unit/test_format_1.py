@@ -22,7 +22,7 @@ def holds(new, old):
         return isinstance(new, dict) and all(k in new and holds(new[k], v) for k, v in old.items())
     if isinstance(old, list):
         return len(new) == len(old) and all(map(holds, new, old))
-    return new == old
+    return new == old or (old, new) == ("0TB", "0B")
 
 
 @pytest.fixture
@@ -60,6 +60,7 @@ def test_run_repeats_one_and_compare_sets_it_beside_both(cli, tmp_path):
     status, out, err = cli("compare", "sim", "kernel", "again", "--html", "all.html")
     assert status == 0, err
     assert "traffic.incast.kind" in out
+    assert "reserved" not in out  # which was spelt 0TB
     assert (tmp_path / "all.html").exists()
 
 

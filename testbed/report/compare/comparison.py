@@ -36,11 +36,12 @@ class Comparison:
 
     @classmethod
     def of(cls, labels: list[str], runs: Sequence[Saved]) -> "Comparison":
-        verdicts, chosen, found, totals, ports = [], [], [], [], []
+        verdicts, chosen, inputs, found, totals, ports = [], [], [], [], [], []
         for run in runs:
             with run.naming_damage():
                 verdicts.append(summary.verdict_of(run.results))
                 chosen.append(settings.settings_of(run.results))
+                inputs.append(settings.inputs_of(run.results))
                 counts: Counter[str] = Counter()
                 for finding in run.results["findings"]:
                     counts[f"{finding['code']} ({finding['severity']})"] += finding.get("count", 1)
@@ -51,7 +52,7 @@ class Comparison:
         return cls(
             labels,
             verdicts,
-            settings.differing(chosen),
+            settings.differing(chosen) | settings.edited(inputs),
             {code: [None if one is None else one[code] for one in found] for code in codes},
             figures.side_by_side(totals) | figures.most_changed_ports(ports),
         )
@@ -60,19 +61,19 @@ class Comparison:
         return {path: [*map(Cell, settings.worded(row))] for path, row in self.settings.items()}
 
     def finding_grid(self) -> Grid:
-        def cell(number: int, row: list[int | None]) -> Cell:
+        def cell(code: str, number: int, row: list[int | None]) -> Cell:
             if None in (row[0], row[number]) or not self._comparable(number):
                 return Cell(as_number(row[number]))
             if bool(row[number]) == bool(row[0]):
                 return Cell(as_number(row[number]))
-            return (
-                Cell(as_number(row[number]), "new", "bad")
-                if row[number]
-                else Cell("0", "gone", "good")
-            )
+            moved = Cell(as_number(row[number]), "new" if row[number] else "gone")
+            if code.endswith("(note)"):
+                return moved
+            return moved._replace(tone="bad" if row[number] else "good")
 
         return {
-            code: [cell(n, row) for n in range(len(row))] for code, row in self.findings.items()
+            code: [cell(code, n, row) for n in range(len(row))]
+            for code, row in self.findings.items()
         }
 
     def figure_grid(self) -> Grid:

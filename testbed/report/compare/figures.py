@@ -43,7 +43,8 @@ def side_by_side(runs: Sequence[dict[str, Figure]]) -> Table:
 def most_changed_ports(runs: Sequence[dict[str, dict[str, Figure]]]) -> Table:
     table = {}
     for key in _PORT_KEYS:
-        rows = {name: [run[key].get(name) for run in runs] for name in runs[0][key]}
+        names = dict.fromkeys(name for run in runs for name in run[key])
+        rows = {name: [run[key].get(name) for run in runs] for name in names}
         spreads = {name: _spread(row) for name, row in rows.items()}
         for name in heapq.nlargest(_PORTS_A_KEY, spreads, key=spreads.__getitem__):
             if spreads[name]:

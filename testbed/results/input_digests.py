@@ -1,0 +1,31 @@
+"""The files that a scenario names and its results do not hold, so that an edit to one shows."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from testbed.scenario.control import OwnClass
+from testbed.scenario.schema import Scenario
+
+
+def input_digests(scenario: Scenario, folder: Path) -> dict[str, str]:
+    """SHA-256, by the setting that names the file. A shipped distribution is no file here."""
+    digests = {}
+    for setting, name in _named(scenario):
+        if os.path.isfile(file := folder / name):  # noqa: PTH113
+            with contextlib.suppress(OSError), file.open("rb") as opened:
+                digests[setting] = hashlib.file_digest(opened, "sha256").hexdigest()
+    return digests
+
+
+def _named(scenario: Scenario) -> Iterator[tuple[str, str]]:
+    for group, entry in scenario.traffic.items():
+        for key in ("file", "sizes"):
+            if name := getattr(entry, key, None):
+                yield f"traffic.{group}.{key}", name
+    overrides = {f"overrides.{nodes}": change for nodes, change in scenario.overrides.items()}
+    for path, section in {"nic": scenario.nic, **overrides}.items():
+        if isinstance(control := getattr(section, "congestion_control", None), OwnClass):
+            yield f"{path}.congestion_control.name", control.name.rpartition(":")[0]
