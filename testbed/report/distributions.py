@@ -1,6 +1,7 @@
 """Cumulative distributions over a group's flows, with a bounded number of points."""
 
 from collections.abc import Sequence
+from math import floor, log10
 
 from testbed.report.wording import Results
 
@@ -41,9 +42,12 @@ def cumulative(flows: Sequence[Results], key: str, name: str) -> dict[str, objec
 
 def layout(key: str, traces: Sequence[Results]) -> dict[str, object]:
     least, most = min(t["x"][0] for t in traces), max(t["x"][-1] for t in traces)
-    scale = (
-        {"type": "log", "dtick": 1} if most > 30 * least > 0 else {"range": [0, 1.05 * most or 1]}
-    )
+    scale: dict[str, object] = {"range": [0, 1.05 * most or 1]}
+    if most > 30 * least > 0:
+        steps = (1, 3) if most < 1000 * least else (1,)  # or there may be only one label
+        powers = range(floor(log10(least)), floor(log10(most)) + 2)
+        ticks = [float(f"{step}e{power}") for power in powers for step in steps]
+        scale = {"type": "log", "tickvals": ticks, "range": [log10(least / 1.2), log10(most * 1.2)]}
     return {
         "xaxis": {"title": {"text": TITLES[key][1]}, **scale},
         "yaxis": {"title": {"text": "Flows at or below (%)"}, "range": [0, 103]},

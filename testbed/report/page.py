@@ -176,7 +176,7 @@ def _scenario(results: Results) -> Html:
     return section(
         "Scenario",
         tag("h3", f"What {run['backend']} approximated"),
-        tag("ul", *listed) if listed else tag("p", "No setting of this scenario."),
+        tag("ul", *listed) if listed else tag("p", "Nothing that this scenario sets."),
         tag("h3", "Settings"),
         note(f"Made with {versions}. Settings that are null or empty are left out."),
     )

@@ -26,6 +26,7 @@ def page_data(results: Results, series: str) -> dict[str, Any]:
         "series": series,
         "pauses": results.get("pauses"),
         "markings": results.get("markings"),
+        "feeds": results.get("feeds"),
         "congestion_trees": results.get("congestion_trees"),
         "cycles": [f["where"] for f in results["findings"] if f["code"] in _CYCLES],
         "hosts": list(results["hosts"]),

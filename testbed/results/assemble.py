@@ -22,7 +22,7 @@ from testbed.results.findings.losses import WOULD_DROP
 from testbed.results.infiniband_figures import add_infiniband_figures
 from testbed.results.observed import Observed
 from testbed.results.partial import withhold_verdicts
-from testbed.results.pause_figures import pause_records
+from testbed.results.pause_figures import feed_records, pause_records
 from testbed.scenario.load import RESULTS_FORMAT
 from testbed.scenario.schema import Scenario
 
@@ -72,6 +72,7 @@ def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
         "events": _events(observed),
         "pauses": pauses,
         "markings": port_figures.marking_records(observed),
+        "feeds": feed_records(evidence),
     }
     if observed.fabric.is_infiniband:
         add_infiniband_figures(results, scenario, observed)

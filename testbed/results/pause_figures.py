@@ -1,4 +1,4 @@
-"""The `pauses` of the results: which queues were paused, when, and for whose sake."""
+"""The results' `pauses` and `feeds`: which queues were paused, when, and for whose sake."""
 
 import heapq
 from itertools import pairwise
@@ -6,6 +6,7 @@ from typing import Any
 
 from testbed.results.findings.evidence import Evidence, Pauses, Queue
 from testbed.results.findings.pause_trees import Trees
+from testbed.results.port_figures import xoff_bytes
 
 _MOST_TRACED = 256
 _MOST_TIMED = 32
@@ -39,6 +40,39 @@ def pause_records(evidence: Evidence) -> list[dict[str, Any]]:
             }
         )
     return records
+
+
+def feed_records(evidence: Evidence) -> list[dict[str, Any]]:
+    """For each sampled egress queue, the XOFF of the ingress ports whose data it held."""
+    if not _has_trees(evidence):
+        return []
+    return [
+        {"port": name, "priority": priority, **_feed(evidence, entries, priority)}
+        for name in evidence.measurement.series.ports
+        for priority, queue in sorted(evidence.counts(name).priorities.items())
+        if queue.peak_queue_bytes
+        if (entries := {c.ingress for c in evidence.leaving(name, priority) if evidence.is_data(c)})
+    ]
+
+
+def _feed(evidence: Evidence, entries: set[str], priority: int) -> dict[str, Any]:
+    levels, is_dynamic = [], False
+    for entry in entries:
+        port = evidence.fabric.ports[entry]
+        group = port.qos.group_of(priority)
+        level = xoff_bytes(port, priority, evidence.queue((entry, priority)))
+        if group and group.thresholds and level is not None:
+            levels.append(level)
+            is_dynamic |= level != group.thresholds.xoff
+    # Thresholds that move did not all stand there at once, and a lossy port is never paused.
+    has_sum = len(levels) == len(entries) and not is_dynamic
+    return {
+        "ingresses": len(entries),
+        "lossless_ingresses": len(levels),
+        "dynamic": is_dynamic,
+        "xoff_bytes": min(levels, default=None),
+        "xoff_sum_bytes": sum(levels) if has_sum else None,
+    }
 
 
 def _has_trees(evidence: Evidence) -> bool:

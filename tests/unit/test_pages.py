@@ -72,7 +72,12 @@ def test_the_page_shows_the_runs_figures_and_can_be_used(redrawn):
 
     egress = figures["Egress queue of leaf1:h4"]
     assert max(egress["data"][0]["y"]) == ports["leaf1:h4"]["peak_queue_bytes"] / 1000
-    assert lines_of(egress) == {"ECN min 20 KB": 20, "ECN max 70 KB": 70}
+    assert lines_of(egress) == {
+        "ECN min 20 KB": 20,
+        "ECN max 70 KB": 70,
+        "XOFF 30 KB": 30,
+        "3 ports' XOFF 90 KB": 90,
+    }
     _, peaks, xoffs = figures["Ingress peaks against XOFF"]["data"]
     row = peaks["y"].index("leaf1:h1 p3")
     assert peaks["x"][row] == ports["leaf1:h1"]["priorities"]["3"]["peak_ingress_bytes"] / 1000
@@ -107,21 +112,24 @@ def test_the_page_shows_the_runs_figures_and_can_be_used(redrawn):
     page.set_viewport_size({"width": 1280, "height": 720})
 
 
-def test_ecn_is_not_drawn_against_the_sum_of_several_queues(visit):
+def test_thresholds_are_not_drawn_against_the_sum_of_several_queues(visit):
     results = testbed.run(
         INCAST, {"traffic.other": flow(src="h1-h3", dst="h4", size="300KB", dscp=0)}
     )
     page = visit(results.directory / "report.html", "plotly.min.js")  # a small page, without out
     assert not any(
-        "ECN" in line for line in lines_of(page.evaluate(_FIGURES)["Egress queue of leaf1:h4"])
+        "KB" in line for line in lines_of(page.evaluate(_FIGURES)["Egress queue of leaf1:h4"])
     )
-    assert "No ECN lines" in page.inner_text("#queues")
+    assert "No thresholds" in page.inner_text("#queues")
 
 
 def test_older_results_are_drawn_from_what_they_have(redrawn):
     results, series = incast()
-    del results["pauses"], results["markings"], results["run"]["partial"]
-    figures = redrawn(results, series).evaluate(_FIGURES)
+    del results["pauses"], results["markings"], results["feeds"], results["run"]["partial"]
+    results["run"]["end_us"], results["ports"]["h1:leaf1"]["paused_us"] = 5000, 2000
+    page = redrawn(results, series)
+    assert page.locator(".map path[style*='--heat-6']").count() == 1  # 6 * 0.4 / 0.4 is above 6.
+    figures = page.evaluate(_FIGURES)
     assert lines_of(figures["Egress queue of leaf1:h4"]) == {"ECN min 20 KB": 20}
     assert len(figures["When each queue was paused by its peer"]["data"][0]["y"]) == 3
 

@@ -45,6 +45,26 @@ def test_report_draws_the_page_that_the_run_wrote(cli):
     assert page.read_bytes() == written
 
 
+@pytest.mark.parametrize(
+    ("changes", "lossless", "least", "total"),
+    [
+        ({"overrides": {"leaf1:h1": {"pfc": {"xoff": "20KB"}}}}, 3, 20_000, 80_000),
+        ({"overrides": {"leaf1:h1": {"flow_control": "none"}}}, 2, 30_000, None),
+        (LOSSY, 0, None, None),
+    ],
+)
+def test_a_queue_has_the_xoff_of_the_ports_that_fed_it_data(changes, lossless, least, total):
+    (feed,) = (one for one in testbed.run(INCAST, changes)["feeds"] if one["port"] == "leaf1:h4")
+    assert (feed["ingresses"], feed["lossless_ingresses"], feed["dynamic"]) == (3, lossless, False)
+    assert (feed["xoff_bytes"], feed["xoff_sum_bytes"]) == (least, total)
+
+
+def test_dynamic_thresholds_are_not_added_up():
+    (feed,) = testbed.run(INCAST, {"switch.pfc": {"xoff": "1MB", "alpha": 0.25}})["feeds"]
+    assert (feed["dynamic"], feed["xoff_sum_bytes"]) == (True, None)
+    assert 0 < feed["xoff_bytes"] < 100_000
+
+
 def test_a_run_without_out_has_a_small_page_until_it_is_redrawn(cli):
     page = testbed.run(INCAST).directory / "report.html"
     assert page.stat().st_size < 300_000

@@ -38,7 +38,8 @@ function pointsOf(port, places, until) {
 
 // One path for each colour, so that tens of thousands of ports stay quick.
 function drawPorts(places, measure) {
-  const levelOf = (port) => measure.of(port) ? Math.ceil((LEVELS * measure.of(port)) / measure.most) : 0;
+  // Dividing first keeps the highest at exactly LEVELS, beyond which there is no colour.
+  const levelOf = (port) => measure.of(port) ? Math.ceil(LEVELS * (measure.of(port) / measure.most)) : 0;
   return [...grouped(TABLES.ports, levelOf)].sort(([a], [b]) => a - b).map(([level, alike]) => {
     const d = alike.map((port) => pathOf(pointsOf(port.port, places, 0.5))).join("");
     const room = 24 / Math.sqrt(alike.length);

@@ -1,26 +1,67 @@
-// Each threshold against what it watches: ECN the egress queue, and XOFF the bytes held for an ingress.
+// Egress queues over time against ECN and XOFF, and the bytes held for each ingress against its XOFF.
 
 const QUEUES = grouped(TABLES.queues, (queue) => queue.port);
 const MOST_INGRESSES = 10;
 const FIRST_EGRESSES = 4;
 
-// The series is of all a port's priorities, so it stands for one only if the others held little.
-function markingOf(port) {
-  const queues = [...(QUEUES.get(port) ?? [])].sort((a, b) => b.peak_queue_bytes - a.peak_queue_bytes);
-  const [main, ...others] = queues;
-  if (!queues.some((queue) => queue.ecn_min_bytes != null)) return {};
-  const rest = others.reduce((sum, queue) => sum + queue.peak_queue_bytes, 0);
-  if (main.ecn_min_bytes == null || rest > 0.1 * main.peak_queue_bytes) {
-    return { why: "No ECN lines: they apply to one priority, and this is the sum of several." };
-  }
-  if (DATA.scenario.switch.fabric === "scheduled") {
-    return { why: "No ECN lines: this fabric marks by its virtual output queues." };
-  }
-  const saved = DATA.markings?.find((one) => one.port === port && one.priority === main.priority);
-  return { min: main.ecn_min_bytes, max: saved?.max_bytes, priority: main.priority };
+const THRESHOLDS =
+  "ECN marks by the depth of an egress queue. XOFF counts each ingress port apart, so a queue " +
+  "brings on pauses somewhere between one port's XOFF and the sum over all the ports that feed it.";
+
+const recordOf = (records, { port, priority }) => records?.find((one) => one.port === port && one.priority === priority);
+
+function ecnOf(queue, top) {
+  const [min, max] = [queue.ecn_min_bytes, recordOf(DATA.markings, queue)?.max_bytes];
+  if (min == null) return [];
+  const line = (name, bytes, yanchor) => ({ name, bytes, yanchor, textposition: "end", tone: "warn", dash: "dash" });
+  if (max == null || min === max) return [line(min === max ? "ECN" : "ECN min", min, "bottom")];
+  const near = 0.1 * Math.max(top, max);
+  return [line("ECN min", min, max - min < near && min > near ? "top" : "bottom"), line("ECN max", max, "bottom")];
 }
 
-function thresholdLine(bytes, text, yanchor) {
+function xoffOf(queue) {
+  const feed = recordOf(DATA.feeds, queue);
+  if (!feed) return { lines: [] };
+  const { ingresses, lossless_ingresses: lossless, dynamic, xoff_bytes: least, xoff_sum_bytes: sum } = feed;
+  if (!lossless) return { lines: [], why: "No XOFF: its data came in lossy." };
+  const line = (name, bytes, textposition) => ({ name, bytes, textposition, yanchor: "bottom", tone: "text", dash: "dot" });
+  const lines = [line(dynamic ? "Dynamic XOFF" : "XOFF", least, "start")];
+  if (sum > least) lines.push(line(`${ingresses} ports' XOFF`, sum, "middle"));
+  const why = [
+    dynamic && `XOFF is the lowest that held at the peak of an ingress port, of ${ingresses} that fed it.`,
+    lossless < ingresses && `Lossy at ${ingresses - lossless} of the ${ingresses} ports that fed it.`,
+  ];
+  return { lines, why: why.filter(Boolean).join(" ") };
+}
+
+// The series is of all a port's priorities, so it stands for one only if the others held little.
+function thresholdsOf(port, peak) {
+  const queues = [...(QUEUES.get(port) ?? [])].sort((a, b) => b.peak_queue_bytes - a.peak_queue_bytes);
+  const [main, ...others] = queues;
+  const none = (why) => ({ lines: [], remarks: [why] });
+  if (!queues.some((queue) => queue.ecn_min_bytes != null || queue.xoff_bytes != null || recordOf(DATA.feeds, queue))) return none();
+  if (others.reduce((sum, queue) => sum + queue.peak_queue_bytes, 0) > 0.1 * main.peak_queue_bytes) {
+    return none("No thresholds: they apply to one priority, and this is the sum of several.");
+  }
+  if (DATA.scenario.switch.fabric === "scheduled") {
+    return none("No thresholds: this fabric marks and pauses by its virtual output queues.");
+  }
+  const [ecn, xoff] = [ecnOf(main, peak), xoffOf(main)];
+  const room = 2 * largest([peak, ...ecn.map((line) => line.bytes)]);
+  const beyond = xoff.lines.filter((line) => line.bytes > room);
+  const lines = [...ecn, ...xoff.lines.filter((line) => !beyond.includes(line))];
+  const remarks = [
+    lines.length > 0 && `Thresholds of ${PRIORITY} ${main.priority}.`,
+    beyond.length > 0 && `Off the scale: ${beyond.map(labelOf).join(", ")}.`,
+    xoff.why,
+  ];
+  return { lines, remarks };
+}
+
+const labelOf = ({ name, bytes }) => `${name} ${asSize(bytes)}`;
+
+function thresholdLine(line) {
+  const { bytes, textposition, yanchor, tone, dash } = line;
   return {
     type: "line",
     xref: "paper",
@@ -28,20 +69,18 @@ function thresholdLine(bytes, text, yanchor) {
     x1: 1,
     y0: bytes / 1000,
     y1: bytes / 1000,
-    line: { color: colour("warn"), width: 1.3, dash: "dash" },
-    label: { text, textposition: "end", yanchor, font: { size: 11, color: colour("warn") } },
+    line: { color: colour(tone), width: 1.3, dash },
+    label: { text: labelOf(line), textposition, yanchor, font: { size: 11, color: colour(tone) } },
   };
 }
 
 function addEgress(parent, port) {
   const samples = SERIES.port.get(port);
-  const { min, max, priority, why } = markingOf(port);
   const { peak_queue_bytes: peak, drops, ecn_marks: marks } = PORTS.get(port);
+  const { lines, remarks } = thresholdsOf(port, peak);
   const facts = `Peak ${asSize(peak)}, ${asNumber(drops)} dropped, ${asNumber(marks)} marked.`;
-  const ecn = min != null ? `ECN's thresholds are those of priority ${priority}.` : (why ?? "");
-  const top = largest([peak, min, max]);
-  const [minAnchor, same] = [max - min < 0.1 * top && min > 0.1 * top ? "top" : "bottom", min === max];
-  addFigure(parent, `Egress queue of ${port}`, `${facts} ${ecn}${eventKey(port)}`, () => ({
+  const top = largest([peak, ...lines.map((line) => line.bytes)]);
+  addFigure(parent, `Egress queue of ${port}`, [facts, ...remarks].filter(Boolean).join(" ") + eventKey(port), () => ({
     traces: [{
       ...steps(samples, (sample) => sample.queue / 1000),
       line: { shape: "vh", width: 1.3 },
@@ -50,15 +89,11 @@ function addEgress(parent, port) {
       hovertemplate: "%{y:,.1f} KB<extra></extra>",
     }],
     layout: {
-      height: 250,
+      height: 270,
       hovermode: "x",
       xaxis: timeAxis(),
-      yaxis: { title: { text: "Peak in interval (KB)" }, range: [0, (1.15 * top) / 1000] },
-      shapes: [
-        min != null && !same && thresholdLine(min, `ECN min ${asSize(min)}`, minAnchor),
-        max != null && thresholdLine(max, `ECN ${same ? "" : "max "}${asSize(max)}`, "bottom"),
-        ...eventMarks(port),
-      ].filter(Boolean),
+      yaxis: { title: { text: "Peak depth in interval (KB)" }, range: [0, (1.15 * top) / 1000] },
+      shapes: [...lines.map(thresholdLine), ...eventMarks(port)],
     },
   }));
 }
@@ -120,6 +155,7 @@ function showQueues(section) {
   const deepest = largest(sampled.map((port) => port.peak_queue_bytes));
   const matters = (port) => port.drops || port.peak_queue_bytes > deepest / 10;
   const [first, ...others] = sampled.filter(matters);
+  if (first && DATA.feeds?.some((feed) => feed.lossless_ingresses)) section.append(note(THRESHOLDS));
   section.append(grid);
   if (first) addEgress(grid, first.port);
   addIngresses(grid);
@@ -131,7 +167,8 @@ function showQueues(section) {
   more.onclick = () => (rest.forEach((port) => addEgress(grid, port.port)), more.remove());
   if (rest.length) section.append(more);
   const missed = TABLES.ports.filter((p) => p.drops_by_cause.buffer && !SERIES.port.has(p.port));
-  if (!first) section.append(note("The results hold no queue over time."));
+  const hasQueued = TABLES.ports.some((port) => port.peak_queue_bytes);
+  if (!first) section.append(note(hasQueued ? "The results hold no queue over time." : "No egress queue formed."));
   else if (missed.length) {
     const names = missed.slice(0, 4).map((port) => port.port).join(", ");
     section.append(note(`Ports that dropped but were not sampled can be named in measure.ports: ${names}.`));
