@@ -12,10 +12,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from testbed.linux import journal
 from testbed.linux.processes import Identity
 from testbed.model.errors import BadInput, Location, suggest
-from testbed.model.private import check_private, make_private
+from testbed.model.private import check_private, make_private, runtime_folder
 
 _NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
 
@@ -101,13 +100,7 @@ def _socket_in(folder: int) -> str:
 def labs_folder() -> Path:
     if chosen := os.environ.get("TESTBED_LABS"):
         return Path(chosen)
-    if os.geteuid() == 0:
-        return journal.FOLDER / "labs"
-    runtime = os.environ.get("XDG_RUNTIME_DIR", "")
-    if Path(runtime).is_absolute() and os.access(runtime, os.W_OK):  # su may leave another's.
-        return Path(runtime, "rdma-testbed/labs")
-    # Several machines may share a home.
-    return Path.home() / ".cache/rdma-testbed" / f"labs-{socket.gethostname()}"
+    return runtime_folder("labs")
 
 
 def all_records() -> list[Record]:

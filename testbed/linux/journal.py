@@ -16,9 +16,9 @@ from typing import Any, Literal
 from testbed.linux.namespaces import sysctl
 from testbed.linux.processes import Identity
 from testbed.model.errors import CannotRun
-from testbed.model.private import check_private, make_private
+from testbed.model.private import ROOTS_FOLDER, check_private, make_private
 
-FOLDER = Path("/run/rdma-testbed")
+FOLDER = ROOTS_FOLDER
 SLOTS = 31
 
 Kind = Literal[

@@ -6,6 +6,19 @@ from pathlib import Path
 
 from testbed.model.errors import CannotRun
 
+ROOTS_FOLDER = Path("/run/rdma-testbed")
+
+
+def runtime_folder(name: str) -> Path:
+    """This user's, on this machine."""
+    if os.geteuid() == 0:
+        return ROOTS_FOLDER / name
+    runtime = os.environ.get("XDG_RUNTIME_DIR", "")
+    if Path(runtime).is_absolute() and os.access(runtime, os.W_OK):  # su may leave another's.
+        return Path(runtime, "rdma-testbed", name)
+    # Several machines may share a home.
+    return Path.home() / ".cache/rdma-testbed" / f"{name}-{os.uname().nodename}"
+
 
 def make_private(folder: Path, *, readable: bool = False) -> Path:
     """Makes the folder if need be, and then checks it."""

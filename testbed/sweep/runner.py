@@ -5,7 +5,6 @@ would starve the heartbeat and the other threads, and could be neither stopped n
 """
 
 import contextlib
-import fcntl
 import json
 import logging
 import os
@@ -15,17 +14,16 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, cast
 
 from testbed.model.caller import Caller
 from testbed.model.errors import Error
 from testbed.sweep.orders import INPUTS_FOLDER, Delivery, Files, Order, Packed, unpack
+from testbed.sweep.turns import share_of_machine
 
 _WRITTEN_FOLDER = "written"
-# Each machine has its own, every user can lock it, and no file is left behind.
-_MACHINE_LOCK = "/dev"
 
 
 def main() -> None:
@@ -61,7 +59,7 @@ def _deliver(order: Order, folder: Path) -> Delivery:
     try:
         unpack(order.files, inputs, Caller.current())
         os.chdir(inputs)
-        with _share_of_machine() as take_all:
+        with share_of_machine() as take_all:
             return _perform(order, inputs, folder / "out", take_all)
     except Error as error:
         return Delivery.failed(str(error).replace(f"{inputs}/", ""), error.exit_status)
@@ -70,17 +68,6 @@ def _deliver(order: Order, folder: Path) -> Delivery:
     finally:
         os.chdir("/")  # Having given up root, it may have no way back to where it was.
         shutil.rmtree(folder, ignore_errors=True)
-
-
-@contextlib.contextmanager
-def _share_of_machine() -> Iterator[Callable[[], None]]:
-    """Simulations run side by side. A live lab keeps real time, so it waits to be alone."""
-    lock = os.open(_MACHINE_LOCK, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_SH)
-        yield lambda: fcntl.flock(lock, fcntl.LOCK_EX)
-    finally:
-        os.close(lock)
 
 
 def _perform(order: Order, inputs: Path, out: Path, take_machine: Callable[[], None]) -> Delivery:

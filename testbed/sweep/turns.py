@@ -1,0 +1,34 @@
+"""Simulations run side by side. A live lab keeps real time, so it waits to be alone."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+
+from testbed.model.errors import CannotRun
+from testbed.model.private import make_private, runtime_folder
+
+
+@contextlib.contextmanager
+def share_of_machine() -> Iterator[Callable[[], None]]:
+    """Gives a way to take all of it. The lock is private, or another user could stall a sweep."""
+    with contextlib.ExitStack() as stack:
+        # A worker may have no home. It can still simulate, and a live lab then gets the error.
+        with contextlib.suppress(CannotRun, OSError, RuntimeError):
+            stack.enter_context(_locked(fcntl.LOCK_SH))
+
+        def take_all() -> None:
+            stack.close()
+            stack.enter_context(_locked(fcntl.LOCK_EX))
+
+        yield take_all
+
+
+@contextlib.contextmanager
+def _locked(how: int) -> Iterator[None]:
+    lock = os.open(make_private(runtime_folder("turns")), os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(lock, how)
+        yield
+    finally:
+        os.close(lock)
