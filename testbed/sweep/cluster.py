@@ -10,10 +10,10 @@ import uuid
 import warnings
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import Any
+from typing import Any, cast
 
 import dask.config
-from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster
 from distributed.comm import inproc
 from distributed.versions import VersionMismatchWarning
 
@@ -27,6 +27,7 @@ _log = logging.getLogger(__name__)
 _CONNECT_S = 10
 _PATIENCE_S = 600  # without any worker
 _POLL_S = 1.0
+_FETCH_S = (2, 10, 60, 600)
 _LEAST_SUBMITTED = 16  # A cluster that grows on demand must see some.
 _INSTALL = "install this release of rdma-testbed[sweep] for the scheduler and every worker"
 _LOCAL_SETTINGS: dict[str, object] = {
@@ -84,12 +85,10 @@ class Cluster:
         return int(threads)
 
 
-def _collect(future: Future[Delivery]) -> Delivery | None:
+def _collect(future: Any) -> Delivery | None:
     """None if the result was lost with its worker, and is being made again."""
     try:
-        return future.result(timeout=_POLL_S)
-    except TimeoutError:
-        return None
+        return _fetch(future)
     except KilledWorker as error:
         return Delivery.failed(f"{error.allowed_failures + 1} workers died while running it")
     except (CancelledError, ConnectionError):
@@ -99,6 +98,16 @@ def _collect(future: Future[Delivery]) -> Delivery | None:
     except Exception as error:
         reason = str(error).strip().partition("\n")[0].partition(". ")[0]
         raise CannotRun(f"the cluster could not start a run ({reason}): {_INSTALL}") from None
+
+
+def _fetch(future: Any) -> Delivery | None:
+    """A timeout abandons the transfer, so large results or a slow link need ever longer ones."""
+    for timeout in _FETCH_S:
+        with contextlib.suppress(TimeoutError):
+            return cast(Delivery, future.result(timeout=timeout))
+        if not future.done():
+            return None
+    raise CannotRun(f"a run's results did not arrive in {_FETCH_S[-1]} s: check the network")
 
 
 def _lost_scheduler() -> CannotRun:

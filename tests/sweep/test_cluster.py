@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -89,6 +90,16 @@ def test_a_sweep_outlives_a_worker_and_refuses_another_release(cli, dask, tmp_pa
     status, _, err = cli("sweep", "ecn-tuning", "--out", "late", *remote)
     assert (status, "and this is 9.9" in err) == (3, True), err
     assert not list(tmp_path.glob("late/runs/*"))
+
+
+@pytest.mark.parametrize(("lost", "collected"), [(False, "results"), (True, None)])
+def test_slow_results_are_waited_for_and_lost_ones_are_not(lost, collected):
+    def result(timeout):
+        if timeout < 30:
+            raise TimeoutError
+        return "results"
+
+    assert cluster._collect(SimpleNamespace(result=result, done=lambda: not lost)) == collected
 
 
 @pytest.mark.thorough
