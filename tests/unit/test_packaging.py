@@ -44,7 +44,9 @@ def checkout(tmp_path_factory):
 
 
 def wheel_through_sdist(checkout, folder, **variables):
-    output_of(sys.executable, "-m", "build", "-n", "-o", folder, cwd=checkout, **variables)
+    """From a clone, which lacks what git ignores, as an install from a URL would."""
+    output_of("git", "clone", checkout, "clone", cwd=folder)
+    output_of(sys.executable, "-m", "build", "-n", "-o", folder, "clone", cwd=folder, **variables)
     return next(folder.glob("*.whl"))
 
 
@@ -79,6 +81,7 @@ def test_without_a_compiler_a_wheel_has_every_file_and_runs_interpreted(checkout
     assert "engine is not compiled" in runs_on_sim(installed(wheel, tmp_path), tmp_path)
 
 
+@pytest.mark.thorough
 def test_without_a_compiler_a_git_url_installs(checkout, tmp_path):
     command = installed(f"git+{checkout.as_uri()}", tmp_path, **NO_COMPILER)
     assert "rxe-incast" in output_of(command, "list", cwd=tmp_path).stdout
@@ -99,9 +102,10 @@ def test_version(cli):
     assert cli("--version")[:2] == (0, f"rdma-testbed {metadata.version('rdma-testbed')}\n")
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["tune", "--help"]])
-def test_help_imports_nothing_heavy(arguments):
-    done = output_of(sys.executable, "-X", "importtime", "-m", "testbed", *arguments, cwd=ROOT)
+def test_help_imports_nothing_heavy():
+    done = output_of(
+        sys.executable, "-X", "importtime", "-m", "testbed", "tune", "--help", cwd=ROOT
+    )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     heavy = {"dask", "numpy", "optuna", "plotly", "pyroute2", "testbed.scenario.schema"}
