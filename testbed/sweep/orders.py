@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -56,6 +57,7 @@ class Outcome:
     problem: str = ""
     figures: dict[str, Scalar] = field(default_factory=dict)
     violation: float = 0.0  # how far it is from meeting its expectations
+    backend: str = ""
 
     @property
     def is_measured(self) -> bool:
@@ -65,6 +67,11 @@ class Outcome:
     def number(self, path: str) -> float | None:
         value = self.figures.get(path) if self.is_measured else None
         return None if isinstance(value, str) else value
+
+
+def backends_of(outcomes: Iterable[Outcome]) -> list[str]:
+    """`auto` chooses for each run, by its settings and by its worker's machine."""
+    return sorted({outcome.backend for outcome in outcomes if outcome.is_measured})
 
 
 @dataclass(frozen=True)

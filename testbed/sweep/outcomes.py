@@ -26,7 +26,9 @@ def outcome_of(results: Results, experiment: Experiment, paths: Sequence[str]) -
     if not results["run"]["trusted"]:
         problems = ["untrusted: the machine did not keep up"]
     violation = len(errors) + sum(map(_distance, failed))
-    return Outcome(results.exit_status, "; ".join(problems), figures, violation)
+    return Outcome(
+        results.exit_status, "; ".join(problems), figures, violation, results["run"]["backend"]
+    )
 
 
 def _scalars(value: Any, path: str) -> Iterator[tuple[str, Scalar]]:

@@ -42,6 +42,7 @@ def sweep_page(summary: Summary) -> list[bytes]:
         f"Sweep of {summary.name}",
         tag("h1", f"{summary.name}: {summary.headline()}"),
         note(f"Varied: {', '.join(varied)}. sweep.csv has every figure of every run."),
+        note(caution) if (caution := summary.caution()) else None,
         section(
             "Figures",
             note(_how_to_read(summary, len(lines))),

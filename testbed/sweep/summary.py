@@ -9,7 +9,7 @@ from pathlib import Path
 
 from testbed.report.wording import as_number
 from testbed.sweep.grid import SEED, Axis, Point
-from testbed.sweep.orders import Outcome
+from testbed.sweep.orders import Outcome, backends_of
 
 _USUAL = re.compile(
     r"totals\.drops"
@@ -96,6 +96,15 @@ class Summary:
             parts.append(f"{missing:,} still to run")
         return f"{self.planned:,} run{'s' * (self.planned > 1)}: {', '.join(parts)}"
 
+    def caution(self) -> str | None:
+        backends = backends_of(run.outcome for run in self.runs)
+        if len(backends) < 2 or any(axis.key == "backend" for axis in self.axes):
+            return None
+        return (
+            f"These ran on {' and '.join(backends)}, whose figures differ: "
+            "sweep.csv says which, and --backend keeps to one."
+        )
+
     def settings(self) -> list[Setting]:
         keys, gathered = [axis.key for axis in self.plotted_axes], dict[tuple[str, ...], Setting]()
         for run in self.runs:
@@ -138,6 +147,7 @@ class Summary:
                 **known,
                 **(unused if run.outcome.figures else {}),
                 **run.outcome.figures,
+                "run.backend": run.outcome.backend,
                 "problem": run.outcome.problem,
             }
             for run in self.runs

@@ -17,10 +17,17 @@ _GAP = 2
 def render_sweep(summary: Summary, width: int) -> Iterator[RenderableType]:
     whole = summary.exit_status == 0 and len(summary.runs) == summary.planned
     yield Text(f"{summary.name}: {summary.headline()}", "bold green" if whole else "bold")
+    if caution := summary.caution():
+        yield Text(caution, "yellow")
     settings = summary.settings()
     if settings:
         yield ""
-        yield _table(summary, settings[:_MOST_SETTINGS], width)
+        columns = _columns(summary, settings[:_MOST_SETTINGS], width)
+        yield _table(columns)
+        if hidden := len(set(summary.paths()) - set(columns)):
+            yield Text(
+                f"sweep.html has {hidden} more of the figures. --show PATH picks one.", "dim"
+            )
     if len(settings) > _MOST_SETTINGS:
         yield f"and {len(settings) - _MOST_SETTINGS:,} more in sweep.csv"
     if settings and summary.has_seeds:
@@ -31,7 +38,7 @@ def render_sweep(summary: Summary, width: int) -> Iterator[RenderableType]:
         yield Text.assemble((problem, "red"), (f"  ({which})", "dim"))
 
 
-def _table(summary: Summary, settings: list[Setting], width: int) -> Table:
+def _columns(summary: Summary, settings: list[Setting], width: int) -> dict[str, list[str]]:
     """Of the usual figures, as many as fit."""
     columns = {key: [s.labels[key] for s in settings] for key in settings[0].labels}
     columns["passed"] = [setting.passed for setting in settings]
@@ -39,6 +46,10 @@ def _table(summary: Summary, settings: list[Setting], width: int) -> Table:
     for path in cells if summary.asked else sorted(cells, key=_rank):
         if summary.asked or _width(columns | {path: cells[path]}) <= width:
             columns[path] = cells[path]
+    return columns
+
+
+def _table(columns: dict[str, list[str]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in columns:
         table.add_column(Text("\n".join(_lines(heading))), justify="right", overflow="fold")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from testbed.sweep.batch import Batch
 from testbed.sweep.grid import SEED, Changes
-from testbed.sweep.orders import Outcome
+from testbed.sweep.orders import Outcome, backends_of
 from testbed.sweep.summary import Setting
 
 _CHANCE = 0.05
@@ -105,6 +105,8 @@ def verdict(tuned: Score, defaults: Score) -> tuple[bool, str]:
             bool(o.exit_status) or o.number(tuned.goal.path) is None for o in tuned.outcomes
         )
         return False, f"the best trial fails on {failed} of {seeds} unseen seeds: {tuned.problem}"
+    if len(backends := backends_of([*tuned.outcomes, *defaults.outcomes])) > 1:
+        return False, f"runs on {' and '.join(backends)} cannot be compared: give --backend"
     change = _change(tuned, defaults)
     if defaults.failures:
         passes = f"the best trial passes on all {seeds} unseen seeds"

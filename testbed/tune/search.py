@@ -26,6 +26,7 @@ def search(
     run: Callable[[list[Changes]], list[Score]],
 ) -> Iterator[Score]:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
+    # Its defaults keep a round's trials apart, and model the keys together.
     guided = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
     blind = optuna.samplers.RandomSampler(seed=seed ^ 1)
     samplers = [guided] * _GUIDED_DRAWS + [blind] * (_MOST_DRAWS - _GUIDED_DRAWS)

@@ -1,9 +1,8 @@
 """Sweeps on this machine's cores."""
 
-import html
+import fcntl
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -17,9 +16,9 @@ from sweeps import SMALL, rows_of, runners_at, scenario_with_files, until
 
 import testbed
 from testbed.model.caller import Caller
+from testbed.sweep import turns
 from testbed.sweep.grid import parse_axis, points_of
 from testbed.sweep.orders import Outcome
-from testbed.sweep.page import sweep_page
 from testbed.sweep.summary import Run, Summary
 
 ACT = "nic.congestion_control.act"
@@ -43,6 +42,7 @@ def test_a_sweep_gives_what_single_runs_give_and_resumes(cli, tmp_path, monkeypa
     assert list(rows[0])[:4] == ["switch.buffer", "seed", "exit_status", "dir"]
     assert [row["exit_status"] for row in rows] == list("110022")
     assert [row["totals.drops_by_cause.buffer"] for row in rows[2:]] == ["0", "0", "", ""]
+    assert [row["run.backend"] for row in rows] == ["sim"] * 4 + [""] * 2
     assert "negative" in rows[4]["problem"]
     for row in rows[1:3]:
         alone = testbed.run(scenario, {key: row[key] for key in ("switch.buffer", "seed")})
@@ -133,10 +133,42 @@ def test_the_spread_leaves_out_untrusted_runs_and_says_so():
     (setting,) = summary.settings()
     assert (setting.cell("totals.drops"), setting.passed) == ("4.5 (0\N{EN DASH}9) of 2", "1/3")
     assert summary.exit_status == 4
-    (held,) = re.findall('data-figure="([^"]*)"', b"".join(sweep_page(summary)[:2]).decode())
-    line, dots = json.loads(html.unescape(held))["traces"]
-    assert (line["y"], line["error_y"]["array"], dots["y"]) == ([4.5], [4.5], [0, 9])
-    assert dots["marker"]["symbol"] == ["circle", "x"]
+
+
+@pytest.mark.parametrize(
+    ("varied", "backends", "warns"),
+    [
+        ("seed=1,2", "sim sim", False),
+        ("seed=1,2", "kernel sim", True),
+        ("backend=kernel,sim", "kernel sim", False),
+    ],
+)
+def test_backends_that_were_mixed_unasked_are_pointed_out(varied, backends, warns):
+    axes = [parse_axis(varied)]
+    pairs = zip(points_of(axes), backends.split(), strict=True)
+    runs = [Run(point, Outcome(0, backend=backend), Path()) for point, backend in pairs]
+    assert bool(Summary("s", axes, 2, runs, []).caution()) == warns
+
+
+def test_only_a_live_run_needs_the_machine_to_itself(tmp_path, monkeypatch):
+    folder = tmp_path / "turns"
+    monkeypatch.setattr(turns, "runtime_folder", lambda _: folder)
+    with turns.share_of_machine() as take_all:
+        other = os.open(folder, os.O_RDONLY)
+        fcntl.flock(other, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        fcntl.flock(other, fcntl.LOCK_UN)
+        take_all()
+        with pytest.raises(BlockingIOError):
+            fcntl.flock(other, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    fcntl.flock(other, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    os.close(other)
+
+    folder.chmod(0o755)
+    with (
+        turns.share_of_machine() as take_all,
+        pytest.raises(testbed.CannotRun, match="other users"),
+    ):
+        take_all()
 
 
 @pytest.mark.thorough

@@ -32,8 +32,9 @@ def ranges_of(*texts, source="ecn-tuning"):
     return subject, parse_ranges(texts, subject)[0]
 
 
-def scored(values, status=0, changes=None):
-    return Score(changes, GOAL, [Outcome(status, "why" * status, {"x": x}) for x in values])
+def scored(values, status=0, changes=None, backend="sim"):
+    outcomes = [Outcome(status, "why" * status, {"x": x}, backend=backend) for x in values]
+    return Score(changes, GOAL, outcomes)
 
 
 @pytest.mark.parametrize(
@@ -114,6 +115,7 @@ def test_the_search_repeats_keeps_to_constraints_and_spends_no_trial_on_min_abov
         (scored([1, None]), scored([2, 2]), False, "fails on 1 of 2"),
         (scored([3] * 5), scored([2] * 5, 1), True, "the defaults fail on 5; x is 50.0% higher"),
         (scored([1] * 5), scored([2] * 5, 4), False, "cannot be compared"),
+        (scored([1] * 5), scored([2] * 5, backend="kernel"), False, "kernel and sim cannot"),
     ],
 )
 def test_the_verdict_is_honest(tuned, defaults, better, says):

@@ -8,6 +8,10 @@ from reporting import INCAST, LOSSY, ODD, incast, partial, save, untrusted, with
 from support import flow, need
 
 import testbed
+from testbed.sweep.grid import parse_axis, points_of
+from testbed.sweep.orders import Outcome
+from testbed.sweep.page import sweep_page
+from testbed.sweep.summary import Run, Summary
 
 # Without these, Chromium itself tries to reach its makers.
 _QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
@@ -182,6 +186,25 @@ def test_other_fabrics(visit, tmp_path, name, changes, shown):
     text = visit(tmp_path / "report.html").inner_text("main")
     assert [words for words in shown if words not in text] == []
     assert not {"NaN", "undefined", "null", "Infinity"} & set(text.partition("Settings")[0].split())
+
+
+def test_a_sweeps_page_plots_the_spread_of_trusted_runs(visit, tmp_path):
+    axes = [parse_axis("switch.buffer=9000,2000"), parse_axis("name=<b>a"), parse_axis("seed=1..3")]
+    ended = [(0, 0, "sim"), (1, 9, "sim"), (4, 999, "sim"), *[(1, 20, "kernel")] * 3]
+    runs = [
+        Run(point, Outcome(status, "<b>why" * status, {"totals.drops": drops}, 0, on), tmp_path)
+        for point, (status, drops, on) in zip(points_of(axes), ended, strict=True)
+    ]
+    (tmp_path / "sweep.html").write_bytes(b"".join(sweep_page(Summary("s", axes, 6, runs, []))))
+    page = visit(tmp_path / "sweep.html")
+    line, dots = page.evaluate(_FIGURES)["totals.drops"]["data"]
+    assert (line["y"], line["error_y"]["array"]) == ([4.5, 20], [4.5, 0])
+    assert dots["y"] == [0, 9, 20, 20, 20]
+    assert dots["marker"]["symbol"] == ["circle", *"xxxx"]
+    assert page.locator(".xtick").all_text_contents() == ["9000", "2000"]
+    assert page.locator(".legendtext").all_text_contents() == ["name=<b>a"]
+    assert "ran on kernel and sim" in page.inner_text("main")
+    assert page.locator("main b").count() == 0
 
 
 def test_1024_hosts_stay_under_10_mb_with_the_worst_port_first(visit, tmp_path):
