@@ -80,7 +80,7 @@ def test_partial_results_come_back_from_the_vm(tmp_path):
 @pytest.mark.usefixtures("native")
 def test_a_few_rounds_of_the_soak():
     victims = ["harness", "worker", "engine", "program", "everything", "qemu"]
-    outcomes = list(soak.rounds("hybrid", victims, 0, None))
+    outcomes = list(soak.rounds("hybrid", victims, 0, None))  # This seed ends QEMU early.
     assert [(o["victim"], o["faults"]) for o in outcomes] == [(v, []) for v in (*victims, None)]
 
 
