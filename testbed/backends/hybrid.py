@@ -99,11 +99,14 @@ def _measure(job: Job, lab: Lab, loop: Loop, tell: Callable[[Progress], None]) -
 
 def _judge(job: Job, lab: Lab, standing: Standing, vigil: Vigil, measurement: Measurement) -> None:
     fabric, flows, lateness = lab.fabric, job.flows, standing.lateness
+    edges_ps = job.sampling.edges_ps
     measurement.worst_lag_ps = lateness.worst_ns * 1000 // lab.time_scale
     late = pace.doubts_of_lag(measurement.worst_lag_ps, scale.tolerance_ps(fabric, flows))
     late += pace.doubts_of_waits(fabric, flows, measurement, vigil.waits)
     lost_ns = leeway.most_lost_ns(lateness, vigil.waits, lab.wall_ns(standing.dry_ps))
-    if late and lost_ns <= lab.wall_ns(leeway_of(job)) and leeway.was_calm(measurement):
+    lost_ns += lab.wall_ns(leeway.late_start_ps(flows, measurement, edges_ps))
+    leeway_ps = leeway.leeway_ps(fabric, flows, measurement.end_ps, edges_ps)  # if cut short too
+    if late and lost_ns <= lab.wall_ns(leeway_ps) and leeway.was_calm(measurement):
         late.clear()
         measurement.approximations.append(
             "time_scale: the machine was late at times, which can have cost a flow up to "

@@ -37,6 +37,17 @@ def most_lost_ns(model: Lateness, programs: Lateness, dry_ns: int) -> int:
     return min(stalled_ns, dry_ns) + max(model.worst_ns, programs.worst_ns)
 
 
+def late_start_ps(flows: Sequence[Flow], measurement: Measurement, edges_ps: Sequence[int]) -> int:
+    """What a window can have lost to a program's set-up. Other figures count from its end."""
+    latest = 0
+    for flow in flows:
+        if edges_ps and not flow.synthetic:
+            start = measurement.flows[flow.index].start_ps or measurement.end_ps
+            if flow.size or edges_ps[0] < start:
+                latest = max(latest, start - flow.start_ps)
+    return latest
+
+
 def was_calm(measurement: Measurement) -> bool:
     """Otherwise the burst after a hiccup, or a timeout in it, may have been the cause."""
     ports = measurement.ports.values()
