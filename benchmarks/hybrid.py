@@ -10,6 +10,7 @@ from functools import partial
 
 import testbed
 from benchmarks.bench import Bench, Row, Unavailable, at_least
+from testbed.backends.hybrid import URGENCY
 from testbed.linux import probes
 from testbed.linux.processes import wait_until
 from testbed.linux.programs.sockets import is_listening
@@ -67,7 +68,9 @@ def _socat_gbps(mtu: int) -> float:
             output_of(["ip", "netns", "add", name])
             undo.callback(output_of, ["ip", "netns", "delete", name])
         taps = [f"TUN,tun-type=tap,tun-name=tap{end},iff-no-pi" for end in range(2)]
-        undo.enter_context(_running(near, ["socat", *taps]))
+        relay = undo.enter_context(_running(near, ["socat", *taps]))
+        with contextlib.suppress(PermissionError):  # as urgent as the model, where that may be
+            os.sched_setscheduler(relay, os.SCHED_FIFO, os.sched_param(URGENCY))
         wait_until(lambda: "tap1" in output_of(["ip", "-n", near, "link"]), _DEADLINE_S)
         output_of(["ip", "-n", near, "link", "set", "tap1", "netns", far])
         for end, (name, address) in enumerate(zip(spaces, _ADDRESSES, strict=True)):
@@ -83,10 +86,10 @@ def _socat_gbps(mtu: int) -> float:
 
 
 @contextlib.contextmanager
-def _running(namespace: str, argv: Sequence[str]) -> Iterator[None]:
+def _running(namespace: str, argv: Sequence[str]) -> Iterator[int]:
     command = ["ip", "netns", "exec", namespace, *argv]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         try:
-            yield
+            yield process.pid
         finally:
             process.kill()
