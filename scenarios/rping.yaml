@@ -5,7 +5,6 @@
 name: rping
 description: Your own RDMA programs over soft-RoCE, with rdma_cm and with plain verbs.
 backend: kernel
-time_scale: 20000   # Under auto, Linux 6.12 in the emulated VM loses just too much of a link's time.
 duration: 10ms
 
 topology:

@@ -12,6 +12,7 @@ from testbed.linux.programs.cast import drivers_for
 from testbed.linux.programs.curves import added, curve_of
 from testbed.linux.programs.driver import Connection
 from testbed.linux.programs.process import Stage
+from testbed.live import pace
 from testbed.model.files import PROGRAMS_FOLDER
 from testbed.model.flows import Flow
 from testbed.model.measurement import Crossing, Measurement
@@ -68,6 +69,8 @@ class RealPrograms:
             for name, value in rxe.counters(self._lab, host).items():
                 counters[name] = counters.get(name, 0) + value
         measurement.approximations += dict.fromkeys(self._stage.approximations)
+        waits = {driver.flow: driver.longest_wait_ns() for driver in self._drivers}
+        measurement.doubts += pace.doubts_of_turns(self._lab.fabric, clock.time_scale, waits)
         self._add_curves(clock, conversations, measurement)
 
     def _add_curves(

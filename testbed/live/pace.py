@@ -2,13 +2,15 @@
 
 import functools
 import math
+import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from testbed.fabric.graph import Fabric, Port
 from testbed.fabric.headroom import standard_response_ps
 from testbed.linux.agent.timeliness import Timeliness
+from testbed.linux.programs.turns import TURN_NS
 from testbed.live.lateness import Lateness
 from testbed.model.flows import Flow
 from testbed.model.measurement import Measurement
@@ -23,7 +25,7 @@ _TURNS = 20_000
 _CPU_SHARE = 0.6
 _BURST_CPU_SHARE = 0.85  # until pauses hold the senders back
 # A user's program is loaded while the clock runs, and is never run twice.
-_COLD_START = 2.5
+_COLD_START, _COLD_RDMA_START = 2.5, 5
 _WITH_THE_AGENT = 1.3  # It also times each packet's stay, and notes it for the series.
 WORST_WAKE_UP_PS = 8 * 10**9  # what a busy machine may add to a real-time process
 # In hops: a queue pair tops its host's queue up at once, and nothing can interrupt it.
@@ -48,7 +50,8 @@ def largest_scale(fabric: Fabric) -> int:
 
 
 def automatic_scale(fabric: Fabric, flows: Sequence[Flow]) -> int:
-    wake_up_ps = WORST_WAKE_UP_PS * (_COLD_START if any(flow.program for flow in flows) else 1)
+    cold = (_COLD_RDMA_START if f.uses_rxe else _COLD_START for f in flows if f.program)
+    wake_up_ps = WORST_WAKE_UP_PS * max(cold, default=1)
     bursts = min(sum(flow.qps for flow in flows if flow.uses_rxe), _BURSTS_IN_A_ROW)
     bursts_ps = bursts * _RXE_BURST * seconds_per_hop() * SECOND
     by_jitter = max(wake_up_ps, bursts_ps) / tolerance_ps(fabric.ports.values())
@@ -121,6 +124,18 @@ def doubts_of_waits(
     if waited_ps <= figure_ps * MOST_LATE_SHARE:
         return []
     return [f"the machine was too busy to run the programs for {waited_ps / MICROSECOND:.3g} us"]
+
+
+def doubts_of_turns(fabric: Fabric, time_scale: int, waits_ns: Mapping[Flow, int]) -> list[str]:
+    """`waits_ns` are for a CPU, of all real flows. Some of that is for the run's own pollers."""
+    pollers = 2 * sum(flow.uses_rxe for flow in waits_ns)
+    expected_ns = (pollers - 1) // len(os.sched_getaffinity(0)) * TURN_NS
+    for flow, wait_ns in waits_ns.items():
+        extra_ps = (wait_ns - expected_ns) * 1000 / time_scale
+        if wait_ns and extra_ps > shortest_figure_ps(fabric, [flow]) * _MOST_HOST_SHARE:
+            waited = f"{extra_ps / MICROSECOND:.3g} us"
+            return [f"the latency test of traffic.{flow.group} waited {waited} at a time for a CPU"]
+    return []
 
 
 def doubts_of_hosts(fabric: Fabric, flows: Sequence[Flow], time_scale: int) -> list[str]:

@@ -16,12 +16,14 @@ SECONDS = 0.4
 HOW, WORKER = sys.argv[1], sys.argv[2:]
 
 
-def keep_busy(loops, real_time=0):
+def keep_busy(loops, real_time=0, own_sessions=False):
     until, children = time.monotonic() + SECONDS, []
     # Above them, to start them all.
     os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(99))
     for _ in range(loops * len(os.sched_getaffinity(0))):
         if not (pid := os.fork()):
+            if own_sessions:  # The scheduler may share a CPU among sessions first.
+                os.setsid()
             while time.monotonic() < until:
                 pass
             os._exit(0)
@@ -56,6 +58,7 @@ def is_iperf3(pid):
 DISTURBANCES = {
     "busy": lambda _: keep_busy(4),
     "busy without real time": lambda _: keep_busy(4),
+    "busy in many sessions": lambda _: keep_busy(8, own_sessions=True),
     "busy at our priority": lambda _: keep_busy(1, real_time=50),
     "busy above the programs": lambda _: keep_busy(1, real_time=10),
     "worker stopped": stop,

@@ -76,3 +76,13 @@ def test_a_lone_transfer_admits_a_stall_that_could_have_slowed_it(testbed, distu
     scenario = one_switch(2, {"tcp": flow(kind="iperf3")}, duration="3ms", time_scale=600)
     disturb("busy at our priority")
     assert "behind" in findings(testbed.run(scenario, backend="hybrid"), "untrusted")[0]["message"]
+
+
+@pytest.mark.thorough
+def test_a_latency_test_admits_that_ordinary_load_slowed_it(testbed, disturb):
+    traffic = {"lat": flow(kind="rxe", test="latency", count=10)}
+    scenario = one_switch(2, traffic, duration="80us", time_scale=40_000)
+    quiet = testbed.run(scenario)
+    assert quiet.passed, report_text(quiet)
+    disturb("busy in many sessions")
+    assert "waited" in findings(testbed.run(scenario), "untrusted")[0]["message"]

@@ -8,7 +8,7 @@ from support import flow, one_switch
 from testbed.api import prepare
 from testbed.live import lateness, pace
 from testbed.live.hybrid import leeway, scale
-from testbed.model.measurement import Measurement, PortCounts
+from testbed.model.measurement import FlowOutcome, Measurement, PortCounts
 from testbed.model.units import MICROSECOND
 
 LONE = one_switch(3, {"a": flow(kind="iperf3", size="125MB")}, backend="hybrid", duration="1s")
@@ -53,6 +53,30 @@ def test_lateness_is_not_forgiven_where_it_may_have_caused_congestion(signal):
     assert leeway.was_calm(Measurement(ports={"s:h": PortCounts()}))
     assert not leeway.was_calm(Measurement(ports={"s:h": PortCounts(**signal)}))
     assert not leeway.was_calm(Measurement(retransmitted_packets=1))
+
+
+@pytest.mark.parametrize(
+    ("size", "window", "microseconds"),
+    [(None, ["0us", "1ms"], 70), (None, ["1ms", "2ms"], 0), ("1GB", ["1ms", "2ms"], 70)],
+)
+def test_a_late_start_counts_where_a_window_could_show_it(size, window, microseconds):
+    made = prepare(LONE, {"traffic.a.size": size, "measure.windows": {"w": window}})
+    measurement = Measurement(flows={0: FlowOutcome(start_ps=70 * MICROSECOND)})
+    late_ps = leeway.late_start_ps(made.flows, measurement, made.sampling.edges_ps)
+    assert late_ps == microseconds * MICROSECOND
+    assert leeway.late_start_ps(made.flows, measurement, ()) == 0
+
+
+@pytest.mark.parametrize(
+    ("tests", "wait_ms", "doubted"), [(1, 4, False), (1, 30, True), (3, 30, False)]
+)
+def test_a_latency_test_may_wait_only_for_the_runs_own_pollers(
+    monkeypatch, tests, wait_ms, doubted
+):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0})
+    made = prepare(one_switch(2, {f"t{n}": flow(kind="rxe", test="latency") for n in range(tests)}))
+    waits_ns = dict.fromkeys(made.flows, wait_ms * 10**6)
+    assert bool(pace.doubts_of_turns(made.fabric, 40_000, waits_ns)) == doubted
 
 
 def test_pauses_lower_the_scale_that_an_incast_needs(monkeypatch):

@@ -37,6 +37,10 @@ class Driver:
         """What tells its packets from others'."""
         return []
 
+    def longest_wait_ns(self) -> int:
+        """For a CPU, where that adds to a latency and nothing else would show it."""
+        return 0
+
     def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
         raise NotImplementedError
 

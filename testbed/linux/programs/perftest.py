@@ -10,6 +10,7 @@ from testbed.linux.programs.driver import Connection, Driver, split_evenly
 from testbed.linux.programs.process import Program, Stage
 from testbed.linux.programs.relay import Relay
 from testbed.linux.programs.sockets import free_port, is_listening
+from testbed.linux.programs.turns import Turns
 from testbed.model.commands import require
 from testbed.model.flows import Flow
 from testbed.model.measurement import FlowOutcome
@@ -32,6 +33,7 @@ class Perftest(Driver):
         self._server = self._launch(server_host, "server", self._port)
         self._client: Program | None = None
         self._relay = Relay(stage.loop, self._port, self._is_connected)
+        self._turns: list[Turns] = []
 
     def ready(self) -> bool:
         if not self._client and is_listening(None, self._port):
@@ -40,6 +42,8 @@ class Perftest(Driver):
 
     def start(self, clock: Clock) -> None:
         self._relay.release()
+        if self.flow.exchanges and self._client:
+            self._turns = [Turns(p, self.stage.loop) for p in (self._client, self._server)]
 
     def finished(self) -> bool:
         return self._server.failed or bool(self._client and not self._client.running)
@@ -50,6 +54,9 @@ class Perftest(Driver):
 
     def connections(self) -> list[Connection]:
         return [(host, qp) for host in self.flow.hosts for qp in self._queue_pairs(host)]
+
+    def longest_wait_ns(self) -> int:
+        return max((turns.longest_wait_ns for turns in self._turns), default=0)
 
     def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
         src, dst = self.flow.hosts
