@@ -25,6 +25,7 @@ _STREAMS = {"stdout": 1, "stderr": 2}
 
 def execute(record: Record, node: str, argv: Sequence[str], peer: str | None, root: bool) -> int:
     """Gives the exit status, as a shell has it."""
+    _fill_closed_streams()
     on_terminal = all(map(os.isatty, (0, 1, 2))) and _may_read_input()
     user = Caller(0, 0) if root else Caller.current()
     environment = user.environment()
@@ -51,6 +52,13 @@ def execute(record: Record, node: str, argv: Sequence[str], peer: str | None, ro
             return _Relay(connection, signals, on_terminal).run(answers)
         except BrokenPipeError:
             return 128 + signal.SIGPIPE
+        except _Leaving as leaving:
+            return 128 + leaving.number
+
+
+class _Leaving(BaseException):
+    def __init__(self, number: int) -> None:
+        self.number = number
 
 
 class _Relay:
@@ -69,8 +77,8 @@ class _Relay:
             if self._input_is_open and self._wants_input:
                 sources.append(0)
             ready = select.select(sources, [], [])[0]
-            if self._signals in ready and (last := self._pass_on_signals()):
-                return 128 + last
+            if self._signals in ready:
+                self._pass_on_signals()
             if 0 in ready:
                 self._pass_on_input()
             answers = self._connection.receive() if self._connection.fileno() in ready else []
@@ -81,11 +89,16 @@ class _Relay:
         if "started" in answer and not _may_read_input():
             self._send_input(b"")
         for name in _STREAMS.keys() & answer.keys():
-            data = messages.as_bytes(answer[name])
-            while data:
-                select.select([], [_STREAMS[name]], [])  # Our parent may have left it non-blocking.
-                data = data[os.write(_STREAMS[name], data) :]
+            self._write(_STREAMS[name], messages.as_bytes(answer[name]))
             self._connection.send(taken=True)
+
+    def _write(self, stream: int, data: bytes) -> None:
+        """Signals are heeded while the reader is stalled."""
+        while data:
+            if select.select([self._signals], [stream], [])[0]:
+                self._pass_on_signals()
+            else:
+                data = data[os.write(stream, data) :]
 
     def _pass_on_input(self) -> None:
         data = b""
@@ -97,8 +110,7 @@ class _Relay:
         self._input_is_open, self._wants_input = bool(data), False
         self._connection.send(stdin=messages.as_text(data))
 
-    def _pass_on_signals(self) -> int | None:
-        """Gives the signal to leave by, if the time has come."""
+    def _pass_on_signals(self) -> None:
         for number in os.read(self._signals, 64):
             if number == signal.SIGWINCH:
                 if self._on_terminal:
@@ -108,8 +120,14 @@ class _Relay:
             self._passed_on += 1
             # A shell on a terminal heeds none of these, but does heed our hanging up.
             if self._on_terminal or self._passed_on == _MOST_SIGNALS:
-                return number
-        return None
+                raise _Leaving(number)
+
+
+def _fill_closed_streams() -> None:
+    """Or the line to the lab would take such a stream's number, and be mistaken for it."""
+    while (null := os.open(os.devnull, os.O_RDWR)) <= max(_STREAMS.values()):
+        pass
+    os.close(null)
 
 
 def _may_read_input() -> bool:

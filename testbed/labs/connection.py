@@ -61,6 +61,8 @@ class Connection:
         wait_until(lambda: not record.is_alive(), _LAST_WORDS_S)
         if not record.folder.exists():
             return LabFailure(f"lab {record.name} was taken down")
+        if record.is_alive() and not record.read("error"):
+            return LabFailure(f"lab {record.name} has stopped answering: it may be going down")
         remedy = f"run 'testbed down --lab {record.name}' to remove what is left"
         return LabFailure(f"lab {record.name} has died: {cause_of_death(record)}\n{remedy}")
 
