@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from testbed.backends.choice import VmPolicy
 
 _WATCH_S = 1
-_LINES_AROUND_TABLE = 11
+_LINES_AROUND_TABLE = 14
 
 
 def up(

@@ -25,3 +25,8 @@ def required_headroom(
     """
     on_the_wire = bytes_in(2 * delay_ps + response_ps, rate_bps) + 3 * (frame + FRAME_OVERHEAD)
     return math.ceil(on_the_wire * max(2 * cell / (cell + 1), cell / 64))
+
+
+def lab_allowance(rate_bps: int, lag_ps: int, frame: int) -> int:
+    """What tc itself can add to a peak: the agent's lag, and the shapers' lead on the wire."""
+    return bytes_in(lag_ps, rate_bps) + frame

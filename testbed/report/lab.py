@@ -42,16 +42,17 @@ def standing(status: Status, before: Status | None = None, rows: int = _MOST_POR
     """With an earlier status, it has rates in place of the hosts and the peaks."""
     totals = status["totals"]
     causes = ", ".join(f"{n:,} {cause}" for cause, n in totals["drops_by_cause"].items())
+    trimmed = totals["trimmed_packets"]
     summary = Text.assemble(
         f"At {as_number(status['time_us'])} us: ",
         (f"{totals['drops']:,} drops{causes and f' ({causes})'}", "red" if causes else ""),
+        (f", {trimmed:,} packets trimmed" if trimmed else "", "red"),
         f", {totals['pause_frames']:,} pause frames, {totals['ecn_marks']:,} ECN marks.",
         f" The traffic is {status['traffic']}." if status["traffic"] else "",
     )
     hosts = [] if before else [_hosts(status), ""]
-    return Group(
-        _heading(status), _pace(status), "", *hosts, summary, *_ports(status, before, rows)
-    )
+    counters = [summary, *_overruns(status), *_ports(status, before, rows)]
+    return Group(_heading(status), _pace(status), "", *hosts, *counters)
 
 
 def _heading(about: Status) -> Text:
@@ -69,6 +70,20 @@ def _pace(status: Status) -> Text:
     times = "once," if status["lapses"] == 1 else f"{status['lapses']} times, last"
     when = f"{times} {last['seconds_ago']:.0f} s ago"
     return Text(f"Keeping up now, but not {when}: {last['why']}. {remedy}", "yellow")
+
+
+def _overruns(status: Status) -> Iterator[Text]:
+    if not (found := status["overruns"]):
+        return
+    worst = max(found, key=lambda one: one["peak_bytes"] - one["limit_bytes"])
+    priority = "" if worst["priority"] is None else f", priority {worst['priority']},"
+    more = f" See {len(found) - 1} more in status --json." if found[1:] else ""
+    yield Text(
+        f"NOT LOSSLESS: hardware would have dropped. {worst['where']}{priority} used "
+        f"{as_size(worst['peak_bytes'])} of {worst['of']}, and has "
+        f"{as_size(worst['limit_bytes'])}.{more}",
+        "bold red",
+    )
 
 
 def _hosts(about: Status) -> RenderableType:
@@ -91,7 +106,8 @@ def _fault_times(about: Status) -> Iterator[str]:
         return f"{as_number(time_us * about['time_scale'] / 1e6)} s"
 
     if about["faults"]:
-        yield "The faults happen at these times on the wall clock, counted from now:"
+        clock = "VM's clock, which a busy VM slows" if about["in_vm"] else "wall clock"
+        yield f"The faults happen this long from now, on the {clock}:"
     for fault in about["faults"]:
         stop = f"to {seconds(fault['stop_us'])}" if fault["stop_us"] else "on"
         yield f"  {fault['kind']} at {fault['at']}, from {seconds(fault['start_us'])} {stop}"

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from support import ROOT, flow, one_switch
 
+from testbed.labs.connection import read_status
 from testbed.labs.records import Record
 from testbed.linux.processes import Identity, wait_until
 
@@ -24,8 +25,8 @@ PINGS = one_switch(3, {"a": flow(kind="ping")}, backend="hybrid")
 class Shell:
     """A user in a folder, whose labs are apart from everyone else's."""
 
-    def __init__(self, folder, **who):
-        self.folder, self.labs, self._who = folder, folder / "labs", who
+    def __init__(self, folder, wrapper=()):
+        self.folder, self.labs, self._wrapper = folder, folder / "labs", wrapper
         self._environment = {k: v for k, v in os.environ.items() if not k.startswith("SUDO_")}
         self._environment |= {"TESTBED_LABS": str(self.labs), "PYTHONPATH": str(ROOT)}
         self._environment |= {"COLUMNS": "200", "HOME": str(folder), "SHELL": "/bin/sh"}
@@ -33,10 +34,10 @@ class Shell:
     def start(self, *words, env=None, wrapper=(), **streams):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         return subprocess.Popen(
-            [*wrapper, sys.executable, "-m", "testbed", *words],
+            [*self._wrapper, *wrapper, sys.executable, "-m", "testbed", *words],
             cwd=self.folder,
             env=self._environment | (env or {}),
-            **pipes | streams | self._who,
+            **pipes | streams,
         )
 
     def run(self, *words, stdin=b"", env=None):
@@ -59,18 +60,19 @@ class Shell:
         file.unlink()
         return shown
 
-    def status(self, *options):
-        return json.loads(self.output("status", "--json", *options))
+    def status(self, name="lab"):
+        """As `status --json` gives it, without the cost of starting that."""
+        return read_status(self.record(name))
 
     def record(self, name="lab"):
         return Record(self.labs / name)
 
     @contextlib.contextmanager
-    def running(self, *words, until):
-        """A command that has said `until`, on either stream."""
-        with self.start(*words, stderr=subprocess.STDOUT) as process:
+    def running(self, *words, until, **streams):
+        """A command that has said `until`, on a stream that has not been redirected."""
+        with self.start(*words, **streams or {"stderr": subprocess.STDOUT}) as process:
             try:
-                read_until(process.stdout.fileno(), until)
+                read_until((process.stdout or process.stderr).fileno(), until)
                 yield process
             finally:
                 process.kill()

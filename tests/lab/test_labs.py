@@ -1,9 +1,11 @@
 """up, exec, status and down, on hybrid labs that this machine's own kernel can hold."""
 
+import fcntl
 import json
 import os
 import random
 import signal
+import sys
 import termios
 import time
 from pathlib import Path
@@ -51,8 +53,15 @@ def model_of(lab):
     return next(journal for journal in Journal.all() if journal.id == lab_id).processes("helper")[0]
 
 
+def is_full(pipe):
+    def held():
+        return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
+
+    return wait_until(lambda: held() > fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ) / 2, PATIENCE_S)
+
+
 def test_up_shows_the_hosts_and_says_what_it_does_not_apply(lab):
-    status = lab.status()
+    status = json.loads(lab.output("status", "--json"))
     assert all(host["address"] in lab.welcome for host in status["hosts"].values())
     assert f"{status['time_scale']:,}x slower" in lab.welcome
     assert "The traffic (a) is not started" in lab.welcome
@@ -116,12 +125,27 @@ def test_a_shell_has_a_terminal_with_its_size_and_ctrl_c(lab):
 
 def test_a_signal_reaches_the_command_and_a_stalled_reader_holds_up_no_other(lab):
     with lab.running("exec", "h1", "--", "yes", until="y") as unread:
+        assert is_full(unread.stdout)
         script = "trap 'exit 9' INT; echo ready; while sleep .1; do :; done"
         with lab.running("exec", "h2", "--", "sh", "-c", script, until="ready") as other:
             other.send_signal(signal.SIGINT)
             assert other.wait(PATIENCE_S) == 9
         unread.stdout.close()
         assert unread.wait(PATIENCE_S) == 128 + signal.SIGPIPE
+
+
+def test_the_third_signal_ends_exec_though_its_reader_has_stalled(lab):
+    with lab.running("exec", "h1", "--", "yes", until="y") as unread:
+        assert is_full(unread.stdout)
+        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
+            unread.send_signal(number)
+        assert unread.wait(PATIENCE_S) > 128
+
+
+def test_closed_streams_are_not_mistaken_for_the_line_to_the_lab(lab):
+    closing, script = ["sh", "-c", 'exec "$@" <&- >&-', "-"], "cat; echo lost; echo kept >&2"
+    with lab.start("exec", "h1", "--", "sh", "-c", script, wrapper=closing) as process:
+        assert (process.communicate(None, PATIENCE_S)[1], process.wait()) == (b"kept\n", 0)
 
 
 def test_a_command_is_hung_up_on_when_exec_is_killed(lab):
@@ -164,6 +188,7 @@ def test_status_admits_that_the_machine_fell_behind(lab):
     shown = lab.output("status")
     assert "--set time_scale=" in shown
     assert "Keeping up." not in shown
+    assert lab.status()["totals"]["lossless"] is None
 
 
 @pytest.mark.thorough
@@ -200,12 +225,12 @@ def test_traffic_and_faults_are_honoured_and_two_labs_are_told_apart(shell):
     assert "give --lab and one of calm, storm" in shell.run("down")[2]
     assert "already up" in shell.run("up", "pause-storm", "--lab", "calm", *NATIVE)[2]
 
-    assert wait_until(lambda: shell.status("--lab", "calm")["traffic"] == "over", PATIENCE_S)
-    calm, stormy = (shell.status("--lab", n)["ports"]["leaf1:h3"] for n in ("calm", "storm"))
+    assert wait_until(lambda: shell.status("calm")["traffic"] == "over", PATIENCE_S)
+    calm, stormy = (shell.status(n)["ports"]["leaf1:h3"] for n in ("calm", "storm"))
     assert (calm["paused"], calm["queue_bytes"], calm["tx_bytes"] > 800_000) == (False, 0, True)
     assert (stormy["paused"], stormy["queue_bytes"] > 200_000) == (True, True)
     assert shell.output("down", "--lab", "calm") == "lab calm is down\n"
-    assert shell.status()["name"] == "storm"
+    assert " storm: hybrid" in shell.output("status")
 
 
 def test_down_ends_commands_and_leaves_nothing(shell):

@@ -61,27 +61,74 @@ def lossless(status, port):
     return status["ports"][port]["priorities"].get("3", {"tx_bytes": 0})
 
 
-def test_rdma_programs_tcpdump_and_ping_on_kernel(kernel_lab):
-    lab, hosts = kernel_lab, kernel_lab.status()["hosts"]
-    shown = lab.output("exec", "h2", "--", "sh", "-c", "ibv_devinfo && ping -c 1 h3")
+def assert_paused_and_whole(status):
+    """After a write from h1 to h3."""
+    assert PAYLOAD < lossless(status, "leaf1:h3")["tx_bytes"] < PAYLOAD * 1.03
+    assert lossless(status, "leaf1:h3")["peak_queue_bytes"] > 30_000
+    assert lossless(status, "leaf1:h1")["pause_tx"] > 0
+    assert (status["totals"]["drops"], status["overruns"]) == (0, [])
+    assert status["totals"]["lossless"] is (None if status["lapses"] else True)
+
+
+@pytest.fixture
+def ordinary_user(lab_machine):
+    """Root becomes nobody, who may read the checkout and Python wherever they are, but no more."""
+    is_root = os.geteuid() == 0
+    as_nobody = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+    as_nobody += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    with tempfile.TemporaryDirectory(prefix="née, a,,b ", dir="/tmp") as name:
+        if is_root:
+            os.chown(name, NOBODY, NOBODY)
+        shell = Shell(Path(name), as_nobody if is_root else ())
+        yield shell
+        shell.output("down", "--all")
+
+
+def test_a_user_without_root_has_a_kernel_lab_in_the_vm_until_qemu_is_killed(ordinary_user):
+    need("tcpdump")
+    lab, cramped = ordinary_user, {"leaf1:h2": {"pfc": {"headroom": "1KB"}}}
+    assert "kernel, in a VM" in lab.up(SCENARIO | {"overrides": SCENARIO["overrides"] | cramped})
+    hosts = lab.status()["hosts"]
+    script = "ibv_devinfo && ping -c 1 h3 && id -u > id && ip -br link | grep -cv '^tb'"
+    shown = lab.output("exec", "h2", "--", "sh", "-c", script)
+    assert shown.endswith("\n1\n")  # The guest's only other link is its loopback.
     assert [host["device"] in shown for host in hosts.values()] == [False, True, False]
     assert "PORT_ACTIVE" in shown
+    assert int((lab.folder / "id").read_text()) == lab.folder.stat().st_uid
 
-    need("tcpdump")
-    capture = ("tcpdump", "-Z", "root", "-i", "{interface}", "-c", "9", "-w", "h3.pcap", "udp")
-    with lab.running("exec", "--root", "h3", "--", *capture, until="listening") as tcpdump:
+    capture = ("tcpdump", "-i", "{interface}", "-c", "9", "-w", "-", "udp")
+    with (
+        (lab.folder / "h3.pcap").open("wb") as file,
+        lab.running("exec", "--root", "h3", "--", *capture, until="listen", stdout=file) as tcpdump,
+    ):
         assert hosts["h1"]["device"] in write_across(lab, "h1", "h3")
         assert tcpdump.wait(PATIENCE_S) == 0
     seen = tshark(lab.folder / "h3.pcap", "infiniband.bth.opcode == 7", "ip.src", "ip.dsfield.dscp")
     assert seen[0] == [hosts["h1"]["address"], "26"]
-
     status = lab.status()
-    assert PAYLOAD < lossless(status, "leaf1:h3")["tx_bytes"] < PAYLOAD * 1.03
+    assert_paused_and_whole(status)
     assert lossless(status, "leaf1:h2")["tx_bytes"] == 0
     assert status["ports"]["leaf1:h2"]["rx_bytes"] == 98  # The ping left from h2 alone.
-    assert lossless(status, "leaf1:h1")["pause_tx"] > 0
-    assert lossless(status, "leaf1:h3")["peak_queue_bytes"] > 30_000
-    assert status["totals"]["drops"] == 0
+
+    write_across(lab, "h2", "h3")
+    totals, shown = lab.status()["totals"], lab.output("status")
+    assert (totals["drops"], bool(totals["lossless"])) == (0, False)
+    assert "NOT LOSSLESS: hardware would have dropped. leaf1:h2, priority 3, used" in shown
+
+    with lab.running("exec", "h1", "--", "sh", "-c", "echo on; sleep 900", until="on") as process:
+        keeper = lab.record().keeper
+        only_child(keeper).signal(signal.SIGKILL)
+        assert process.wait(PATIENCE_S) == 3
+        assert b"QEMU was killed by signal 9" in process.stdout.read()
+    assert has_ended(keeper)
+    assert lab.output("down") == "lab lab is down\n"
+
+
+@pytest.mark.thorough
+def test_rdma_on_hybrid(lab_machine, tmp_path):
+    with kept_on(lab_machine, tmp_path, SCENARIO | {"backend": "hybrid"}) as lab:
+        write_across(lab, "h1", "h3")
+        assert_paused_and_whole(lab.status())
 
 
 @pytest.mark.thorough
@@ -91,6 +138,7 @@ def test_without_flow_control_status_counts_the_drops(lab_machine, tmp_path):
         write_across(lab, "h1", "h3")
         totals = lab.status()["totals"]
     assert (totals["drops_by_cause"]["buffer"] > 0, totals["pause_frames"]) == (True, 0)
+    assert not totals["lossless"]
 
 
 @pytest.mark.thorough
@@ -120,32 +168,3 @@ def test_a_program_that_a_lasting_pause_keeps_from_ending_ends_the_lab(lab_machi
     kernel_log = lab_machine.start(["dmesg"])
     assert "Call Trace" not in "".join(kernel_log.lines())
     kernel_log.wait()
-
-
-@pytest.fixture
-def ordinary_user(lab_machine):
-    with tempfile.TemporaryDirectory(prefix="née, a,,b ") as name:
-        who = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
-        os.chown(name, who.get("user", -1), who.get("group", -1))
-        shell = Shell(Path(name), **who)
-        yield shell
-        shell.output("down", "--all")
-
-
-def test_a_user_without_root_has_a_hybrid_lab_in_the_vm_until_qemu_is_killed(ordinary_user):
-    lab = ordinary_user
-    assert "hybrid, in a VM" in lab.up(SCENARIO | {"backend": "hybrid"})
-    write_across(lab, "h1", "h3")
-    status = lab.status()
-    assert PAYLOAD < lossless(status, "leaf1:h3")["tx_bytes"] < PAYLOAD * 1.03
-    assert (lossless(status, "leaf1:h1")["pause_tx"] > 0, status["totals"]["drops"]) == (True, 0)
-
-    script = "ping -c 1 h2 && id -u > id && ip -br link | grep -cv '^tb'; echo on; sleep 900"
-    with lab.running("exec", "h1", "--", "sh", "-c", script, until="\n1\non\n") as process:
-        assert int((lab.folder / "id").read_text()) == lab.folder.stat().st_uid
-        keeper = lab.record().keeper
-        only_child(keeper).signal(signal.SIGKILL)
-        assert process.wait(PATIENCE_S) == 3
-        assert b"QEMU was killed by signal 9" in process.stdout.read()
-    assert has_ended(keeper)
-    assert lab.output("down") == "lab lab is down\n"

@@ -91,6 +91,8 @@ class Commands:
 
     def advice(self, request: Message) -> str | None:
         program, *options = request["argv"]
+        if Path(program).name == "tcpdump" and "-w" in options and "-" not in options:
+            return "tcpdump gives its file away, or fails where it cannot: use '-w - > FILE'"
         has_timeout = any(option.startswith(("-u", "--qp-timeout")) for option in options)
         if request["node"] not in self.groups:
             uses_rdma = Path(program).name.startswith(("ib_", "ibv_", "rping"))

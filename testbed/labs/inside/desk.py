@@ -104,7 +104,7 @@ class Desk:
             traffic = "over" if self._fabric.traffic_has_finished() else "running"
         time_us = self._clock.scenario_ps(now_ns()) / MICROSECOND
         now = {"time_us": time_us, "traffic": traffic, **self._lapses.report()}
-        return now | counters(self._fabric.read())
+        return now | counters(self._fabric, trusted=not now["lapses"])
 
     def _about(self) -> Message:
         lab, hosts = self._lab, {}

@@ -1,7 +1,7 @@
 """A hybrid lab that stays up."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +12,7 @@ from testbed.engine.pausing import Pausing
 from testbed.engine.readout import port_counts
 from testbed.engine.switch.forwarding import SwitchPort
 from testbed.engine.switch.queue import Queue
+from testbed.labs.inside.overruns import Overrun
 from testbed.labs.inside.readings import Reading, Review
 from testbed.labs.job import LabJob
 from testbed.linux import rxe
@@ -20,6 +21,7 @@ from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop
 from testbed.live import pace
 from testbed.live.hybrid import scale
+from testbed.model.measurement import PortCounts
 
 
 class KeptHybrid:
@@ -55,6 +57,9 @@ class KeptHybrid:
     def read(self) -> dict[str, Reading]:
         # One port a call, lest the model be late.
         return {name: self._model.call(_Model.read_port, name) for name in self._lab.fabric.ports}
+
+    def overruns(self, ports: Mapping[str, PortCounts]) -> list[Overrun]:
+        return []  # The model drops what does not fit.
 
     def traffic_has_finished(self) -> bool:
         return self._programs.finished() and self._model.call(_Model.workload_has_finished)

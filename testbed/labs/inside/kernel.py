@@ -1,12 +1,13 @@
 """A kernel lab that stays up."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
 from testbed.backends import kernel
 from testbed.backends.kernel_traffic import Traffic
+from testbed.labs.inside.overruns import Overrun, overruns
 from testbed.labs.inside.readings import Reading, Review
 from testbed.labs.job import LabJob
 from testbed.linux import rerouting
@@ -16,9 +17,9 @@ from testbed.linux.counters import read_counters
 from testbed.linux.helper import Helper
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop
-from testbed.linux.tc import intake
+from testbed.linux.tc import intake, limits
 from testbed.live import pace
-from testbed.model.measurement import Measurement
+from testbed.model.measurement import Measurement, PortCounts
 
 
 class KeptKernel:
@@ -29,6 +30,7 @@ class KeptKernel:
         make = partial(_Agent, lab, tc, rerouting.install(lab, job.duration_ps))
         self._agent = Helper("the pause agent", lab.journal, make, kernel.AGENT_URGENCY)
         self._traffic = Traffic(replace(job, flows=job.traffic), lab, loop)
+        self._worst_lag_ns = 0
 
     @staticmethod
     def time_scale_for(job: LabJob) -> int:
@@ -36,6 +38,7 @@ class KeptKernel:
             pace.automatic_scale(job.fabric, flows) for flows in (job.load, job.flows)
         )
         intake.check_rates(job.fabric, scale)
+        limits.check_delays(job.fabric, scale)
         return scale
 
     def prepare(self, heartbeat: Callable[[], None]) -> None:
@@ -48,6 +51,7 @@ class KeptKernel:
     def review(self) -> Review:
         timeliness, progress = self._agent.call(_Agent.review)
         self._traffic.review(timeliness)
+        self._worst_lag_ns = max(self._worst_lag_ns, timeliness.worst_lag_ns)
         return Review(pace.doubts(self._lab.fabric, (), self._lab.time_scale, timeliness), progress)
 
     def read(self) -> dict[str, Reading]:
@@ -59,6 +63,11 @@ class KeptKernel:
             for counts in (ports[name], ports[name].priorities[priority]):
                 counts.drops[cause] = counts.drops.get(cause, 0) + number
         return readings
+
+    def overruns(self, ports: Mapping[str, PortCounts]) -> list[Overrun]:
+        lab, peak_buffers = self._lab, self._agent.call(_Agent.peak_buffers)
+        lag_ps = self._worst_lag_ns * 1000 // lab.time_scale
+        return list(overruns(lab.fabric, ports, peak_buffers, lag_ps))
 
     def traffic_has_finished(self) -> bool:
         return self._traffic.finished()
@@ -83,16 +92,17 @@ class _Agent(Agent):
 
     def read(self, name: str) -> Reading:
         gate = self._gates[name]
-        reading = Reading(gate.counts_so_far(), paused=set(gate.paused))
+        queued: dict[int | None, int] = {}
         for watch in self._watches:
             if watch.switch.name == gate.port.node:
                 egress = watch.egress_of(gate)
-                reading.queued[None] = egress.occupancy.bytes
-                reading.counts.peak_queue_bytes = egress.occupancy.peak
-                for priority, queue in egress.queues.items():
-                    reading.queued[priority] = queue.occupancy.bytes
-                    reading.counts.priorities[priority].peak_queue_bytes = queue.occupancy.peak
-        return reading
+                watch.note_peaks(egress)
+                queued = {p: queue.occupancy.bytes for p, queue in egress.queues.items()}
+                queued[None] = egress.occupancy.bytes
+        return Reading(gate.counts_so_far(), queued, set(gate.paused))
+
+    def peak_buffers(self) -> dict[str, int]:
+        return {watch.switch.name: watch.buffer.peak for watch in self._watches}
 
     def fault_drops(self) -> dict[tuple[str, int, str], int]:
         return self._faults.drops_so_far()

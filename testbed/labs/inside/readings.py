@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import NamedTuple, Protocol
 
+from testbed.labs.inside.overruns import Overrun
 from testbed.labs.job import LabJob
 from testbed.labs.messages import Message
 from testbed.linux.lab import Lab
@@ -47,19 +48,30 @@ class KeptFabric(Protocol):
 
     def read(self) -> dict[str, Reading]: ...
 
+    def overruns(self, ports: Mapping[str, PortCounts]) -> list[Overrun]: ...
+
     def traffic_has_finished(self) -> bool: ...
 
 
-def counters(readings: Mapping[str, Reading]) -> Message:
-    ports = [reading.counts for reading in readings.values()]
+def counters(fabric: KeptFabric, trusted: bool) -> Message:
+    readings = fabric.read()
+    by_name = {name: reading.counts for name, reading in readings.items()}
+    ports, overruns = by_name.values(), fabric.overruns(by_name)
+    trimmed = sum(port.trimmed for port in ports)
     drops = sum((Counter(port.drops) for port in ports), Counter[str]())
     totals = {
+        "lossless": not (drops or trimmed or overruns) if trusted else None,
         "drops": drops.total(),
         "drops_by_cause": drops,
+        "trimmed_packets": trimmed,
         "pause_frames": sum(port.pause_tx for port in ports),
         "ecn_marks": sum(port.ecn_marks for port in ports),
     }
-    return {"totals": totals, "ports": {name: _port(reading) for name, reading in readings.items()}}
+    return {
+        "totals": totals,
+        "overruns": [asdict(overrun) for overrun in overruns],
+        "ports": {name: _port(reading) for name, reading in readings.items()},
+    }
 
 
 def _port(reading: Reading) -> Message:
@@ -82,6 +94,7 @@ def _queue(counts: QueueCounts, queued: int | None, paused: bool) -> Message:
         "rx_bytes": counts.rx_bytes,
         "drops": sum(counts.drops.values()),
         "drops_by_cause": counts.drops,
+        "trimmed_packets": counts.trimmed,
         "ecn_marks": counts.ecn_marks,
         "pause_tx": counts.pause_tx,
         "pause_rx": counts.pause_rx,

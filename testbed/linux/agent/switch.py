@@ -85,6 +85,13 @@ class SwitchWatch:
     def egress_of(self, gate: Gate) -> Egress:
         return self._egresses[gate.ifindex]
 
+    def note_peaks(self, egress: Egress) -> None:
+        """In its gate's counts."""
+        egress.gate.counts.peak_queue_bytes = egress.occupancy.peak
+        for priority, counts in egress.gate.counts.priorities.items():
+            counts.peak_queue_bytes = egress.queues[priority].occupancy.peak
+            counts.peak_ingress_bytes = self._ingresses[egress.port.name, priority].peak
+
     def review(self) -> None:
         """For a lab that stays up: judges the time since the last call, and forgets its flows."""
         self._audit()
@@ -100,16 +107,13 @@ class SwitchWatch:
         timeliness.missed_sightings += self._tap.missed()
         for egress in self._egresses.values():
             timeliness.worst_idle_share = max(timeliness.worst_idle_share, egress.idle_share())
-            egress.gate.counts.peak_queue_bytes = egress.occupancy.peak
+            self.note_peaks(egress)
             for queue in egress.queues.values():
                 for packet in queue.packets:
                     egress.charge(packet, int(self._frozen_ns))
             for priority in egress.gate.paused:
                 for packet in egress.queues[priority].packets:
                     packet.passage.crossing.paused_bytes += packet.charged
-            for priority, counts in egress.gate.counts.priorities.items():
-                counts.peak_queue_bytes = egress.queues[priority].occupancy.peak
-                counts.peak_ingress_bytes = self._ingresses[egress.port.name, priority].peak
         return self._passages.crossings()
 
     def _count_ingress(self, gate: Gate, loop: Loop) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from testbed.fabric.graph import Port
+from testbed.fabric.headroom import lab_allowance
 from testbed.model.measurement import QueueCounts
 from testbed.model.qos import Thresholds
 from testbed.model.units import about_size
@@ -72,8 +73,7 @@ def _overrun(evidence: Evidence, port: Port, priority: int, counts: QueueCounts)
     if evidence.modelled:
         overran, unexplained = bool(drops), bool(drops) and not too_small
     else:
-        # What the lab itself can add: the agent's lag, and the shapers' lead on the wire.
-        slack = bytes_in(evidence.measurement.worst_lag_ps, port.rate_bps) + port.largest_frame
+        slack = lab_allowance(port.rate_bps, evidence.measurement.worst_lag_ps, port.largest_frame)
         overran, dropped = peak > limits.headroom, "Hardware would have dropped the excess"
         unexplained = overran and peak > limits.headroom_required + slack
     if unexplained:
