@@ -43,6 +43,6 @@ class Batch:
         for name, delivery in self.cluster.deliveries(orders):
             self.store.keep(name, delivery)
             self.outcomes[name] = delivery.outcome
-            for _ in range(counts[name]):  # A search may ask for one point twice.
+            for _ in range(counts[name]):  # Two spellings may give one point.
                 self.tell(delivery.outcome)
         return [self.outcomes[name] for name in names]

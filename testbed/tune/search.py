@@ -1,5 +1,7 @@
 """Asks Optuna what to try next, and tells it what came of that."""
 
+import itertools
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +12,8 @@ from testbed.sweep.grid import Changes
 from testbed.sweep.subject import Subject
 from testbed.tune.ranges import Choices, Range
 from testbed.tune.scores import Score
+
+_log = logging.getLogger(__name__)
 
 # Fixed, so that the trials do not depend on how many workers there are, or which is fastest.
 _TRIALS_A_ROUND = 4
@@ -31,37 +35,43 @@ def search(
     blind = optuna.samplers.RandomSampler(seed=seed ^ 1)
     samplers = [guided] * _GUIDED_DRAWS + [blind] * (_MOST_DRAWS - _GUIDED_DRAWS)
     study = optuna.create_study(sampler=guided)
-    for done in range(0, trials, _TRIALS_A_ROUND):
-        count = min(_TRIALS_A_ROUND, trials - done)
-        asked = [_ask(study, samplers, subject, ranges) for _ in range(count)]
+    draws = itertools.islice(_draws(study, samplers, subject, ranges), trials)
+    while asked := list(itertools.islice(draws, _TRIALS_A_ROUND)):
         for (trial, _), score in zip(asked, run([changes for _, changes in asked]), strict=True):
             trial.set_constraint("expectations", score.violation)
             study.tell(trial, score.cost)
             yield score
 
 
-def _ask(
+def _draws(
     study: optuna.Study,
     samplers: Sequence[optuna.samplers.BaseSampler],
     subject: Subject,
     ranges: Sequence[Range],
-) -> tuple[optuna.Trial, Changes]:
-    """A combination that is not valid, such as min above max, is drawn again and costs no trial."""
-    for sampler in samplers:
-        study.sampler = sampler
+) -> Iterator[tuple[optuna.Trial, Changes]]:
+    """Only new and valid combinations, until none is found. Optuna itself repeats choices."""
+    seen: set[str] = set()
+    found, misses, reason = False, 0, None
+    while misses < len(samplers):
+        study.sampler = samplers[misses]
         trial = study.ask()
         changes = {own.key: _suggest(trial, own) for own in ranges}
-        try:
-            subject.prepare(changes)
-        except BadInput as error:
-            study.tell(trial, state=optuna.trial.TrialState.FAIL)
-            reason = error
-        else:
-            return trial, changes
-    message = (
-        f"{_MOST_DRAWS} draws in a row were not valid, so narrow the ranges. The last:\n{reason}"
-    )
-    raise BadInput(message, Location("--range"))
+        if repr(changes) not in seen:
+            seen.add(repr(changes))
+            try:
+                subject.prepare(changes)
+            except BadInput as error:
+                reason = error
+            else:
+                found, misses = True, 0
+                yield trial, changes
+                continue
+        study.tell(trial, state=optuna.trial.TrialState.FAIL)
+        misses += 1
+    if not found:
+        message = f"{misses} draws were not valid, so narrow the ranges. The last:\n{reason}"
+        raise BadInput(message, Location("--range"))
+    _log.info("%d draws in a row gave nothing new and valid, so the search ends", misses)
 
 
 def _suggest(trial: optuna.Trial, own: Range) -> Any:

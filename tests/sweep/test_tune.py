@@ -105,6 +105,14 @@ def test_the_search_repeats_keeps_to_constraints_and_spends_no_trial_on_min_abov
     assert list(search(subject, ranges, 12, 1, run)) == trials[:12]
 
 
+def test_each_choice_is_tried_once():
+    subject, ranges = ranges_of("switch.trust=dscp,pcp", "switch.ecn.min=5KB,9KB,9MB")
+    trials = search(subject, ranges, 9, 1, lambda points: [scored([1], 0, p) for p in points])
+    assert sorted(tuple(trial.changes.values()) for trial in trials) == [
+        (trust, low) for trust in ("dscp", "pcp") for low in ("5KB", "9KB")
+    ]
+
+
 @pytest.mark.parametrize(
     ("tuned", "defaults", "better", "says"),
     [
