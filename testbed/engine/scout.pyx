@@ -5,6 +5,7 @@ A large fabric does not fit the cache, and each object of an event is found thro
 So an event is looked at in several steps as it comes nearer, each one reference deeper.
 
 The pointers are borrowed, since counting a reference would wait for the very memory in question.
+No cast is checked, so a field is read only where `is_a` or a .pxd file vouches for the class.
 """
 
 from cpython.list cimport PyList_GET_SIZE
@@ -65,10 +66,12 @@ cdef inline void _step(void *event, int depth) noexcept:
 cdef inline void _forwarding(void *packet, int depth) noexcept:
     cdef void *hop = <void *>(<Packet>packet).passage.usual
     cdef void *ways = <void *>(<Packet>packet).passage.ways
-    cdef void *paths
+    cdef void *receiver = <void *>(<Packet>packet).receiver
+    cdef void *paths = <void *>None
     cdef Py_ssize_t count
     if ways != <void *>None:
-        paths = <void *>(<SwitchPort>(<Packet>packet).receiver)._paths
+        if is_a(receiver, <void *>SwitchPort):  # and not the stream that a real frame enters by
+            paths = <void *>(<SwitchPort>receiver)._paths
         if depth == 1 or not is_a(paths, <void *>Paths):  # Another's choice cannot be foreseen.
             fetch(ways, 1)
             return
