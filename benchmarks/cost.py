@@ -4,14 +4,12 @@ import os
 import statistics
 import subprocess
 import sys
-import threading
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parent.parent
-_DEADLINE_SECONDS = 1800
+_METER = (sys.executable, "-I", "-S", Path(__file__).with_name("meter.py"))
 
 TESTBED = (sys.executable, "-m", "testbed")
 
@@ -33,21 +31,13 @@ def median_cost(costs: Sequence[Cost]) -> Cost:
 
 def cost_of(argv: Sequence[str | Path], folder: Path) -> Cost:
     """Runs it in the folder, where `output.txt` gets what it prints. It must succeed."""
-    output, environment = folder / "output.txt", os.environ | {"PYTHONPATH": str(CHECKOUT)}
-    began = time.perf_counter()
-    with (
-        output.open("wb") as file,
-        subprocess.Popen(argv, cwd=folder, env=environment, stdout=file, stderr=file) as process,
-    ):
-        deadline = threading.Timer(_DEADLINE_SECONDS, process.terminate)
-        deadline.start()
-        try:
-            _, status, usage = os.wait4(process.pid, 0)
-        finally:
-            deadline.cancel()
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    output, figures = folder / "output.txt", folder.resolve() / "cost.txt"
+    environment = os.environ | {"PYTHONPATH": str(CHECKOUT)}
+    with output.open("wb") as file:
+        status = subprocess.call(
+            [*_METER, figures, *argv], cwd=folder, env=environment, stdout=file, stderr=file
+        )
+    if status:
         said = output.read_text(errors="replace")[-2000:]
-        raise RuntimeError(f"{argv} ended with status {process.returncode}:\n{said}")
-    cpu, wall = usage.ru_utime + usage.ru_stime, time.perf_counter() - began
-    return Cost(cpu, wall, usage.ru_maxrss * 1024 / 1e6)
+        raise RuntimeError(f"{argv} ended with status {status}:\n{said}")
+    return Cost(*map(float, figures.read_text().split()))
