@@ -30,11 +30,6 @@ def follow(
     return True
 
 
-def share_done(job: Job, now_ps: int, bytes_delivered: int) -> float:
-    size = sum(flow.size or 0 for flow in job.flows) if all(f.size for f in job.flows) else None
-    return min(max(now_ps / job.duration_ps, bytes_delivered / size if size else 0), 0.99)
-
-
 def _rough(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"

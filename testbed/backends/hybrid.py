@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 
-from testbed.backends.following import LEAD_NS, PROGRESS_NS, follow, share_done
+from testbed.backends.following import LEAD_NS, PROGRESS_NS, follow
 from testbed.backends.hybrid_model import HybridModel, Standing, leeway_of
 from testbed.backends.job import Job, Progress
 from testbed.backends.real_programs import RealPrograms, attribute
@@ -121,7 +121,7 @@ def _judge(job: Job, lab: Lab, standing: Standing, vigil: Vigil, measurement: Me
 
 def _share_done(job: Job, model: Helper[HybridModel]) -> float:
     standing = model.call(HybridModel.standing)  # Also shows at once if the model has died.
-    return share_done(job, standing.now_ps, standing.bytes_delivered)
+    return job.share_done(standing.now_ps, standing.bytes_delivered)
 
 
 def _await_end(
@@ -142,7 +142,7 @@ def _await_end(
     while not (standing := model.call(HybridModel.standing)).ended and not loop.interrupted:
         if standing.lateness.worst_ns > tolerance_ns:
             break  # The rest could not be trusted either.
-        tell(Progress("simulating", share_done(job, standing.now_ps, standing.bytes_delivered)))
+        tell(Progress("simulating", job.share_done(standing.now_ps, standing.bytes_delivered)))
         loop.run_until(ended, now_ns() + PROGRESS_NS)
     return standing
 

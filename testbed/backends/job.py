@@ -1,6 +1,7 @@
 """What the worker is asked to do. It holds plain data, so the worker needs no heavy imports."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from testbed.fabric.graph import Fabric
@@ -25,6 +26,16 @@ class Job:
     caller: Caller
     sampling: Sampling
     owner: Identity | None = None  # the asking process, if it is on the worker's machine
+
+    def share_done(self, now_ps: int, bytes_delivered: int) -> float:
+        of_bytes = bytes_delivered / self._bytes if self._bytes else 0
+        return min(max(now_ps / self.duration_ps, of_bytes), 0.99)
+
+    @cached_property
+    def _bytes(self) -> int | None:
+        """Of all flows, if each has a size."""
+        sizes = [flow.size or 0 for flow in self.flows]
+        return sum(sizes) if all(sizes) else None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 
-from testbed.backends.following import LEAD_NS, follow, share_done
+from testbed.backends.following import LEAD_NS, follow
 from testbed.backends.job import Job, Progress
 from testbed.backends.kernel_traffic import Traffic
 from testbed.backends.vigil import Vigil
@@ -132,7 +132,7 @@ def _measure(
 def _share_done(job: Job, clock: Clock, agent: Helper[Agent], playback: Playback) -> float:
     """Also fetches the notes for the series, and shows at once if the agent has died."""
     _fetch_notes(agent, playback)
-    return share_done(job, clock.scenario_ps(now_ns()), agent.call(Agent.bytes_to_hosts))
+    return job.share_done(clock.scenario_ps(now_ns()), agent.call(Agent.bytes_to_hosts))
 
 
 def _fetch_notes(agent: Helper[Agent], playback: Playback) -> None:

@@ -36,11 +36,9 @@ def _simulate(
     """Whether it got to the end."""
     clock, workload = modelled.network.clock, modelled.workload
     workload.on_finished = clock.halt
-    size = sum(flow.size or 0 for flow in job.flows) if all(f.size for f in job.flows) else None
     while clock.now < job.duration_ps and not workload.finished():
         if interrupted():
             return False
-        done = workload.bytes_delivered() / size if size else 0
-        tell(Progress("simulating", max(clock.now / job.duration_ps, done)))
+        tell(Progress("simulating", job.share_done(clock.now, workload.bytes_delivered())))
         clock.run_until(job.duration_ps, _EVENTS_A_STEP)
     return True

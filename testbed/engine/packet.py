@@ -127,15 +127,16 @@ class Packet(Event):
     def reset(self, conversation: Conversation, opcode: int, psn: int) -> None:
         self.conversation, self.passage = conversation, conversation.origin
         self.opcode, self.psn = opcode, psn
+        self.payload = 0  # its length
+        self.size: int = conversation.headers + EXTENSION_BYTES[opcode]  # without any FCS
+        self.order = 0  # its place in the conversation
+        self.entropy = 0  # its change to the hash, in a `scattered` conversation only
         self.ecn, self.pcp, self.hops = conversation.ecn, UNTAGGED, 0
         self.ack_request = self.becn = self.wants_telemetry = False
         self.telemetry: Telemetry | None = None
         self.frame: Any = None  # a real program's own bytes
         self.virtual_address = self.message_length = 0  # RETH
         self.syndrome = self.msn = 0  # AETH
-        self.order = self.entropy = 0  # its place in the conversation, and its change to the hash
-        self.payload = 0  # its length
-        self.size: int = conversation.headers + EXTENSION_BYTES[opcode]  # without any FCS
 
     def load(self, payload: int) -> None:
         self.payload = payload

@@ -16,10 +16,10 @@ cdef class Timer(Event):
     cdef bint _in_clock
 
     cpdef void set(self, int64_t due)
-    @cython.final
-    cdef void _come_sooner(self)
     cdef void ring(self)
     cdef void fire(self)
+    @cython.final
+    cdef void _come_sooner(self)
     @cython.final
     cdef void _look(self, int64_t following)
 

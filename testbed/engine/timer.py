@@ -25,6 +25,13 @@ class Timer(Event):
         if due < self._soonest:
             self._come_sooner()
 
+    def ring(self) -> None:
+        raise NotImplementedError
+
+    def fire(self) -> None:
+        self._in_clock = False
+        self._look(self._after_own)
+
     def _come_sooner(self) -> None:
         due = self.due
         if self._in_clock:
@@ -36,13 +43,6 @@ class Timer(Event):
             self._in_clock, self._after_own = True, self._soonest
             self.clock.schedule(self, due)
         self._soonest = due
-
-    def ring(self) -> None:
-        raise NotImplementedError
-
-    def fire(self) -> None:
-        self._in_clock = False
-        self._look(self._after_own)
 
     def _look(self, following: int) -> None:
         self._soonest = following

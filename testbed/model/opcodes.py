@@ -27,6 +27,7 @@ ACK_SYNDROME = 0x1F  # with unlimited credit
 SEQUENCE_NAK = 0x60
 PSN_MASK = 0xFFFFFF
 MAX_OUTSTANDING = 1 << 22  # packets: well inside half of the PSN space
+MOST_READS = 16  # outstanding at once, as on mlx5 (max_qp_rd_atom)
 FIRST_SYNTHETIC_QP = 0x400000  # above all that rxe hands out
 
 WITH_RETH = frozenset({WRITE.first, WRITE.only, 0x0B, READ_REQUEST})

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from testbed.model import infiniband
 from testbed.model.flows import Flow, Kind, Verb
+from testbed.model.opcodes import MOST_READS
 from testbed.model.uet import ACK_FRAME, REQUEST_HEADERS
 from testbed.model.units import SECOND
 from testbed.model.wire import AETH, FRAME_OVERHEAD, RETH, ROCE_HEADERS, TELEMETRY
@@ -14,7 +15,6 @@ from testbed.results.paths import Hop, Path, Taken
 
 _TCP_HEADERS = 66
 _LARGEST_MESSAGE = 2**30
-_MOST_READS = 16  # outstanding at once, as in the engine
 
 # When a frame is ready and its bytes on the wire, then the bytes and frames that directly follow.
 _Train = tuple[float, int, int, int]
@@ -85,7 +85,7 @@ def _trains(flow: Flow, size: int, framing: _Framing, taken: Taken, read_ps: flo
     whole, final = _message(message, framing, pace), _message(rest + 1, framing, pace)
     last_at, last_bytes, _, _ = whole[-1]
     period = last_at + max(last_bytes * pace, last_bytes * line + flow.gap_ps)
-    at_once = 1 if flow.gap_ps else _MOST_READS
+    at_once = 1 if flow.gap_ps else MOST_READS
     cycle = max(read_ps + flow.gap_ps, at_once * period)
     wire = sum(head + following for _, head, following, _ in whole)
     frames = sum(1 + following for _, _, _, following in whole)

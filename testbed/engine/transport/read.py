@@ -10,11 +10,9 @@ from testbed.engine.packet import Packet
 from testbed.engine.transport.connection import Connection
 from testbed.engine.transport.notifier import Notifier
 from testbed.engine.transport.paced import Paced
-from testbed.model.opcodes import CNP, MAX_OUTSTANDING, READ_REQUEST
+from testbed.model.opcodes import CNP, MAX_OUTSTANDING, MOST_READS, READ_REQUEST
 from testbed.model.units import NEVER, SECOND
 from testbed.model.wire import CONGESTION_EXPERIENCED
-
-_MOST_READS = 16  # outstanding at once, as on mlx5 (max_qp_rd_atom)
 
 
 class _Span:
@@ -38,7 +36,7 @@ class Reader(Endpoint):
         self._on_end = on_end
         self._selective, self._retries = selective, nic.host.nic.retries
         self._retries_left = self._retries
-        self._most_reads = 1 if connection.gap_ps else _MOST_READS
+        self._most_reads = 1 if connection.gap_ps else MOST_READS
         self._awaited: deque[_Span] = deque()  # in the order in which they were asked for
         self._lost: deque[_Span] = deque()
         self._next = self._received = 0

@@ -53,14 +53,6 @@ class Faults:
         else:
             change(clock.epoch_ns)
 
-    def _at(self, due_ns: int, change: Callable[[int], None]) -> None:
-        def make() -> None:
-            if not self._timeliness.frozen:
-                change(due_ns)
-                self._timeliness.lagged(now_ns() - due_ns)
-
-        self._loop.at(due_ns, make)
-
     def freeze(self) -> None:
         for pauser in self.pausers.values():
             pauser.silenced = True
@@ -86,6 +78,14 @@ class Faults:
                 use = self._far_end(dropper).action_use(counter)
                 drops[dropper.sender.name, priority, dropper.fault.kind] += use.packets
         return +drops
+
+    def _at(self, due_ns: int, change: Callable[[int], None]) -> None:
+        def make() -> None:
+            if not self._timeliness.frozen:
+                change(due_ns)
+                self._timeliness.lagged(now_ns() - due_ns)
+
+        self._loop.at(due_ns, make)
 
     def _equip(self, fault: SlowReceiver | PauseStorm) -> None:
         lab, name, gate = self._lab, fault.port, self._gates[fault.port]
