@@ -7,7 +7,8 @@ from typing import Any
 
 from testbed.checks import classes, congestion, memory, of_scenario, of_texts, switchml
 from testbed.checks.deadlock import credit_loops, deadlocks
-from testbed.checks.layout import End, Hop, Layout
+from testbed.checks.layout import Layout
+from testbed.checks.port_table import port_table
 from testbed.checks.problem import Finding, Problem, by_severity, gather, of_remark
 from testbed.configs.read import Reading
 from testbed.configs.remarks import Remarks
@@ -196,41 +197,5 @@ def _short_of_headroom(fabric: Fabric) -> Iterator[Finding]:
 def _checked(layout: Layout, findings: list[Finding], allowed: Iterable[str] = ()) -> Checked:
     errors = {finding.code for finding in findings if finding.severity == "error"}
     failed = not errors <= set(allowed)
-    return Checked(by_severity(findings), _table(layout), [], [], failed, layout.lossy_by_design)
-
-
-def _table(layout: Layout) -> list[dict[str, Any]]:
-    """What each NIC sends, and each switch port receives, RoCE and CNPs as."""
-    rows: dict[tuple[object, ...], dict[str, Any]] = {}
-    for packet, hops in (("roce", layout.data), ("cnp", layout.cnps)):
-        for hop in hops:
-            for end, priority in _entries(hop):
-                rows.setdefault(
-                    (end.name, packet, hop.dscp, priority), _row(end, packet, hop.dscp, priority)
-                )
-    order = {end.name: index for index, end in enumerate(layout.ends)}
-    return sorted(rows.values(), key=lambda row: order[row["port"]])
-
-
-def _entries(hop: Hop) -> Iterator[tuple[End, int]]:
-    if hop.out and hop.out.device.is_host:
-        yield hop.out, hop.sent_on
-    if hop.into and not hop.into.device.is_host:
-        yield hop.into, hop.arrives_on
-
-
-def _row(end: End, packet: str, dscp: int, priority: int) -> dict[str, Any]:
-    port, is_host = end.settings, end.device.is_host
-    ecn = port.ecn[port.class_of[priority]]
-    return {
-        "port": end.name,
-        "packet": packet,
-        "trust": port.trust,
-        "dscp": dscp,
-        "priority": priority,
-        "group": None if is_host else port.group(priority),
-        "class": port.class_of[priority],
-        "lossless": priority in (port.obeyed if is_host else port.lossless),
-        "flow_control": port.flow_control,
-        "ecn": ecn and {"min_bytes": ecn.min, "max_bytes": ecn.max, "probability": ecn.probability},
-    }
+    ports = port_table(layout)
+    return Checked(by_severity(findings), ports, [], [], failed, layout.lossy_by_design)

@@ -1,38 +1,18 @@
 """From a scenario to a fabric whose every port has its settings resolved."""
 
-import functools
-from dataclasses import replace
 from pathlib import Path
 
 from testbed.fabric import scheduled
-from testbed.fabric.buffers import PortBuffers, divide_memory
-from testbed.fabric.cabling import Cabling, cable, is_host
+from testbed.fabric.cabling import cable, is_host
 from testbed.fabric.faults import place_faults
-from testbed.fabric.graph import Fabric, Host, Port, Switch
-from testbed.fabric.headroom import required_headroom, standard_response_ps
-from testbed.fabric.infiniband import credit_qos, credit_switch, set_strides
+from testbed.fabric.graph import Fabric, Host
+from testbed.fabric.infiniband import set_strides
 from testbed.fabric.link_layers import check_credit_ports, check_link_layer
-from testbed.fabric.nics import nic_settings
-from testbed.fabric.overrides import Overrides, merged
 from testbed.fabric.pipes import plan_pipes
-from testbed.fabric.routing import add_static_routes, longest_round_trip_ps, shortest_routes
-from testbed.fabric.text_keys import nic_keys, switch_settings
-from testbed.fabric.texts import Texts
-from testbed.model.errors import SettingError
-from testbed.model.pause import PRIORITIES
-from testbed.model.qos import Marking, NicSettings, PortQos, Watchdog
-from testbed.model.scheduled import Scheduling
-from testbed.model.units import format_size
-from testbed.model.wire import CABLE_METRES_PER_SECOND, ETHERNET_HEADER, SMALLEST_MTU
-from testbed.scenario import buffers, devices
-from testbed.scenario.document import KeyPath
-from testbed.scenario.pipes import Switchml
+from testbed.fabric.resolver import Resolver
+from testbed.fabric.routing import add_static_routes, shortest_routes
 from testbed.scenario.schema import Scenario
 from testbed.scenario.size import check_size
-from testbed.scenario.topology import Link, LinkChange
-
-_End = tuple[str, str]
-_Resolved = tuple[int, int, int, PortQos]  # a port's rate, delay, MTU and QoS
 
 
 def build_fabric(scenario: Scenario, folder: Path, shared_buffer: bool = True) -> Fabric:
@@ -40,204 +20,23 @@ def build_fabric(scenario: Scenario, folder: Path, shared_buffer: bool = True) -
     check_size(scenario)
     check_link_layer(scenario)
     cabling = cable(scenario.topology)
-    builder = _Builder(scenario, cabling, shared_buffer)
+    resolver = Resolver(scenario, cabling, shared_buffer)
     ends = [(node, peer) for node, peers in cabling.neighbours.items() for peer in peers]
-    ports = {":".join(end): builder.port(index, end) for index, end in enumerate(ends)}
-    fabric = Fabric({}, {}, ports, [], builder.texts.by_port, builder.texts.remarks)
+    ports = {":".join(end): resolver.port(index, end) for index, end in enumerate(ends)}
+    fabric = Fabric({}, {}, ports, [], resolver.texts.by_port, resolver.texts.remarks)
     for node, peers in cabling.neighbours.items():
         if not is_host(node):
-            fabric.switches[node] = builder.switch(tuple(ports[f"{node}:{p}"] for p in peers))
+            fabric.switches[node] = resolver.switch(tuple(ports[f"{node}:{p}"] for p in peers))
     for node in sorted(filter(is_host, cabling.neighbours), key=lambda host: int(host[1:])):
         port = ports[f"{node}:{cabling.neighbours[node][0]}"]
-        fabric.hosts[node] = Host(node, len(fabric.hosts), port, builder.nic(port, fabric, folder))
+        fabric.hosts[node] = Host(node, len(fabric.hosts), port, resolver.nic(port, fabric, folder))
     for name, routes in shortest_routes(fabric).items():
         fabric.switches[name].routes.update(routes)
     add_static_routes(fabric, scenario.topology.routes)
     scheduled.check_fabric(fabric)
-    fabric.switches.update({s.name: s for s in plan_pipes(scenario, fabric, builder.switchml)})
+    fabric.switches.update({s.name: s for s in plan_pipes(scenario, fabric, resolver.switchml)})
     if fabric.is_infiniband:
         check_credit_ports(scenario, fabric)
         set_strides(fabric)
     fabric.faults.extend(place_faults(scenario, fabric))
     return fabric
-
-
-class _Builder:
-    """Ports that no override, link or vendor text tells apart share one set of settings."""
-
-    def __init__(self, scenario: Scenario, cabling: Cabling, shared_buffer: bool) -> None:
-        self._scenario, self._shared_buffer = scenario, shared_buffer
-        self._overrides = Overrides(scenario.overrides, cabling)
-        self.texts = Texts(scenario, self._overrides, cabling)
-        self._changes: dict[_End, LinkChange] = {}
-        for one, other, change in cabling.links:
-            if change and change.model_fields_set:
-                self._changes[one, other] = self._changes[other, one] = change
-        self._resolved: dict[object, _Resolved] = {}
-        self._nics: dict[object, NicSettings] = {}
-        self._switches: dict[object, devices.Switch] = {}
-
-    def port(self, index: int, end: _End) -> Port:
-        ends = self._likeness(end), self._likeness(_far(end))
-        likeness = (*map(is_host, end), ends, id(self._changes.get(end)))
-        if likeness not in self._resolved:
-            self._resolved[likeness] = self._resolve(end)
-        return Port(index, end[0], end[1], *self._resolved[likeness])
-
-    def switch(self, ports: tuple[Port, ...]) -> Switch:
-        if ports[0].qos.credit:
-            return credit_switch(ports)
-        end = (ports[0].node, ports[0].peer)
-        settings = self._settings(end)
-        memory = divide_memory(settings, ports, self._origin(end, "buffer"))
-        switch = Switch(end[0], ports, settings.buffer, memory, kind=settings.fabric)
-        if settings.fabric == "scheduled":
-            cells = Scheduling(**dict(settings.scheduled))
-            return replace(switch, load_balancing="cells", scheduling=cells)
-        return replace(
-            switch, load_balancing=settings.load_balancing, flowlet_gap_ps=settings.flowlet_gap
-        )
-
-    def switchml(self, switch: Switch) -> tuple[Switchml | None, KeyPath]:
-        end = (switch.name, switch.ports[0].peer)
-        return self._settings(end).switchml, self._origin(end, "switchml")
-
-    def nic(self, port: Port, fabric: Fabric, folder: Path) -> NicSettings:
-        end = (port.node, port.peer)
-        likeness = self._likeness(end), port.rate_bps
-        if likeness not in self._nics:
-            self._nics[likeness] = nic_settings(
-                self._nic(end),
-                port.rate_bps,
-                folder,
-                functools.partial(longest_round_trip_ps, fabric),
-                self._origin(end, "congestion_control", "nic"),
-            )
-        return self._nics[likeness]
-
-    def _likeness(self, end: _End) -> object:
-        return self._overrides.matching(end), self.texts.sorts.get(end)
-
-    def _resolve(self, end: _End) -> _Resolved:
-        link = self._overrides.apply(self._link(end), end, _far(end))
-        rate, delay = link.rate, link.delay
-        if link.length is not None:
-            delay = link.length * 10**9 // CABLE_METRES_PER_SECOND
-        if "rate" not in link.model_fields_set:
-            stated = (
-                text.settings.rate_bps for e in (end, _far(end)) if (text := self.texts.of(e))
-            )
-            rate = min(filter(None, stated), default=rate)
-        own = self._settings(end)
-        if own.flow_control == "credit":
-            qos = credit_qos(self._scenario, own, rate, is_host(end[1]))
-            return rate, delay, self._mtu(end), qos
-        if both := set(own.scheduler.strict) & set(own.scheduler.weights):
-            section = "nic" if is_host(end[0]) and self._scenario.nic.scheduler else "switch"
-            where = self._origin(end, "scheduler", section)
-            raise SettingError(where, f"priority {min(both)} is strict, so it takes no weight")
-        qos = _common_qos(own, rate)
-        if is_host(end[0]):
-            return rate, delay, self._mtu(end), qos
-        scheduled.check_port(own, functools.partial(self._origin, end))
-        frame = max(self._mtu(end), self._mtu(_far(end))) + ETHERNET_HEADER
-        response = _response_ps(self._settings(_far(end)), rate)
-        required = required_headroom(rate, delay, response, frame, own.cell or 1)
-        memory = PortBuffers(own, frame, required, functools.partial(self._origin, end))
-        of_queues = ((number, queue.ecn) for number, queue in own.queues.items() if queue.ecn)
-        qos = replace(
-            qos,
-            thresholds=memory.thresholds(own.pfc, self._origin(end, "pfc")),
-            marking=_marking(own.ecn, own.ecn.priorities, qos, self._origin(end, "ecn"))
-            if own.ecn
-            else None,
-            other_markings=tuple(
-                _marking(ecn, (number,), qos, self._origin(end, "queues"))
-                for number, ecn in of_queues
-            ),
-            groups=tuple(memory.groups(qos.lossless)),
-            queues=tuple(memory.queues()) if own.queues else (),
-            watchdog=Watchdog(own.watchdog.detect, own.watchdog.restore) if own.watchdog else None,
-            trims=own.trimming,
-            trim_threshold=None if own.trim_threshold == "auto" else max(own.trim_threshold, 1),
-        )
-        return rate, delay, self._mtu(end), qos
-
-    def _link(self, end: _End) -> Link:
-        topology = self._scenario.topology
-        uplink = None if any(map(is_host, end)) else topology.uplink
-        return merged(merged(topology.link, uplink), self._changes.get(end))
-
-    def _mtu(self, end: _End) -> int:
-        link = self._overrides.apply(self._link(end), end)
-        if "mtu" in link.model_fields_set:
-            return link.mtu
-        own, far = (text and text.settings.mtu for text in map(self.texts.of, (end, _far(end))))
-        # An end whose MTU nobody states is not at odds with the other.
-        fitting = min(far, link.mtu) if far and is_host(end[0]) else far
-        return max(own or fitting or link.mtu, SMALLEST_MTU)
-
-    def _origin(self, end: _End, key: str, section: str = "switch") -> KeyPath:
-        return self._overrides.origin(end, key, (section, key))
-
-    def _nic(self, end: _End) -> devices.Nic:
-        given, text = self._overrides.apply(self._scenario.nic, end), self.texts.of(end)
-        return nic_keys(text.config, text.settings, given) if text else given
-
-    def _settings(self, end: _End) -> devices.Switch:
-        """A host's port takes what its NIC leaves out from the switch port opposite."""
-        if not is_host(end[0]):
-            likeness = self._likeness(end)
-            if likeness not in self._switches:
-                given, text = self._overrides.apply(self._scenario.switch, end), self.texts.of(end)
-                self._switches[likeness] = (
-                    switch_settings(text.config, text.settings, given, self._shared_buffer)
-                    if text
-                    else given
-                )
-            return self._switches[likeness]
-        nic = self._nic(end) if self.texts.of(end) else self._scenario.nic
-        shared = set(devices.Nic.model_fields) & set(devices.Switch.model_fields)
-        own = {key: value for key in shared if (value := getattr(nic, key)) is not None}
-        if nic.pfc:
-            own["pfc"] = buffers.Pfc(priorities=nic.pfc.priorities)
-        return self._overrides.apply(self._settings(_far(end)).model_copy(update=own), end)
-
-
-def _common_qos(own: devices.Switch, rate: int) -> PortQos:
-    by_dscp = tuple(own.dscp_map.get(dscp, dscp // 8) for dscp in range(64))
-    classes = tuple(own.classes.get(priority, priority) for priority in PRIORITIES)
-    return PortQos(
-        # A port that trusts nothing is one that maps every DSCP to its default priority.
-        trust="pcp" if own.trust == "pcp" else "dscp",
-        dscp_priorities=(own.default_priority,) * 64 if own.trust == "port" else by_dscp,
-        flow_control=own.flow_control,
-        pfc_priorities=frozenset(own.pfc.priorities),
-        pause_response_ps=_response_ps(own, rate),
-        strict=frozenset(p for p in PRIORITIES if classes[p] in own.scheduler.strict),
-        weights=tuple(own.scheduler.weights.get(number, 1) for number in classes),
-        default_priority=own.default_priority,
-        pcp_priorities=tuple(own.pcp_map.get(pcp, pcp) for pcp in PRIORITIES),
-        classes=classes,
-        sends_pause=own.sends_pause,
-        obeys_pause=own.obeys_pause,
-    )
-
-
-def _marking(
-    ecn: buffers.Marking, classes: tuple[int, ...], qos: PortQos, where: KeyPath
-) -> Marking:
-    if ecn.min > ecn.max:
-        sizes = f"min ({format_size(ecn.min)}) is above max ({format_size(ecn.max)})"
-        raise SettingError(where, f"{sizes}: lower it, or raise max")
-    priorities = frozenset(p for p in PRIORITIES if qos.classes[p] in classes)
-    return Marking(ecn.min, ecn.max, ecn.probability, priorities, ecn.drop_unmarkable)
-
-
-def _far(end: _End) -> _End:
-    return end[1], end[0]
-
-
-def _response_ps(settings: devices.Switch, rate: int) -> int:
-    given = settings.pause_response
-    return standard_response_ps(rate) if given == "auto" else given

@@ -1,0 +1,42 @@
+"""What each NIC sends, and each switch port receives, RoCE and CNPs as."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from testbed.checks.layout import End, Hop, Layout
+
+
+def port_table(layout: Layout) -> list[dict[str, Any]]:
+    rows: dict[tuple[object, ...], dict[str, Any]] = {}
+    for packet, hops in (("roce", layout.data), ("cnp", layout.cnps)):
+        for hop in hops:
+            for end, priority in _entries(hop):
+                rows.setdefault(
+                    (end.name, packet, hop.dscp, priority), _row(end, packet, hop.dscp, priority)
+                )
+    order = {end.name: index for index, end in enumerate(layout.ends)}
+    return sorted(rows.values(), key=lambda row: order[row["port"]])
+
+
+def _entries(hop: Hop) -> Iterator[tuple[End, int]]:
+    if hop.out and hop.out.device.is_host:
+        yield hop.out, hop.sent_on
+    if hop.into and not hop.into.device.is_host:
+        yield hop.into, hop.arrives_on
+
+
+def _row(end: End, packet: str, dscp: int, priority: int) -> dict[str, Any]:
+    port, is_host = end.settings, end.device.is_host
+    ecn = port.ecn[port.class_of[priority]]
+    return {
+        "port": end.name,
+        "packet": packet,
+        "trust": port.trust,
+        "dscp": dscp,
+        "priority": priority,
+        "group": None if is_host else port.group(priority),
+        "class": port.class_of[priority],
+        "lossless": priority in (port.obeyed if is_host else port.lossless),
+        "flow_control": port.flow_control,
+        "ecn": ecn and {"min_bytes": ecn.min, "max_bytes": ecn.max, "probability": ecn.probability},
+    }
