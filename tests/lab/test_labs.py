@@ -28,7 +28,8 @@ def shell_in(folder):
         pytest.skip(f"this machine lacks {', '.join(missing)} for hybrid")
     shell = Shell(folder)
     yield shell
-    shell.output("down", "--all")
+    if any(shell.labs.glob("*")):
+        shell.output("down", "--all")
 
 
 @pytest.fixture
@@ -93,6 +94,10 @@ def test_bytes_and_the_exit_status_come_through_unchanged(lab):
     status, out, err = lab.run("exec", "h1", "--", "sh", "-c", script, "-", "$(id); é", stdin=data)
     assert (status, out.encode("latin-1") == data, err) == (42, True, "$(id); é\n")
     assert lab.run("exec", "h1", "--", "no-such-program")[0] == 127
+
+
+def test_tcpdump_is_told_how_to_save_a_capture(lab):
+    assert "use '-w - > FILE'" in lab.run("exec", "h1", "--", "tcpdump", "-w", "a", "-h")[2]
 
 
 def test_commands_run_as_the_sudo_caller_unless_root_is_asked_for(lab):
@@ -166,8 +171,9 @@ def test_a_command_is_hung_up_on_when_exec_is_killed(lab):
         (("status", "--lab", "../lab"), "no such lab is up: did you mean 'lab'?"),
     ],
 )
-def test_a_wrong_request_is_refused_by_name(lab, words, message):
-    status, out, err = lab.run(*words)
+def test_a_wrong_request_is_refused_by_name(lab, cli, monkeypatch, words, message):
+    monkeypatch.setenv("TESTBED_LABS", str(lab.labs))
+    status, out, err = cli(*words)
     assert (status, out, message in err) == (2, "", True), err
 
 
@@ -250,7 +256,11 @@ def test_down_ends_commands_and_leaves_nothing(shell):
 
 
 @pytest.mark.parametrize(
-    ("victim", "cause"), [("keeper", "its keeper was killed"), ("worker", "its worker died")]
+    ("victim", "cause"),
+    [
+        ("keeper", "its keeper was killed"),
+        pytest.param("worker", "its worker died", marks=pytest.mark.thorough),
+    ],
 )
 def test_clean_spares_a_live_lab_and_removes_a_dead_one(shell, monkeypatch, victim, cause):
     monkeypatch.setenv("TESTBED_LABS", str(shell.labs))

@@ -81,7 +81,8 @@ def ordinary_user(lab_machine):
             os.chown(name, NOBODY, NOBODY)
         shell = Shell(Path(name), as_nobody if is_root else ())
         yield shell
-        shell.output("down", "--all")
+        if any(shell.labs.glob("*")):
+            shell.output("down", "--all")
 
 
 def test_a_user_without_root_has_a_kernel_lab_in_the_vm_until_qemu_is_killed(ordinary_user):

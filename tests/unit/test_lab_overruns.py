@@ -8,6 +8,7 @@ from support import flow, one_switch
 
 from testbed import api
 from testbed.labs.inside.overruns import overruns
+from testbed.labs.inside.readings import Reading, counters
 from testbed.model.measurement import Measurement, PortCounts, QueueCounts
 from testbed.results.findings import buffers, headroom
 
@@ -44,3 +45,11 @@ def test_status_and_run_agree_on_what_hardware_would_have_dropped(room):
     assert (verdicts[0][0], verdicts[-1][0]) == ([], ["leaf1:h1"])
     assert both_verdicts(fabric, held=BUFFER) == ([], [])
     assert both_verdicts(fabric, held=BUFFER + 1) == (["leaf1"], ["leaf1"])
+
+
+@pytest.mark.parametrize(("trimmed", "lossless"), [(0, True), (1, False)])
+def test_a_trimmed_packet_is_a_loss_and_a_lapse_leaves_no_verdict(trimmed, lossless):
+    readings = {"leaf1:h1": Reading(PortCounts(trimmed=trimmed))}
+    fabric = SimpleNamespace(read=lambda: readings, overruns=lambda _: [])
+    assert counters(fabric, trusted=True)["totals"]["lossless"] is lossless
+    assert counters(fabric, trusted=False)["totals"]["lossless"] is None
