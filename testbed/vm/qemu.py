@@ -45,6 +45,7 @@ def command(channel_fd: int, shares: Sequence[Path]) -> list[str]:
         *_base(_EMULATION if emulated else _KVM, guest),
         *("-initrd", str(guest.initramfs)),
         *("-append", f"{options} TESTBED_COUNTED_CLOCK=1" if emulated else options),
+        # The manual leaves out fd=, which 7.2 and 10.0 both take.
         *("-chardev", f"socket,id=channel,fd={channel_fd}"),
         *("-device", "virtio-serial-pci", "-device", "virtserialport,chardev=channel,nr=1"),
         *("-virtfs", _export(Path("/"), "root") + ",readonly=on"),
