@@ -4,21 +4,23 @@ import logging
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from testbed.backends.choice import Choice, VmPolicy, choose, refusals, usage_of
+from testbed.backends.attempts import measure
+from testbed.backends.choice import VmPolicy, choose, refusals, usage_of
 from testbed.backends.job import Job, Progress
+from testbed.backends.users_class import contain_users_class
 from testbed.fabric.build import build_fabric
+from testbed.fabric.captures import capture_files
 from testbed.fabric.graph import Fabric
 from testbed.model.caller import Caller
 from testbed.model.collector import collector_off
-from testbed.model.control import UserSettings
-from testbed.model.errors import BadInput, Error, Location, SettingError, suggest
+from testbed.model.errors import Error, SettingError
 from testbed.model.flows import Flow
 from testbed.model.interruption import Interruption
-from testbed.model.measurement import Backend, Measurement
+from testbed.model.measurement import Backend
 from testbed.model.series import Sampling
 from testbed.report.page import run_page
 from testbed.results.assemble import Circumstances, assemble, check_judgeable
@@ -28,9 +30,9 @@ from testbed.results.folder import (
     SERIES_FILE,
     OutputFolder,
     claim_folder,
-    json_pieces,
 )
 from testbed.results.input_digests import input_digests
+from testbed.results.json_text import json_pieces
 from testbed.results.observed import Observed
 from testbed.results.sampling import plan_sampling
 from testbed.results.scratch import scratch_folder
@@ -43,8 +45,6 @@ from testbed.traffic.expand import expand
 from testbed.vm.guest import Guest
 
 _log = logging.getLogger(__name__)
-
-_ATTEMPTS = 3
 
 # A local page is 5 MB smaller, which matters where thousands of runs are made and few looked at.
 Page = Literal["portable", "local"]
@@ -146,12 +146,12 @@ def perform(
 ) -> Results:
     """Only a process that ends with this run may give up root, which it does for a user's class."""
     began, scenario, caller = time.monotonic(), experiment.loaded.scenario, Caller.current()
-    captures = _capture_files(pcap, experiment.fabric)
+    captures = capture_files(pcap, experiment.fabric)
     choice = choose(experiment.refused, experiment.flows, vm)
     fabric = experiment.fabric
     if choice.backend == "kernel" and fabric.texts:
         fabric = build_fabric(scenario, experiment.loaded.folder, shared_buffer=False)
-    _contain_users_class(fabric, choice, caller, may_give_up_root)
+    contain_users_class(fabric, choice, caller, may_give_up_root)
     path = scratch_folder() if out is None else Path(out)
     with (
         Interruption() as interruption,
@@ -170,8 +170,7 @@ def perform(
             caller,
             experiment.sampling,
         )
-        measurement = _measure(job, guest if choice.in_vm else None, folder, tell, interruption)
-        _point_to_saved_output(measurement, folder)
+        measurement = measure(job, guest if choice.in_vm else None, folder, tell, interruption)
         measurement.approximations[:0] = approximations(job.backend, experiment.usage)
         observed = Observed(job.fabric, job.flows, measurement)
         series = series_csv(observed)
@@ -202,71 +201,3 @@ def _add_page(folder: OutputFolder, results: Results, series: str, page: Page) -
     except Error as error:
         (folder.draft / PAGE_FILE).unlink(missing_ok=True)
         _log.warning("no %s ('testbed report' makes it): %s", PAGE_FILE, error.__context__ or error)
-
-
-def _contain_users_class(fabric: Fabric, choice: Choice, caller: Caller, may_drop: bool) -> None:
-    if caller.uid == os.geteuid():
-        return
-    if any(isinstance(h.nic.congestion_control, UserSettings) for h in fabric.hosts.values()):
-        if choice.backend == "sim" and may_drop:
-            caller.become()
-        else:
-            _log.warning("the scenario's congestion control class runs as root")
-
-
-def _measure(
-    job: Job,
-    guest: Guest | None,
-    folder: OutputFolder,
-    tell: Callable[[Progress], None],
-    interruption: Interruption,
-) -> Measurement:
-    """Raises an automatic scale that proves too small, unless that reruns a user's command."""
-    if job.backend == "sim":
-        from testbed.backends import sim  # once the compiled engine is known to be current
-
-        def tell_and_defer(progress: Progress) -> None:
-            interruption.defer()
-            tell(progress)
-
-        return sim.run(job, tell_and_defer, lambda: interruption.asked)
-    from testbed.backends import dispatch
-    from testbed.backends.forecast import warn_if_long
-
-    warn_if_long(job)
-    may_repeat = job.time_scale is None and not any(flow.program for flow in job.flows)
-    measurement = dispatch.execute(job, guest, tell, interruption)
-    for _ in range(_ATTEMPTS - 1):
-        if may_repeat and not interruption.asked and (scale := measurement.suggested_time_scale):
-            interruption.stop_deferring()
-            _log.info("%s: running again at time_scale %d", measurement.doubts[0], scale)
-            folder.discard_run()
-            measurement = dispatch.execute(
-                replace(job, time_scale=scale), guest, tell, interruption
-            )
-    interruption.defer()
-    return measurement
-
-
-def _point_to_saved_output(measurement: Measurement, folder: OutputFolder) -> None:
-    for outcome in measurement.flows.values():
-        for program in (outcome.client, outcome.server):
-            if program:
-                program.stdout = program.stdout.replace(str(folder.draft), str(folder.path), 1)
-                program.stderr = program.stderr.replace(str(folder.draft), str(folder.path), 1)
-
-
-def _capture_files(ports: Sequence[str], fabric: Fabric) -> dict[str, str]:
-    files = {}
-    for name in [ports] if isinstance(ports, str) else ports:
-        port = fabric.find_port(name)
-        if port is None:
-            hint = suggest(name, fabric.ports)
-            raise BadInput(f"there is no such port: {hint}", Location(f"--pcap {name}"))
-        if all(
-            n in fabric.switches and fabric.switches[n].scheduling for n in (port.node, port.peer)
-        ):
-            message = "this link carries cells, and not frames: capture at a host's port"
-            raise BadInput(message, Location(f"--pcap {name}"))
-        files[port.name] = f"{port.node}-{port.peer}.pcap"
-    return files

@@ -12,7 +12,8 @@ from testbed.cli.progress import progress_bar
 from testbed.cli.streams import outlive_readers
 from testbed.model.interruption import INTERRUPTED
 from testbed.report.terminal import render
-from testbed.results.folder import PAGE_FILE, RESULTS_FILE, SERIES_FILE, default_folder, json_pieces
+from testbed.results.folder import PAGE_FILE, RESULTS_FILE, SERIES_FILE, default_folder
+from testbed.results.json_text import json_pieces
 from testbed.scenario.changes import parse_assignment
 from testbed.vm.guest import Guest
 

@@ -9,7 +9,6 @@ import shutil
 import time
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from testbed.model.caller import Caller
 from testbed.model.errors import BadInput, LabFailure, Location
@@ -23,30 +22,11 @@ PAGE_FILE = "report.html"
 _EVERY_RUN = (RESULTS_FILE, SERIES_FILE, PAGE_FILE, TC_FILE)
 _DRAFT = ".testbed-unfinished-"
 _TRIAL_BYTES = 8192  # No run's results are smaller.
-_LONG_SECTIONS = ("flows", "ports", "switches", "hosts", "events", "pauses", "markings")
 
 
 def default_folder(scenario_name: str) -> Path:
     stem = re.sub(r"[^\w-]+", "-", scenario_name)[:64] + time.strftime("-%Y%m%d-%H%M%S")
     return Path("results", f"{stem}-{os.urandom(2).hex()}")
-
-
-def json_pieces(results: dict[str, Any]) -> Iterator[str]:
-    """Long sections get a line for each record, since json is slow when it indents."""
-    encode = json.JSONEncoder(allow_nan=False).encode
-    yield "{"
-    for number, (key, section) in enumerate(results.items()):
-        yield f"{',' if number else ''}\n {encode(key)}: "
-        if key not in _LONG_SECTIONS:
-            yield json.dumps(section, indent=1, allow_nan=False).replace("\n", "\n ")
-            continue
-        brackets, lines = "[]", map(encode, section)
-        if isinstance(section, dict):
-            brackets, lines = "{}", map("{}: {}".format, lines, map(encode, section.values()))
-        yield brackets[0]
-        yield from (f"{',' if index else ''}\n  {line}" for index, line in enumerate(lines))
-        yield f"\n {brackets[1]}"
-    yield "\n}\n"
 
 
 class OutputFolder:

@@ -74,7 +74,8 @@ def _perform(order: Order, inputs: Path, out: Path, take_machine: Callable[[], N
     # Not before the lock is held, since even these would disturb another's live lab.
     from testbed import api
     from testbed.backends.choice import VmPolicy, choose
-    from testbed.results.folder import RESULTS_FILE, json_pieces
+    from testbed.results.folder import RESULTS_FILE
+    from testbed.results.json_text import json_pieces
     from testbed.sweep.outcomes import outcome_of
     from testbed.vm.guest import Guest
 

@@ -14,7 +14,7 @@ from testbed.model.measurement import FlowOutcome, Measurement
 from testbed.model.series import PortSeries, Series
 from testbed.model.units import MICROSECOND as US
 from testbed.results.assemble import Circumstances, assemble
-from testbed.results.folder import json_pieces
+from testbed.results.json_text import json_pieces
 from testbed.results.observed import Observed
 from testbed.results.series import series_csv
 
