@@ -29,6 +29,13 @@ cdef class Event:
     cdef void fire(self)
 
 
+# Freeing a long chain of packets must not recurse. Cython heeds the decorator only on a base class
+# from another module, and only if that holds an object.
+@cython.trashcan(True)
+cdef class Carrier(Event):
+    cdef public object frame
+
+
 @cython.final
 cdef class Clock:
     cdef readonly int64_t now

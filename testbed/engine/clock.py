@@ -5,6 +5,7 @@ This is what the interpreter runs. clock.pyx gives the same order from a timing 
 
 from collections.abc import Callable
 from heapq import heappop, heappush
+from typing import Any
 
 from testbed.model.units import NEVER
 
@@ -16,6 +17,12 @@ class Event:
 
     def fire(self) -> None:
         raise NotImplementedError
+
+
+class Carrier(Event):
+    """The base of `Packet`. clock.pxd says why it is here."""
+
+    frame: Any
 
 
 class Clock:

@@ -37,6 +37,10 @@ cdef class Event:
         raise NotImplementedError
 
 
+cdef class Carrier(Event):
+    pass
+
+
 cdef class Clock:
     def __init__(self, usual_delay_ps):
         self._span_bits = max((2 * usual_delay_ps).bit_length(), 20)

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
-from testbed.engine.clock cimport Event
+from testbed.engine.clock cimport Carrier
 from testbed.engine.timer cimport Timer
 
 cdef int64_t ECT, ROCE_HEADERS, UNTAGGED
@@ -60,8 +60,7 @@ cdef class Telemetry:
     cdef readonly Telemetry earlier
 
 
-@cython.trashcan(True)
-cdef class Packet(Event):
+cdef class Packet(Carrier):
     cdef LinkEnd receiver
     cdef public Passage passage
     cdef public Conversation conversation
@@ -75,7 +74,7 @@ cdef class Packet(Event):
     cdef public int64_t order, message_length, cc_state, reported_bps
     cdef public uint64_t virtual_address, sack_bitmap
     cdef public Telemetry telemetry
-    cdef public object frame, credited
+    cdef public object credited
 
     @cython.final
     cdef void reset(self, Conversation conversation, int opcode, int psn)

@@ -7,7 +7,7 @@ import struct
 import zlib
 from typing import Any
 
-from testbed.engine.clock import Event
+from testbed.engine.clock import Carrier
 from testbed.engine.timer import Timer
 from testbed.model.opcodes import EXTENSION_BYTES
 from testbed.model.wire import ECT, ROCE_HEADERS, UNTAGGED
@@ -110,7 +110,7 @@ class Telemetry:
         self.earlier = earlier  # the hop before
 
 
-class Packet(Event):
+class Packet(Carrier):
     """As an event, it is its own arrival at `receiver`."""
 
     def __init__(self, conversation: Conversation, opcode: int, psn: int) -> None:
@@ -134,7 +134,7 @@ class Packet(Event):
         self.ecn, self.pcp, self.hops = conversation.ecn, UNTAGGED, 0
         self.ack_request = self.becn = self.wants_telemetry = False
         self.telemetry: Telemetry | None = None
-        self.frame: Any = None  # a real program's own bytes
+        self.frame = None  # a real program's own bytes
         self.virtual_address = self.message_length = 0  # RETH
         self.syndrome = self.msn = 0  # AETH
 
