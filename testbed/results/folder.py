@@ -13,14 +13,13 @@ from pathlib import Path
 from testbed.model.caller import Caller
 from testbed.model.errors import BadInput, LabFailure, Location
 from testbed.model.files import PROGRAMS_FOLDER, TC_FILE, create_file, create_folders
-from testbed.results.scratch import removed_if_killed
+from testbed.results.scratch import DRAFT_PREFIX, removed_if_killed
 
 RESULTS_FILE = "results.json"
 SERIES_FILE = "series.csv"
 PAGE_FILE = "report.html"
 
-_EVERY_RUN = (RESULTS_FILE, SERIES_FILE, PAGE_FILE, TC_FILE)
-_DRAFT = ".testbed-unfinished-"
+_EVERY_RUN = (RESULTS_FILE, SERIES_FILE, PAGE_FILE)
 _TRIAL_BYTES = 8192  # No run's results are smaller.
 
 
@@ -93,7 +92,7 @@ def claim_folder(
             with contextlib.suppress(FileNotFoundError):
                 path.stat()  # The kernel can refuse a stranger's link in /tmp, as resolve cannot.
             path = path.resolve()
-            draft, made = path / f"{_DRAFT}{os.urandom(3).hex()}", create_folders(path, owner)
+            draft, made = path / f"{DRAFT_PREFIX}{os.urandom(3).hex()}", create_folders(path, owner)
             stack.enter_context(removed_if_killed(draft, made))
             for folder in reversed(made):
                 stack.callback(_remove_if_empty, folder)
@@ -101,7 +100,7 @@ def claim_folder(
             stack.callback(os.close, lock)
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             _check_room(path, captures, where, overwrite)
-            for abandoned in path.glob(f"{_DRAFT}*"):
+            for abandoned in path.glob(f"{DRAFT_PREFIX}*"):
                 shutil.rmtree(abandoned, ignore_errors=True)
             stack.callback(shutil.rmtree, draft, ignore_errors=True)
             create_folders(draft, owner)
@@ -122,7 +121,7 @@ def _check_room(path: Path, captures: Collection[str], where: Location, overwrit
         raise BadInput(f"'{PROGRAMS_FOLDER}' is a link or a file: choose another --out", where)
     if programs.exists() and not os.access(programs, os.W_OK):
         raise BadInput(f"'{PROGRAMS_FOLDER}' cannot be written: choose another --out", where)
-    for name in (*_files_of_earlier_run(path), *captures):
+    for name in (*_files_of_earlier_run(path), TC_FILE, *_programs_output(path), *captures):
         if (path / name).is_dir() and not (path / name).is_symlink():
             raise BadInput(f"'{name}' is a folder: choose another --out", where)
         if os.path.lexists(path / name) and not overwrite:
@@ -130,14 +129,20 @@ def _check_room(path: Path, captures: Collection[str], where: Location, overwrit
 
 
 def _files_of_earlier_run(path: Path) -> list[str]:
-    """The names that it may have used, with its results first."""
+    """With its results first. What those do not list may be the user's own, whatever its name."""
     names = list(_EVERY_RUN)
-    names += (f"{PROGRAMS_FOLDER}/{f.name}" for f in (path / PROGRAMS_FOLDER).glob("*.*.*.std???"))
-    if any(path.glob("*.pcap")):  # Some may be the user's own.
+    others = {*_programs_output(path), *(file.name for file in path.glob(TC_FILE))}
+    others |= {file.name for file in path.glob("*.pcap")}
+    if others and (path / RESULTS_FILE).is_file():
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
             listed = json.loads((path / RESULTS_FILE).read_bytes())["run"]["files"]
-            names += [name for name in listed if re.fullmatch(r"[\w-]+\.pcap", name)]
+            names += sorted(others.intersection(listed))
     return names
+
+
+def _programs_output(path: Path) -> list[str]:
+    files = (path / PROGRAMS_FOLDER).glob("*.*.*.*")
+    return [f"{PROGRAMS_FOLDER}/{f.name}" for f in files if f.suffix in (".stdout", ".stderr")]
 
 
 def _remove_if_empty(folder: Path) -> None:

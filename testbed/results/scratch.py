@@ -10,14 +10,16 @@ import fcntl
 import functools
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from testbed.model.caller import Caller
 
+DRAFT_PREFIX = ".testbed-unfinished-"
+
 _PREFIX = "testbed-"
-_LOCK = ".in-use-by-testbed"
 
 
 def scratch_folder() -> Path:
@@ -42,22 +44,29 @@ def remove_abandoned() -> list[Path]:
     removed: list[Path] = []
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError):
-            if (owner := folder.lstat().st_uid) in owners:
-                with (folder / _LOCK).open("rb+") as lock:
+            found = folder.lstat()
+            if stat.S_ISDIR(found.st_mode) and found.st_uid in owners:
+                with _lock_of(folder).open("rb+") as lock:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    removed += _remove_noted(folder, owner)
+                    removed += _remove_noted(folder, found.st_uid)
                     shutil.rmtree(folder)  # which follows no link
                 removed.append(folder)
     return removed
 
 
 def _remove_noted(notes: Path, author: int) -> Iterator[Path]:
-    for depth, note in enumerate(sorted(notes.glob("made-*"))):
+    """Any note may be missing. All but a draft may hold results, and go only if empty."""
+    for note in sorted(notes.glob("made-*")):
         with contextlib.suppress(OSError):
             made = note.readlink()
             if author in (0, made.lstat().st_uid) and os.path.realpath(made) == str(made):
-                (Path.rmdir if depth else shutil.rmtree)(made)
+                (shutil.rmtree if made.name.startswith(DRAFT_PREFIX) else Path.rmdir)(made)
                 yield made
+
+
+def _lock_of(folder: Path) -> Path:
+    """Named after its folder, so that one which a user has copied or renamed is theirs."""
+    return folder / f".in-use-by-{folder.name}"
 
 
 @functools.cache
@@ -74,7 +83,7 @@ def locked_folder() -> Iterator[Path]:
     try:
         with (folder / "new").open("xb") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            (folder / "new").rename(folder / _LOCK)  # Nobody may find it before it is locked.
+            (folder / "new").rename(_lock_of(folder))  # Nobody may find it before it is locked.
             yield folder
     finally:
         if os.getpid() == maker:  # and not a forked child

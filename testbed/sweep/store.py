@@ -107,7 +107,7 @@ class Store:
     def _clear(self, earlier: dict[str, Any]) -> None:
         """Only what a sweep made, whatever the manifest says."""
         for folder in (self.path / RUNS_FOLDER).glob("*"):
-            if _RUN_NAME.fullmatch(folder.name):
+            if _RUN_NAME.fullmatch(folder.name) and (folder / _OUTCOME).is_file():
                 _remove(folder)
         for file in list((self.path / INPUTS_FOLDER).rglob("*")):
             if str(file.relative_to(self.path / INPUTS_FOLDER)) in earlier["files"]:

@@ -65,11 +65,11 @@ def test_a_sweep_gives_what_single_runs_give_and_resumes(cli, tmp_path, monkeypa
     scenario.write_text(SMALL.replace("200KB", "9KB"))
     status, _, err = cli(*sweep)
     assert (status, "before the scenario" in err, made_at(out)) == (2, True, before)
-    (out / "runs/mine").mkdir()
+    (out / "runs/mine-202612250900").mkdir()  # named as a run might be
     cli(*sweep, "--overwrite")
     assert [row["totals.drops"] for row in rows_of(out / "sweep.csv")] == ["0", "0", ""]
     assert len(made_at(out)) == 2
-    assert (out / "runs/mine").exists()
+    assert (out / "runs/mine-202612250900").exists()
 
 
 @pytest.mark.parametrize("name", ["sweep.csv", "runs", "manifest.json"])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,7 @@ import testbed
 from testbed.model.caller import Caller
 from testbed.model.errors import BadInput, LabFailure
 from testbed.results.folder import claim_folder
-from testbed.results.scratch import remove_abandoned, scratch_folder
+from testbed.results.scratch import locked_folder, remove_abandoned, scratch_folder
 
 SMALL = one_switch(2, {"a": flow(size="100KB")}, backend="sim")
 
@@ -28,10 +29,10 @@ def contents(path):
 
 @pytest.fixture
 def earlier(tmp_path):
-    listed = {"run": {"files": ["old.pcap", "notes.txt"]}}
+    ours = ("old.pcap", "series.csv", "tc.txt", "programs/a.h1.client.stdout")
+    listed = {"run": {"files": [*ours, "notes.txt"]}}
     (tmp_path / "results.json").write_text(json.dumps(listed))
     (tmp_path / "programs").mkdir()
-    ours = ("old.pcap", "series.csv", "tc.txt", "programs/a.h1.client.stdout")
     for name in (*ours, "mine.pcap", "notes.txt", "programs/mine.c"):
         (tmp_path / name).write_text(name)
     return tmp_path
@@ -51,6 +52,16 @@ def test_an_earlier_run_is_replaced_only_when_asked_and_other_files_stay(earlier
         "programs/b.h1.client.stdout": b"said",
         **{name: name.encode() for name in ("mine.pcap", "notes.txt", "programs/mine.c")},
     }
+
+
+def test_overwriting_spares_files_that_are_only_named_as_a_run_would_name_them(tmp_path):
+    testbed.run(SMALL, out=tmp_path)
+    (tmp_path / "programs").mkdir()
+    mine = {"tc.txt": b"mine", "programs/my.own.test.stdout": b"mine"}
+    for name, text in mine.items():
+        (tmp_path / name).write_bytes(text)
+    testbed.run(SMALL, out=tmp_path, overwrite=True)
+    assert mine.items() < contents(tmp_path).items()
 
 
 def test_overwriting_spares_the_earlier_run_until_there_are_results(earlier):
@@ -115,3 +126,50 @@ def test_scratch_folders_of_dead_processes_go_and_all_others_stay(tmp_path, monk
     assert after("pass") == set()
     assert ours.exists()
     assert unrelated.exists()
+
+
+@pytest.fixture
+def temporary(tmp_path, monkeypatch):
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    return tmp_path / "tmp"
+
+
+def left_by_a_kill(folder):
+    """Gives a way to put it back as it is now, but unlocked."""
+    copy = shutil.copytree(folder, folder.with_name("copy"), symlinks=True)
+    return lambda: copy.rename(folder)
+
+
+def test_results_outlive_a_run_that_was_killed_while_it_removed_its_notes(tmp_path, temporary):
+    with claim(tmp_path / "out") as folder:
+        (notes,) = temporary.iterdir()
+        put_back = left_by_a_kill(notes)
+        folder.write("results.json", ["whole"])
+        folder.commit()
+    put_back()
+    min(notes.glob("made-*")).unlink()
+    assert remove_abandoned() == [notes]
+    assert contents(folder.path) == {"results.json": b"whole"}
+
+
+def test_a_copy_of_a_scratch_folder_and_what_a_link_leads_to_are_the_users(tmp_path, temporary):
+    with claim(tmp_path / "out") as folder:
+        (notes,) = temporary.iterdir()
+        shutil.copytree(notes, temporary / "testbed-kept", symlinks=True)
+        moved = shutil.copytree(notes, tmp_path / notes.name, symlinks=True)
+        assert remove_abandoned() == []
+        assert folder.draft.exists()
+    folder.draft.mkdir(parents=True)
+    notes.symlink_to(moved)
+    assert remove_abandoned() == []
+
+
+def test_another_users_scratch_folder_stays(temporary, monkeypatch):
+    with locked_folder() as folder:
+        put_back = left_by_a_kill(folder)
+    put_back()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
+        assert remove_abandoned() == []
+    assert remove_abandoned() == [folder]
