@@ -1,3 +1,4 @@
+import compileall
 import os
 import sys
 from pathlib import Path
@@ -59,6 +60,9 @@ def lab_machine(_testbed_guest):
         qemu.check_available()
     except CannotRun as error:
         pytest.skip(str(error))
+    # An emulated guest compiles slowly, and scripts/setup does not notice an edited source.
+    for folder in ("testbed", "tests/lab"):
+        compileall.compile_dir(Path(__file__).parent.parent / folder, quiet=2)
     return _testbed_guest
 
 
