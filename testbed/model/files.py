@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -29,3 +30,20 @@ def create_folders(path: Path, owner: Caller) -> list[Path]:
         with contextlib.suppress(PermissionError):
             os.chown(folder, owner.uid, owner.gid, follow_symlinks=False)
     return missing
+
+
+@contextlib.contextmanager
+def opened_folder(path: Path, owner: Caller) -> Iterator[int]:
+    """Makes what is missing of it, and fails if any step of the way is a link."""
+    flags, (top, *steps) = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, path.absolute().parts
+    with contextlib.ExitStack() as stack:
+        folder = os.open(top, flags)
+        stack.callback(os.close, folder)
+        for step in steps:
+            if not os.access(step, os.F_OK, dir_fd=folder, follow_symlinks=False):
+                os.mkdir(step, dir_fd=folder)
+                with contextlib.suppress(PermissionError):
+                    os.chown(step, owner.uid, owner.gid, dir_fd=folder, follow_symlinks=False)
+            folder = os.open(step, flags, dir_fd=folder)
+            stack.callback(os.close, folder)
+        yield folder

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from typing import Any, Self
 
 from testbed.model.caller import Caller
 from testbed.model.errors import CannotRun
-from testbed.model.files import create_file, create_folders
+from testbed.model.files import create_file, opened_folder
 
 INPUTS_FOLDER = "inputs"
 
@@ -104,13 +105,21 @@ def check_release(on_client: str, on_worker: str, worker: str) -> None:
         )
 
 
+def stays_inside(name: str) -> bool:
+    path = Path(name)
+    return bool(path.parts) and not (path.is_absolute() or ".." in path.parts or "\0" in name)
+
+
 def unpack(files: Files, folder: Path, owner: Caller) -> None:
-    create_folders(folder, owner)
-    for name, packed in files.items():
-        if Path(name).is_absolute() or ".." in Path(name).parts:
-            raise CannotRun(f"'{name}' would lie outside {folder}")
-        create_folders((folder / name).parent, owner)
-        with create_file(folder / name, owner) as file:
-            file.write(packed.contents())
-        if packed.executable:
-            (folder / name).chmod(0o755)
+    """Follows no link, on the way to `folder` or in it: another run's class may be at work."""
+    with opened_folder(folder, owner):
+        for name, packed in files.items():
+            if not stays_inside(name):
+                raise CannotRun(f"'{name}' would lie outside {folder}")
+            with (
+                opened_folder((folder / name).parent, owner) as parent,
+                create_file(Path(Path(name).name), owner, parent) as file,
+            ):
+                file.write(packed.contents())
+                if packed.executable:
+                    os.fchmod(file.fileno(), 0o755)

@@ -20,6 +20,7 @@ from typing import BinaryIO, cast
 
 from testbed.model.caller import Caller
 from testbed.model.errors import Error
+from testbed.sweep.answers import encode
 from testbed.sweep.orders import INPUTS_FOLDER, Delivery, Files, Order, Packed, unpack
 from testbed.sweep.turns import share_of_machine
 
@@ -39,7 +40,7 @@ def main() -> None:
         threading.Thread(target=_listen, args=(source, orders), daemon=True).start()
         while True:
             delivery = _deliver(orders.get(), scratch / "run")
-            pickle.dump((delivery, os.geteuid() == uid), answers)  # and whether it can take more
+            answers.write(encode(delivery, takes_more=os.geteuid() == uid))
             answers.flush()
     except (KeyboardInterrupt, BrokenPipeError):
         signal.signal(signal.SIGINT, signal.SIG_IGN)

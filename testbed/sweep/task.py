@@ -1,6 +1,7 @@
 """What a Dask worker does with an order: hands it to a runner, and waits."""
 
 import contextlib
+import os
 import pickle
 import queue
 import select
@@ -12,17 +13,17 @@ from pathlib import Path
 from distributed import Reschedule, Status, get_worker
 
 from testbed.results.scratch import locked_folder
+from testbed.sweep.answers import Answer, decode
 from testbed.sweep.orders import Delivery, Order, check_release, release
 
 _POLL_S = 0.2
 _TEARDOWN_S = 60
 _ATTEMPTS = 2
+_PIPE_BYTES = 65536
 # Whatever the current folder holds, the runner must run this very package.
 _START = (
     "import sys; sys.path.insert(0, sys.argv[1]); from testbed.sweep.runner import main; main()"
 )
-
-_Answer = tuple[Delivery | None, bool]
 
 _idle: "queue.SimpleQueue[_Runner]" = queue.SimpleQueue()
 
@@ -76,19 +77,22 @@ class _Runner:
             start_new_session=True,  # Ctrl-C is for the client, which then stops each run once.
         )
 
-    def perform(self, order: Order, is_wanted: Callable[[], bool]) -> _Answer:
-        """No delivery if it died or is no longer wanted. Having given up root, it takes no more."""
-        orders, answers = self._process.stdin, self._process.stdout
+    def perform(self, order: Order, is_wanted: Callable[[], bool]) -> Answer:
+        """No delivery if it died or is no longer wanted."""
+        orders, answers, line = self._process.stdin, self._process.stdout, bytearray()
         assert orders
         assert answers
-        with contextlib.suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):
-            pickle.dump(order, orders)
+        with contextlib.suppress(BrokenPipeError):
+            pickle.dump(order, orders)  # Only this way, since the runner may give up root.
             orders.flush()
             while is_wanted():
                 if select.select([answers], [], [], _POLL_S)[0]:
-                    answer: _Answer = pickle.load(answers)
-                    return answer
-        return None, False
+                    if not (piece := os.read(answers.fileno(), _PIPE_BYTES)):
+                        break
+                    line += piece
+                    if b"\n" in piece:
+                        return decode(bytes(line))
+        return Answer(None, False)
 
     def close(self) -> int:
         try:
