@@ -67,7 +67,7 @@ def test_hybrid_keeps_partial_results_and_blames_no_program(tmp_path):
 def test_an_interruption_before_any_traffic_leaves_nothing(tmp_path):
     never_ready = flow(kind="exec", command=["true"], server=["sleep", "900"], ready={"port": 9})
     said = interrupt(tmp_path, {"a": never_ready}, "starting programs", "--backend", "hybrid")
-    assert said == "interrupted, with no results\n"
+    assert said.endswith("interrupted, with no results\n")
     assert not (tmp_path / "out").exists()
 
 

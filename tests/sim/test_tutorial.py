@@ -15,7 +15,7 @@ def follow(command, shown, folder):
     argv = shlex.split(command, comments=True)
     if argv[0] in ("testbed", "pytest"):
         argv[:0] = [sys.executable, "-m"]
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "COLUMNS": "100"}
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "COLUMNS": "100", "PYTEST_ADDOPTS": ""}
     done = subprocess.run(argv, cwd=folder, env=environment, capture_output=True, text=True)
     status = re.search(r"# exit status (\d)", command)
     assert done.returncode == (int(status[1]) if status else 0), done.stdout + done.stderr
