@@ -4,7 +4,6 @@ import contextlib
 import logging
 from collections.abc import Callable, Iterator
 
-from rich import progress as bars
 from rich.console import Console
 
 from testbed.backends.job import Progress
@@ -31,11 +30,13 @@ def show_logs() -> Console:
 def progress_bar() -> Iterator[Callable[[Progress], None]]:
     """Without a terminal, a line for each stage."""
     console = show_logs()
+    if not console.is_terminal:
+        yield _stage_printer(console)
+        return
+    from rich import progress as bars
+
     columns = (bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TaskProgressColumn())
-    hidden = not console.is_terminal
-    bar = bars.Progress(
-        *columns, console=console, transient=True, disable=hidden, refresh_per_second=4
-    )
+    bar = bars.Progress(*columns, console=console, transient=True, refresh_per_second=4)
     task = bar.add_task("", total=None)
 
     def tell(progress: Progress) -> None:
@@ -43,9 +44,19 @@ def progress_bar() -> Iterator[Callable[[Progress], None]]:
         if progress.stage != bar.tasks[0].description:
             bar.remove_task(task)
             task = bar.add_task(progress.stage, total=None if progress.fraction is None else 1)
-            if hidden:
-                console.print(progress.stage, markup=False)
         bar.update(task, completed=progress.fraction)
 
     with bar:
         yield tell
+
+
+def _stage_printer(console: Console) -> Callable[[Progress], None]:
+    stage = ""
+
+    def tell(progress: Progress) -> None:
+        nonlocal stage
+        if progress.stage != stage:
+            stage = progress.stage
+            console.print(stage, markup=False)
+
+    return tell

@@ -40,6 +40,7 @@ cdef class Carrier(Event):
 cdef class Clock:
     cdef readonly int64_t now
     cdef Scout scout
+    cdef int64_t fewest_to_scout  # events in the wheel
     cdef Entry *_line
     cdef int64_t _next, _end, _room, _horizon, _reach
     cdef Slot *_slots

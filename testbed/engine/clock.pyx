@@ -28,7 +28,6 @@ cdef enum:
     FEWEST_SLOT_BITS = 5
     EVENTS_A_SLOT = 4  # up to twice and down to an eighth as many; most slots are empty
     SLOTS_AHEAD = 8  # how far the line may run ahead of the time, to give the scout its sight
-    FEWEST_TO_SCOUT = 256  # Fewer pending events mean a fabric that fits the cache.
     MOST_TO_INSERT = 48
 
 
@@ -44,7 +43,7 @@ cdef class Carrier(Event):
 cdef class Clock:
     def __init__(self, usual_delay_ps):
         self._span_bits = max((2 * usual_delay_ps).bit_length(), 20)
-        self._far, self._far_at = [], NEVER
+        self._far, self._far_at, self.fewest_to_scout = [], NEVER, NEVER
         self._reach = <int64_t>1 << self._span_bits
         self._resize(0)
 
@@ -87,7 +86,7 @@ cdef class Clock:
                 return
             entry = self._line[self._next]
             self._next += 1
-            if self._count >= FEWEST_TO_SCOUT and self._end - self._next >= SIGHT and self.scout:
+            if self._count >= self.fewest_to_scout and self._end - self._next >= SIGHT:
                 self.scout(&self._line[self._next])
             self.now, event = entry.at, <Event>entry.event
             Py_XDECREF(entry.event)
@@ -167,7 +166,7 @@ cdef class Clock:
         cdef Event event
         while self._end - self._next <= SIGHT:
             if self._next < self._end:
-                if self._count < FEWEST_TO_SCOUT:
+                if self._count < self.fewest_to_scout:
                     return 0
                 if (self._horizon - self.now) >> self._shift >= SLOTS_AHEAD:
                     return 0

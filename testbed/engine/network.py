@@ -22,6 +22,9 @@ from testbed.fabric.routing import longest_round_trip_ps, shortest_routes, trim_
 from testbed.model.measurement import Event
 from testbed.model.wire import transmission_ps
 
+# Pending events, as with some 300 busy hosts. A smaller fabric mostly fits the cache.
+_FEWEST_TO_SCOUT = 8192
+
 
 class Network:
     def __init__(self, fabric: Fabric, nics: Mapping[str, Nic], seed: int) -> None:
@@ -29,7 +32,7 @@ class Network:
         hops = (p.delay_ps + transmission_ps(p.largest_frame, p.rate_bps) for p in plans)
         self.fabric, self.seed = fabric, seed
         self.clock = Clock(min(statistics.median_high(hops), 1 << 50))
-        send_scout(self.clock)
+        send_scout(self.clock, _FEWEST_TO_SCOUT)
         self.events: list[Event] = []
         self.hosts = {name: self._host_port(nics[name]) for name in fabric.hosts}
         self.ports: dict[str, Port] = {port.plan.name: port for port in self.hosts.values()}

@@ -3,5 +3,5 @@
 from testbed.engine.clock import Clock
 
 
-def send_scout(clock: Clock) -> None:
-    """The interpreter has no such means, and no result depends on it."""
+def send_scout(clock: Clock, fewest_events: int) -> None:
+    """It looks while this many are pending. The interpreter has no such means, and no result depends on it."""

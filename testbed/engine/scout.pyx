@@ -26,6 +26,9 @@ cdef extern from *:
         for (int line = 0; line < lines; line++) __builtin_prefetch((const char *)object + 64 * line);
         __asm__ volatile("");  /* or gcc drops every function that only prefetches */
     }
+    /* With each depth compiled apart, the processor can predict its branches. */
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
     #define IS_A(object, type) (Py_TYPE((PyObject *)(object)) == (PyTypeObject *)(type))
     #define ITEM_AT(list, index) (((PyListObject *)(list))->ob_item + (index))
     """
@@ -34,8 +37,8 @@ cdef extern from *:
     void **item_at "ITEM_AT"(const void *list, Py_ssize_t index) noexcept
 
 
-def send_scout(Clock clock):
-    clock.scout = _look
+def send_scout(Clock clock, fewest_events):
+    clock.scout, clock.fewest_to_scout = _look, fewest_events
 
 
 cdef void _look(const Entry *coming) noexcept:

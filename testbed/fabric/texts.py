@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 from testbed.configs.remarks import Remark, Remarks
 from testbed.configs.settings import OTHER_PORTS, Config, PortSettings
-from testbed.configs.text import clean, raw_lines
 from testbed.configs.values import ranges
 from testbed.fabric.cabling import Cabling, is_host
 from testbed.fabric.graph import PortText
@@ -101,6 +100,7 @@ class Texts:
 
 def _left_out(given: VendorText, where: KeyPath) -> set[int]:
     from testbed.configs.read import outside
+    from testbed.configs.text import clean, raw_lines
 
     try:
         numbers = outside(given.lines, given.text) if given.lines else set()

@@ -10,12 +10,11 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    PlainSerializer,
-    PlainValidator,
     SerializerFunctionWrapHandler,
     WithJsonSchema,
     model_serializer,
 )
+from pydantic_core import core_schema
 
 from testbed.model import limits, units
 
@@ -74,24 +73,23 @@ class _Quantity:
             raise ValueError(f"'{value}' is beyond the limit of {self._write(self._most)}")
         return amount
 
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+    def _dump(self, value: Any) -> Any:
+        return value if value == self._word else self._write(value)
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> core_schema.CoreSchema:
+        dump = core_schema.plain_serializer_function_ser_schema(self._dump)
+        return core_schema.no_info_plain_validator_function(self._read, serialization=dump)
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
         bare = (
             {"type": "integer", "minimum": 0} if self._parse is units.parse_size else {"const": 0}
         )
         words = units.INFINIBAND_RATES if self._parse is units.parse_rate else [self._word]
         pattern = "^(" + "|".join(filter(None, (f"{_NUMBER}\\S*", *words))) + ")$"
-        forms = {
+        return {
             "anyOf": [{"type": "string", "pattern": pattern}, bare],
             "examples": [self._example],
         }
-        return handler.generate_schema(
-            Annotated[
-                Any,
-                PlainValidator(self._read),
-                PlainSerializer(lambda value: value if value == self._word else self._write(value)),
-                WithJsonSchema(forms),
-            ]
-        )
 
 
 _TIME = (units.parse_time, units.format_time, "10us")

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict
 
-from testbed.configs.text import read_text, without_secrets
 from testbed.model.errors import BadInput
 from testbed.scenario.document import Document, KeyPath
 from testbed.scenario.fields import Section, only_what_was_given
@@ -57,6 +56,8 @@ def leave_to_text(section: Section, dumped: dict[str, Any]) -> None:
 
 def read_files(document: Document, folder: Path) -> None:
     """Puts each file's text into the document, so that saved results can run without it."""
+    from testbed.configs.text import read_text, without_secrets
+
     overrides = document.data.get("overrides")
     holders: dict[KeyPath, Any] = {(key,): document.data.get(key) for key in ("switch", "nic")}
     if isinstance(overrides, dict):

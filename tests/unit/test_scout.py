@@ -1,8 +1,12 @@
-"""The scout casts without checks, and looks only when hundreds of events are pending."""
+"""The scout casts without checks, and looks only when thousands of events are pending."""
 
 import os
 import subprocess
 import sys
+
+import pytest
+
+from testbed import run
 
 REAL_FRAMES_OVER_SEVERAL_WAYS = """
 from testbed.api import prepare
@@ -10,6 +14,7 @@ from testbed.engine.network import Network
 from testbed.engine.packet import Conversation
 from testbed.engine.real.cable import Cable
 from testbed.engine.real.stream import Exit, Stream, Timebase
+from testbed.engine.scout import send_scout
 from testbed.engine.workload import Workload
 
 fabric = prepare({
@@ -18,6 +23,7 @@ fabric = prepare({
     "traffic": {"a": {"kind": "roce", "from": "h1", "to": "h2", "size": "1KB"}},
 }).fabric
 network = Network(fabric, Workload(fabric, [], {"h1": 1, "h2": 2}, 1).nics, 1)
+send_scout(network.clock, 256)
 cable = Cable(network.hosts["h1"], bytes(6), 100_000, 0)
 streams = []
 for port in range(20):
@@ -37,3 +43,11 @@ def test_the_scout_does_not_take_a_real_frames_stream_for_a_switch_port():
     command = [sys.executable, "-c", REAL_FRAMES_OVER_SEVERAL_WAYS]
     ended = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert (ended.returncode, ended.stdout) == (0, "2000\n"), ended.stderr
+
+
+@pytest.mark.parametrize("case", ["ecmp", "adaptive", "uet", "scheduled"])
+def test_the_scout_changes_no_result(case, monkeypatch):
+    changes = {"case": case, "traffic.job.size": "500KB"}
+    plain = run("ai-fabric", changes)
+    monkeypatch.setattr("testbed.engine.network._FEWEST_TO_SCOUT", 1)
+    assert run("ai-fabric", changes)["ports"] == plain["ports"]
