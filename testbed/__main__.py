@@ -1,19 +1,44 @@
 """The command, in a process of its own."""
 
+import atexit
 import gc
+import os
 import sys
 
 
 def main() -> None:
-    # Importing and running make many objects and next to no garbage, so searching them is wasted.
     if sys.argv[1:2] == ["run"]:
-        gc.disable()
+        _run_without_collecting()
+    else:
+        from testbed.cli import app
+
+        app.main()
+
+
+def _run_without_collecting() -> None:
+    """A run makes many objects and next to no garbage, so searching or freeing them is wasted."""
+    gc.disable()
+    statuses: list[int] = []
+    atexit.register(_leave_at_once, statuses)  # The first to be registered is the last to run.
     from testbed.cli import app
 
     try:
         app.main()
-    finally:
-        gc.freeze()  # or Python would take a large fabric apart before it exits
+    except SystemExit as end:
+        if isinstance(end.code, int):
+            statuses.append(end.code)
+        raise
+
+
+def _leave_at_once(statuses: list[int]) -> None:
+    from testbed.model.control import USERS_MODULE_PREFIX
+
+    # A user's class may have left a file open.
+    is_alone = not any(name.startswith(USERS_MODULE_PREFIX) for name in sys.modules)
+    if statuses and is_alone:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        os._exit(statuses[0])
 
 
 if __name__ == "__main__":

@@ -4,4 +4,4 @@ from testbed.engine.clock import Clock
 
 
 def send_scout(clock: Clock, fewest_events: int) -> None:
-    """It looks while this many are pending. The interpreter has no such means, and no result depends on it."""
+    """It would look while this many are pending, but the interpreter has no such means."""

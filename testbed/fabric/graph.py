@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from testbed.configs.remarks import Remark
-from testbed.configs.settings import Config, PortSettings
 from testbed.model.errors import Location
 from testbed.model.faults import Fault
 from testbed.model.infiniband import largest_packet
@@ -12,6 +11,10 @@ from testbed.model.qos import NicSettings, PortQos
 from testbed.model.scheduled import Scheduling
 from testbed.model.switchml import Job, Pipes
 from testbed.model.wire import ETHERNET_HEADER, FRAME_OVERHEAD
+
+if TYPE_CHECKING:
+    from testbed.configs.remarks import Remark
+    from testbed.configs.settings import Config, PortSettings
 
 
 @dataclass(frozen=True)
@@ -87,18 +90,30 @@ class Switch:
 class PortText:
     """The vendor text that a port's settings came from."""
 
-    config: Config
+    config: "Config"
     label: str  # its name there
     overruled: frozenset[str] = frozenset()  # the fields of PortSettings that the scenario sets
 
     @property
-    def settings(self) -> PortSettings:
+    def settings(self) -> "PortSettings":
         return self.config.ports[self.label]
 
     def lines(self, keys: Iterable[str]) -> Iterator[Location]:
         origins = self.settings.origins
         stated = (key for key in keys if key.partition(".")[0] not in self.overruled)
         return (origins[key] for key in stated if key in origins)
+
+
+class PortTexts:
+    """Which vendor text each port has. By itself, that of a scenario without any."""
+
+    def __init__(self) -> None:
+        self.by_port: dict[str, PortText] = {}
+        self.sorts: dict[tuple[str, str], int] = {}  # ports of one sort have the same settings
+        self.remarks: list[Remark] = []
+
+    def of(self, end: tuple[str, str]) -> PortText | None:
+        return self.by_port.get(":".join(end))
 
 
 @dataclass(frozen=True)
@@ -108,7 +123,7 @@ class Fabric:
     ports: dict[str, Port]
     faults: list[Fault] = field(default_factory=list)
     texts: dict[str, PortText] = field(default_factory=dict)  # by port
-    remarks: list[Remark] = field(default_factory=list)  # on those texts
+    remarks: list["Remark"] = field(default_factory=list)  # on those texts
 
     @property
     def pipelined(self) -> dict[str, Pipes]:

@@ -7,14 +7,12 @@ from pathlib import Path
 from testbed.fabric import scheduled
 from testbed.fabric.buffers import PortBuffers, divide_memory
 from testbed.fabric.cabling import Cabling, is_host
-from testbed.fabric.graph import Fabric, Port, Switch
+from testbed.fabric.graph import Fabric, Port, PortTexts, Switch
 from testbed.fabric.headroom import required_headroom, standard_response_ps
 from testbed.fabric.infiniband import credit_qos, credit_switch
 from testbed.fabric.nics import nic_settings
 from testbed.fabric.overrides import Overrides, merged
 from testbed.fabric.routing import longest_round_trip_ps
-from testbed.fabric.text_keys import nic_keys, switch_settings
-from testbed.fabric.texts import Texts
 from testbed.model.errors import SettingError
 from testbed.model.pause import PRIORITIES
 from testbed.model.qos import Marking, NicSettings, PortQos, Watchdog
@@ -37,7 +35,12 @@ class Resolver:
     def __init__(self, scenario: Scenario, cabling: Cabling, shared_buffer: bool) -> None:
         self._scenario, self._shared_buffer = scenario, shared_buffer
         self._overrides = Overrides(scenario.overrides, cabling)
-        self.texts = Texts(scenario, self._overrides, cabling)
+        self.texts = PortTexts()
+        sections = (scenario.switch, scenario.nic, *scenario.overrides.values())
+        if any(section.config for section in sections):
+            from testbed.fabric.texts import Texts  # Its readers are slow to import.
+
+            self.texts = Texts(scenario, self._overrides, cabling)
         self._changes: dict[_End, LinkChange] = {}
         for one, other, change in cabling.links:
             if change and change.model_fields_set:
@@ -151,7 +154,11 @@ class Resolver:
 
     def _nic(self, end: _End) -> devices.Nic:
         given, text = self._overrides.apply(self._scenario.nic, end), self.texts.of(end)
-        return nic_keys(text.config, text.settings, given) if text else given
+        if not text:
+            return given
+        from testbed.fabric.text_keys import nic_keys
+
+        return nic_keys(text.config, text.settings, given)
 
     def _settings(self, end: _End) -> devices.Switch:
         """A host's port takes what its NIC leaves out from the switch port opposite."""
@@ -159,11 +166,11 @@ class Resolver:
             likeness = self._likeness(end)
             if likeness not in self._switches:
                 given, text = self._overrides.apply(self._scenario.switch, end), self.texts.of(end)
-                self._switches[likeness] = (
-                    switch_settings(text.config, text.settings, given, self._shared_buffer)
-                    if text
-                    else given
-                )
+                if text:
+                    from testbed.fabric.text_keys import switch_settings
+
+                    given = switch_settings(text.config, text.settings, given, self._shared_buffer)
+                self._switches[likeness] = given
             return self._switches[likeness]
         nic = self._nic(end) if self.texts.of(end) else self._scenario.nic
         shared = set(devices.Nic.model_fields) & set(devices.Switch.model_fields)

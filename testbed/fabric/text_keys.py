@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from testbed.configs.host.commands import DCQCN
 from testbed.configs.presets import ROCE_PRIORITY
 from testbed.configs.settings import ALL, FLOW_CONTROL, Buffer, Config, Ecn, Pool, PortSettings
 from testbed.fabric.overrides import merged
@@ -248,8 +249,6 @@ def _plain(name: str) -> str:
 
 
 def _dcqcn(stated: dict[str, int]) -> Iterator[tuple[str, object]]:
-    from testbed.configs.host.commands import DCQCN
-
     for name, value in stated.items():
         key, unit = DCQCN[name]
         if key == "g":

@@ -3,11 +3,13 @@
 import re
 from dataclasses import dataclass, field, replace
 
+from testbed.configs.read import outside, read
 from testbed.configs.remarks import Remark, Remarks
 from testbed.configs.settings import OTHER_PORTS, Config, PortSettings
+from testbed.configs.text import clean, raw_lines
 from testbed.configs.values import ranges
 from testbed.fabric.cabling import Cabling, is_host
-from testbed.fabric.graph import PortText
+from testbed.fabric.graph import PortText, PortTexts
 from testbed.fabric.overrides import Overrides
 from testbed.fabric.text_keys import overruled
 from testbed.model.errors import Location, SettingError, suggest
@@ -26,15 +28,11 @@ class _Use:
     peers: set[str] = field(default_factory=set)
 
 
-class Texts:
+class Texts(PortTexts):
     def __init__(self, scenario: Scenario, overrides: Overrides, cabling: Cabling) -> None:
-        self.by_port: dict[str, PortText] = {}
-        self.sorts: dict[tuple[str, str], int] = {}  # ports of one sort have the same settings
-        self.remarks: list[Remark] = []
+        super().__init__()
         self._uses: dict[tuple[int, bool], _Use] = {}
-        sections = (scenario.switch, scenario.nic, *scenario.overrides.values())
-        if any(section.config for section in sections):
-            self._place(scenario, overrides, cabling)
+        self._place(scenario, overrides, cabling)
         made = Remarks()
         for (_, for_host), use in self._uses.items():
             (_remark_on_host if for_host else _remark_on_switch)(use, made)
@@ -42,9 +40,6 @@ class Texts:
             for name in sorted(text.overruled & text.settings.origins.keys()):
                 made.note(text.settings.origins[name], "A key of the scenario wins over this line.")
         self.remarks = list(dict.fromkeys([*self.remarks, *made.made]))
-
-    def of(self, end: tuple[str, str]) -> PortText | None:
-        return self.by_port.get(":".join(end))
 
     def _place(self, scenario: Scenario, overrides: Overrides, cabling: Cabling) -> None:
         sorts: dict[tuple[int, PortSettings], int] = {}
@@ -70,8 +65,6 @@ class Texts:
                 self.by_port[f"{node}:{peer}"], self.sorts[node, peer] = made[likeness]
 
     def _device(self, given: VendorText, for_host: bool, where: KeyPath) -> Config:
-        from testbed.configs.read import read  # The readers are slow to import.
-
         reading = read(given.text, given.file, _left_out(given, where))
         self.remarks += reading.remarks
         found = [config for config in reading.configs if (config.dialect == "host") == for_host]
@@ -99,9 +92,6 @@ class Texts:
 
 
 def _left_out(given: VendorText, where: KeyPath) -> set[int]:
-    from testbed.configs.read import outside
-    from testbed.configs.text import clean, raw_lines
-
     try:
         numbers = outside(given.lines, given.text) if given.lines else set()
     except ValueError as error:

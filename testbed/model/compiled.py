@@ -4,6 +4,8 @@ setup.py runs this file too, so it imports nothing of the package.
 """
 
 import hashlib
+import io
+import os
 from pathlib import Path
 
 STAMP = "compiled.sha256"
@@ -12,17 +14,26 @@ _ENGINE = Path(__file__).parent.parent / "engine"
 
 
 def sources(engine: Path) -> list[Path]:
-    """What is compiled: each .pyx file, and each other module that has a .pxd file."""
-    native = set(engine.rglob("*.pyx"))
-    declared = (path for path in engine.rglob("*.pxd") if path.with_suffix(".pyx") not in native)
-    return sorted(native | {path.with_suffix(".py") for path in declared})
+    return [Path(name) for name in _inputs(engine) if not name.endswith(".pxd")]
 
 
 def digest_of_sources(engine: Path) -> str:
     digest = hashlib.sha256()
-    for path in sorted([*sources(engine), *engine.rglob("*.pxd")]):
-        digest.update(path.read_bytes())
+    for name in _inputs(engine):
+        with io.FileIO(name) as file:
+            digest.update(file.readall())
     return digest.hexdigest()
+
+
+def _inputs(engine: Path) -> list[str]:
+    """Each .pyx and .pxd file, and each other module with a .pxd. pathlib would slow every run."""
+    found = []
+    for folder, inner, names in os.walk(engine):
+        inner[:] = [name for name in inner if name != "__pycache__"]
+        own = {name for name in names if name.endswith((".pxd", ".pyx"))}
+        own |= {f"{name[:-4]}.py" for name in own if f"{name[:-4]}.pyx" not in own}
+        found += [f"{folder}/{name}" for name in own]
+    return sorted(found)
 
 
 def is_compiled() -> bool:

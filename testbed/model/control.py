@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+USERS_MODULE_PREFIX = "_testbed_control_"
+
 
 @dataclass(frozen=True)
 class DcqcnSettings:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from testbed.checks.codes import cited
-from testbed.configs.settings import PortSettings
 from testbed.fabric.graph import Fabric, PortText
 from testbed.model.errors import Location
 from testbed.results.findings.finding import CODES
@@ -116,7 +115,7 @@ def _approximated(text: PortText, backend: str) -> Iterator[tuple[str, str, Loca
     if backend != "kernel":
         return
     for name, how in _NOT_IN_TC.items():
-        if getattr(port, name) != getattr(PortSettings(), name):
+        if getattr(port, name) != getattr(type(port)(), name):
             keys = [f"{name}.{index}" for index in range(8)]
             yield from (
                 (f"switch.{_NAMES.get(name, name)}", how, at) for at in text.lines([*keys, name])

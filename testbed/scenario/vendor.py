@@ -56,8 +56,6 @@ def leave_to_text(section: Section, dumped: dict[str, Any]) -> None:
 
 def read_files(document: Document, folder: Path) -> None:
     """Puts each file's text into the document, so that saved results can run without it."""
-    from testbed.configs.text import read_text, without_secrets
-
     overrides = document.data.get("overrides")
     holders: dict[KeyPath, Any] = {(key,): document.data.get(key) for key in ("switch", "nic")}
     if isinstance(overrides, dict):
@@ -70,6 +68,8 @@ def read_files(document: Document, folder: Path) -> None:
             raise document.error((*path, "config"), "names no file: give 'file' or 'text'")
         name = str(config["file"])
         try:
+            from testbed.configs.text import read_text, without_secrets
+
             text = without_secrets(read_text(folder / name, name))
         except BadInput as error:
             raise document.error((*path, "config"), str(error)) from None

@@ -11,7 +11,7 @@ from pathlib import Path
 from testbed.engine.cc.base import RateControl
 from testbed.engine.cc.public import CongestionControl
 from testbed.engine.packet import Telemetry
-from testbed.model.control import UserSettings
+from testbed.model.control import USERS_MODULE_PREFIX, UserSettings
 from testbed.model.errors import BadInput, Location, suggest
 from testbed.model.units import MICROSECOND, NEVER
 
@@ -28,7 +28,7 @@ class UserClasses:
     def find(self, settings: UserSettings) -> type[CongestionControl]:
         file = settings.file
         if file not in self._modules:
-            module = self._modules[file] = types.ModuleType(f"_testbed_control_{file.stem}")
+            module = self._modules[file] = types.ModuleType(USERS_MODULE_PREFIX + file.stem)
             module.__file__ = str(file)
             sys.modules[module.__name__] = module  # where dataclasses look for it
             _guarded(file, lambda: exec(compile(file.read_bytes(), file, "exec"), vars(module)))
