@@ -33,13 +33,13 @@ def test_a_sim_run_imports_nothing_that_only_other_work_needs(tmp_path):
 
 
 LOGS_TO_A_FILE = """
-import testbed
+import sys, testbed
 
-testbed.log = open({path!r}, "w")  # Python flushes this one when it takes its modules apart.
+sys.log = open({path!r}, "w")  # Python flushes this one when it takes its modules apart.
 
 class Logged(testbed.CongestionControl):
     def on_ack(self, now_us, acked_bytes, rtt_us, ecn):
-        print(acked_bytes, file=testbed.log)
+        print(acked_bytes, file=sys.log)
 """
 
 
