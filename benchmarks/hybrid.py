@@ -10,7 +10,7 @@ from functools import partial
 
 import testbed
 from benchmarks.bench import Bench, Row, Unavailable, at_least
-from testbed.backends.hybrid import URGENCY
+from testbed.backends.hybrid_model import URGENCY
 from testbed.linux import probes
 from testbed.linux.processes import wait_until
 from testbed.linux.programs.sockets import is_listening

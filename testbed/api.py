@@ -11,7 +11,7 @@ from typing import Any, Literal
 from testbed.backends.attempts import measure
 from testbed.backends.choice import VmPolicy, choose, refusals, usage_of
 from testbed.backends.job import Job, Progress
-from testbed.backends.users_class import contain_users_class
+from testbed.backends.users_class import contain_on_sim
 from testbed.fabric.build import build_fabric
 from testbed.fabric.captures import capture_files
 from testbed.fabric.graph import Fabric
@@ -151,7 +151,8 @@ def perform(
     fabric = experiment.fabric
     if choice.backend == "kernel" and fabric.texts:
         fabric = build_fabric(scenario, experiment.loaded.folder, shared_buffer=False)
-    contain_users_class(fabric, choice, caller, may_give_up_root)
+    if choice.backend == "sim":
+        contain_on_sim(fabric, caller, may_give_up_root)
     path = scratch_folder() if out is None else Path(out)
     with (
         Interruption() as interruption,

@@ -20,7 +20,6 @@ from testbed.live.hybrid import leeway, scale
 from testbed.model.files import TC_FILE, create_file
 from testbed.model.measurement import Measurement
 
-URGENCY = 50
 _SEEN_BY_THE_NIC = ("np_", "rp_")  # The rest count what rxe does for itself.
 
 
@@ -65,8 +64,7 @@ def build(job: Job, lab: Lab) -> None:
 
 def _measure(job: Job, lab: Lab, loop: Loop, tell: Callable[[Progress], None]) -> Measurement:
     has_programs = bool(lab.ports_by_namespace)
-    make = partial(HybridModel, job, lab)
-    model = Helper("the modelled fabric", lab.journal, make, URGENCY if has_programs else 0)
+    model = HybridModel.fork(job, lab)
     vigil = Vigil(lab, job.flows, scale.tolerance_ps(lab.fabric, job.flows))
     tell(Progress("starting programs"))
     programs = RealPrograms(job, lab, loop)

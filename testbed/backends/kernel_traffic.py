@@ -6,6 +6,7 @@ from itertools import product
 
 from testbed.backends.job import Job
 from testbed.backends.real_programs import RealPrograms, attribute
+from testbed.backends.users_class import user_to_become
 from testbed.engine.workload import queue_pairs
 from testbed.linux.agent.service import AgentReport
 from testbed.linux.agent.timeliness import Timeliness
@@ -23,8 +24,11 @@ class Traffic:
         self._synthetic = [flow for flow in job.flows if flow.synthetic]
         self._nics = None
         if self._synthetic:
-            make = partial(LiveNics, lab, self._synthetic, job.seed, job.sampling)
-            self._nics = Helper("the synthetic NIC", lab.journal, make, _NIC_URGENCY)
+            user = user_to_become(job.fabric, job.caller)
+            make = partial(LiveNics, lab, self._synthetic, job.seed, job.sampling, user)
+            self._nics = Helper(
+                "the synthetic NIC", lab.journal, make, _NIC_URGENCY, gives_up_root=bool(user)
+            )
         self._programs = RealPrograms(job, lab, loop)
 
     def prepare(self, heartbeat: Callable[[], None]) -> None:

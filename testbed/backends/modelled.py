@@ -1,9 +1,10 @@
 """A job's fabric and synthetic traffic in the engine, with what is sampled and captured."""
 
 import contextlib
+import importlib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 from testbed.backends.job import Job
 from testbed.engine.capture import tap_port
@@ -23,16 +24,28 @@ if TYPE_CHECKING:
     from testbed.engine.switchml.chip import Chip
 
 
+def open_captures(job: Job, files: contextlib.ExitStack) -> dict[str, BinaryIO]:
+    paths = job.captures.items()
+    return {name: files.enter_context(create_file(path, job.caller)) for name, path in paths}
+
+
+def import_ahead(job: Job) -> None:
+    """What is otherwise imported on demand. Only root may be able to read the installation."""
+    for module in ("chip", "tensors", "worker") if job.fabric.pipelined else ():
+        importlib.import_module(f"testbed.engine.switchml.{module}")
+
+
 class Modelled:
     """Whoever makes it runs `network.clock`, and then calls `read`."""
 
-    def __init__(self, job: Job, addresses: Mapping[str, int], files: contextlib.ExitStack) -> None:
+    def __init__(
+        self, job: Job, addresses: Mapping[str, int], captures: Mapping[str, BinaryIO]
+    ) -> None:
         synthetic = [flow for flow in job.flows if flow.synthetic]
         self.workload = Workload(job.fabric, synthetic, addresses, job.seed)
         self.network = network = Network(job.fabric, self.workload.nics, job.seed)
         self.chips = list(_chips(job, network, self.workload))
-        for name, path in job.captures.items():
-            file = files.enter_context(create_file(path, job.caller))
+        for name, file in captures.items():
             if job.fabric.is_infiniband:
                 tap_credit_port(network, name, file)
             else:

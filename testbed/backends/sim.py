@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ipaddress import IPv4Address
 
 from testbed.backends.job import Job, Progress
-from testbed.backends.modelled import Modelled
+from testbed.backends.modelled import Modelled, open_captures
 from testbed.model.errors import BEYOND_64_BITS, BadInput, LabFailure
 from testbed.model.measurement import Measurement
 
@@ -18,7 +18,7 @@ def run(job: Job, tell: Callable[[Progress], None], interrupted: Callable[[], bo
     measurement = Measurement(backend="sim", time_scale=None)
     try:
         with contextlib.ExitStack() as files:
-            modelled = Modelled(job, addresses, files)
+            modelled = Modelled(job, addresses, open_captures(job, files))
             measurement.partial = not _simulate(job, modelled, tell, interrupted)
     except OSError as error:
         raise LabFailure(f"a capture could not be written in {job.out}: {error}") from None

@@ -3,7 +3,6 @@
 import logging
 import os
 
-from testbed.backends.choice import Choice
 from testbed.fabric.graph import Fabric
 from testbed.model.caller import Caller
 from testbed.model.control import UserSettings
@@ -11,11 +10,18 @@ from testbed.model.control import UserSettings
 _log = logging.getLogger(__name__)
 
 
-def contain_users_class(fabric: Fabric, choice: Choice, caller: Caller, may_drop: bool) -> None:
-    if caller.uid == os.geteuid():
-        return
-    if any(isinstance(h.nic.congestion_control, UserSettings) for h in fabric.hosts.values()):
-        if choice.backend == "sim" and may_drop:
+def user_to_become(fabric: Fabric, caller: Caller) -> Caller | None:
+    """Before this process makes the fabric's NICs, which is when a class's file is run."""
+    controls = (host.nic.congestion_control for host in fabric.hosts.values())
+    if caller.uid != os.geteuid() and any(isinstance(c, UserSettings) for c in controls):
+        return caller
+    return None
+
+
+def contain_on_sim(fabric: Fabric, caller: Caller, may_give_up_root: bool) -> None:
+    """It has no process of its own, as it has in a live lab."""
+    if user_to_become(fabric, caller):
+        if may_give_up_root:
             caller.become()
         else:
             _log.warning("the scenario's congestion control class runs as root")

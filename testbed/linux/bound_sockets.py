@@ -12,6 +12,7 @@ import socket
 import struct
 from pathlib import Path
 
+from testbed.linux import libc
 from testbed.linux.journal import Journal
 from testbed.linux.processes import wait_until
 from testbed.model.errors import CannotRun, LabFailure
@@ -21,7 +22,6 @@ _LOAD, _ATTACH = 5, 8
 _CGROUP_SOCK, _ON_CREATE, _BESIDE_OTHERS = 9, 2, 2
 _MOVE, _STORE_WORD, _EXIT = 0xB7, 0x63, 0x95
 _EXIT_S = 60
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def make_group(journal: Journal, name: str, device: str) -> Path:
@@ -85,7 +85,4 @@ def _bpf(command: int, attributes: bytes) -> int:
     call = _BPF_CALL.get(platform.machine())
     if call is None:
         raise OSError(f"not known on {platform.machine()}")
-    result: int = _libc.syscall(call, command, attributes, len(attributes))
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
+    return libc.call("syscall", call, command, attributes, len(attributes))

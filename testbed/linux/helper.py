@@ -9,8 +9,11 @@ import signal
 import socket
 import traceback
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
 
+from testbed.linux.answers import DataUnpickler
 from testbed.linux.journal import Journal
 from testbed.linux.loop import Loop
 from testbed.linux.processes import Identity
@@ -25,10 +28,22 @@ _ANSWER_S = 120
 
 class Helper(Generic[Service]):
     def __init__(
-        self, name: str, journal: Journal, make: Callable[[Loop], Service], urgency: int = 0
+        self,
+        name: str,
+        journal: Journal,
+        make: Callable[[Loop], Service],
+        urgency: int = 0,
+        *,
+        gives_up_root: bool = False,
     ) -> None:
-        """An `urgency` above 0 is a real-time priority. `make` runs in the new process."""
+        """An `urgency` above 0 is a real-time priority. `make` runs in the new process.
+
+        One whose `make` gives up root gets none of our descriptors, and may answer only with data.
+        """
         self._name = name
+        self._unpickler = DataUnpickler if gives_up_root else pickle.Unpickler
+        if gives_up_root:
+            make = partial(_at_priority, urgency, without_our_files(make))
         ours, theirs = socket.socketpair()
         worker = os.pidfd_open(os.getpid())
         self.pid = os.fork()
@@ -66,7 +81,7 @@ class Helper(Generic[Service]):
 
     def _answer(self) -> Any:
         try:
-            succeeded, answer = pickle.load(self._line)
+            succeeded, answer = self._unpickler(self._line).load()
         except (EOFError, OSError, pickle.UnpicklingError):
             raise LabFailure(f"{self._name} (process {self.pid}) died or hung") from None
         if isinstance(answer, BadInput):
@@ -74,6 +89,32 @@ class Helper(Generic[Service]):
         if not succeeded:
             raise LabFailure(f"{self._name} failed:\n{answer}")
         return answer
+
+
+def without_our_files(make: Callable[[Loop], Service]) -> Callable[[Loop], Service]:
+    """What this process has open now will be /dev/null in the helper."""
+    listed = list(Path("/proc/self/fd").iterdir())  # with the listing's own, now closed
+    inherited = [int(entry.name) for entry in listed if entry.is_symlink()]
+
+    def blank_and_make(loop: Loop) -> Service:
+        with Path(os.devnull).open("r+b") as nothing:
+            for descriptor in inherited:
+                os.dup2(nothing.fileno(), descriptor)
+        return make(loop)
+
+    return blank_and_make
+
+
+def _at_priority(urgency: int, make: Callable[[Loop], Service], loop: Loop) -> Service:
+    _take_priority(urgency)  # while it may
+    return make(loop)
+
+
+def _take_priority(urgency: int) -> None:
+    if urgency:
+        # Where a container forbids it, the lag that is measured decides.
+        with contextlib.suppress(PermissionError):
+            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(urgency))
 
 
 def _serve(
@@ -101,10 +142,7 @@ def _serve(
         gc.disable()
         loop = Loop()
         service = make(loop)
-        if urgency:
-            # Where a container forbids it, the lag that is measured decides.
-            with contextlib.suppress(PermissionError):
-                os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(urgency))
+        _take_priority(urgency)
         loop.watch(channel.fileno(), answer_call)
         loop.watch(worker, leave)
         reply(True, None)

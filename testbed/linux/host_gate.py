@@ -15,7 +15,7 @@ from testbed.fabric.graph import Port
 from testbed.linux import namespaces
 from testbed.linux.journal import Journal
 from testbed.linux.lab import Lab
-from testbed.linux.netlink import Netlink, refill_request
+from testbed.linux.netlink import Netlink, delete_root_request, refill_request
 from testbed.linux.tap import frame_sender
 from testbed.linux.tc.classifiers import dscp_matches
 from testbed.linux.tc.elements import HtbClass, Qdisc, batch
@@ -73,6 +73,7 @@ class HostGate:
             refill_request(ifindex, (_FIRST_TBF + priority) << 16, window, OVERHEAD, _LIMIT)
             for priority in pause.PRIORITIES
         ]
+        self._removal = delete_root_request(ifindex)
         self._kicker = frame_sender(device)
         self._kicker.setsockopt(socket.SOL_SOCKET, socket.SO_PRIORITY, _ROOT << 16 | _BIN)
         for priority in pause.PRIORITIES:
@@ -83,6 +84,11 @@ class HostGate:
         # Only a new frame restarts the queue, and one that is dropped will do.
         with contextlib.suppress(OSError):
             self._kicker.send(_KICK)
+
+    def remove(self) -> None:
+        """As `remove_all` does, for a process that may no longer enter the namespace."""
+        with contextlib.suppress(OSError):
+            self._netlink.ask(self._removal)
 
 
 def _class(number: int) -> str:

@@ -6,19 +6,18 @@ import os
 import socket
 from pathlib import Path
 
-from testbed.linux import journal
+from testbed.linux import journal, libc
 from testbed.linux.lab import Lab
 
 _NEW_MOUNTS, _NEW_NAME = 0x20000, 0x4000000
-_BIND, _RECURSIVE, _RECEIVE_ONLY, _DETACH = 0x1000, 0x4000, 0x80000, 2
+_BIND, _RECURSIVE, _RECEIVE_ONLY = 0x1000, 0x4000, 0x80000
 _DEVICES = Path("/dev/infiniband")
 _LONGEST_NAME = 64
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def enter(lab: Lab, node: str) -> None:
     """For good, so call it in the command's own process, inside the node's network namespace."""
-    _check(_libc.unshare(_NEW_MOUNTS | _NEW_NAME))
+    libc.call("unshare", _NEW_MOUNTS | _NEW_NAME)
     _mount("none", Path("/"), "none", _RECURSIVE | _RECEIVE_ONLY)
     socket.sethostname(node[:_LONGEST_NAME])
     if _DEVICES.exists():
@@ -55,14 +54,9 @@ def _replace(file: Path, text: str) -> None:
     stand_in.write_text(text)
     stand_in.chmod(0o644)
     _mount(str(stand_in), file, "none", _BIND)
-    _check(_libc.umount2(bytes(journal.FOLDER), _DETACH))
+    libc.call("umount2", bytes(journal.FOLDER), libc.MNT_DETACH)
 
 
 def _mount(source: str, target: Path, kind: str, flags: int = 0, options: str = "") -> None:
     words = os.fsencode(source), bytes(target), kind.encode()
-    _check(_libc.mount(*words, ctypes.c_ulong(flags), options.encode() or None))
-
-
-def _check(result: int) -> None:
-    if result:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    libc.call("mount", *words, ctypes.c_ulong(flags), options.encode() or None)

@@ -1,16 +1,16 @@
 """Entering network namespaces. Sockets opened and programs started inside stay there."""
 
 import contextlib
-import ctypes
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from testbed.linux import libc
+
 FOLDER = Path("/run/netns")
 
 _CLONE_NEWNET = 0x40000000
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 @contextlib.contextmanager
@@ -20,7 +20,7 @@ def inside(name: str | None) -> Iterator[None]:
         yield
         return
     with _returning(), opened(name) as target:
-        _check(_libc.setns(target.fileno(), _CLONE_NEWNET))
+        libc.call("setns", target.fileno(), _CLONE_NEWNET)
         yield
 
 
@@ -28,7 +28,7 @@ def inside(name: str | None) -> Iterator[None]:
 def scratch() -> Iterator[None]:
     """A new namespace, which vanishes afterwards unless it is given a name."""
     with _returning():
-        _check(_libc.unshare(_CLONE_NEWNET))
+        libc.call("unshare", _CLONE_NEWNET)
         yield
 
 
@@ -38,7 +38,8 @@ def opened(name: str | None) -> BinaryIO:
 
 
 def remove(name: str) -> None:
-    _libc.umount2(os.fsencode(FOLDER / name), 2)  # MNT_DETACH
+    with contextlib.suppress(OSError):  # A crash may have come before the mount.
+        libc.call("umount2", os.fsencode(FOLDER / name), libc.MNT_DETACH)
     (FOLDER / name).unlink(missing_ok=True)
 
 
@@ -62,9 +63,4 @@ def _returning() -> Iterator[None]:
         try:
             yield
         finally:
-            _check(_libc.setns(home.fileno(), _CLONE_NEWNET))
-
-
-def _check(result: int) -> None:
-    if result:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+            libc.call("setns", home.fileno(), _CLONE_NEWNET)

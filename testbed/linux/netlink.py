@@ -14,7 +14,8 @@ from testbed.linux.tc.elements import HtbClass
 _HEADER = struct.Struct("=IHHII")
 _TC_MESSAGE = struct.Struct("=BxxxiIII")
 _ROUTE_MESSAGE = struct.Struct("=8BI")
-_ERROR, _DONE, _GET_ROUTE, _NEW_QDISC, _GET_QDISC = 2, 3, 26, 36, 38
+_ERROR, _DONE, _GET_ROUTE, _NEW_QDISC, _DELETE_QDISC, _GET_QDISC = 2, 3, 26, 36, 37, 38
+_ROOT = 0xFFFFFFFF
 _REQUEST, _ACK, _ECHO, _DUMP = 1, 4, 8, 0x300
 _LARGEST_REPLY = 32768
 _TCA_KIND, _TCA_OPTIONS, _TCA_STATS = 1, 2, 3
@@ -101,6 +102,10 @@ def refill_request(ifindex: int, handle: int, burst: int, overhead: int, limit: 
     body = _TC_MESSAGE.pack(0, ifindex, handle, 0, 0)
     body += _attribute(_TCA_KIND, b"tbf\0") + _attribute(_TCA_OPTIONS, options)
     return _message(_NEW_QDISC, _ACK, body)
+
+
+def delete_root_request(ifindex: int) -> bytes:
+    return _message(_DELETE_QDISC, _ACK, _TC_MESSAGE.pack(0, ifindex, 0, _ROOT, 0))
 
 
 class Netlink:

@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,9 +13,11 @@ from testbed.engine.workload import Workload
 from testbed.linux import namespaces
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
-from testbed.linux.tap import Tap, attach_filter
+from testbed.linux.privileges import give_up_root
+from testbed.linux.tap import Tap, attach_filter, frame_sender
 from testbed.live.deliveries import Deliveries
 from testbed.live.socket_port import SocketPort
+from testbed.model.caller import Caller
 from testbed.model.flows import Flow
 from testbed.model.measurement import FlowOutcome
 from testbed.model.series import Curve, Sampling
@@ -38,15 +41,26 @@ class NicReport:
 
 class LiveNics:
     def __init__(
-        self, lab: Lab, flows: Sequence[Flow], seed: int, sampling: Sampling, loop: Loop
+        self,
+        lab: Lab,
+        flows: Sequence[Flow],
+        seed: int,
+        sampling: Sampling,
+        user: Caller | None,
+        loop: Loop,
     ) -> None:
+        dscps: dict[str, set[int]] = defaultdict(set)
+        for flow in flows:
+            for host in flow.hosts:
+                dscps[host].add(flow.dscp)
+        self._sockets = {host: _Sockets(lab, host, own) for host, own in dscps.items()}
+        if user:
+            give_up_root(user)
         addresses = {host: int(address) for host, address in lab.addresses.items()}
         self._workload = Workload(lab.fabric, flows, addresses, seed)
         self._clock: Clock | None = None
         self._worst_lag_ns = 0
         self._ports: list[SocketPort] = []
-        self._taps: list[Tap] = []
-        self._sinks: list[socket.socket] = []
         self._deliveries = Deliveries(flows, sampling)
         self._ends = {
             (way.dst, way.dest_qp): (way.receiver, connection, flow)
@@ -54,17 +68,14 @@ class LiveNics:
             for connection in self._workload.connections[flow.index]
             for way in (connection.data, connection.answers)
         }
-        for name in dict.fromkeys(host for flow in flows for host in flow.hosts):
+        for name, own in self._sockets.items():
             nic = self._workload.nics[name]
-            port = nic.host.port
-            with namespaces.inside(lab.namespace(name)):
-                ports = [SocketPort(lab, port, q, loop, self._lagged) for q in nic.queues.values()]
-                tap = Tap(lab.wire(port), _HEADERS, _SLOTS, _IPV4)
-                if name not in lab.rdma_hosts:
-                    self._sinks.append(_sink())
-            loop.watch(tap.fileno(), partial(self._receive, tap, ports))
+            ports = [
+                SocketPort(lab, nic.host.port, own.senders[priority], queue, loop, self._lagged)
+                for priority, queue in nic.queues.items()
+            ]
+            loop.watch(own.tap.fileno(), partial(self._receive, own.tap, ports))
             self._ports += ports
-            self._taps.append(tap)
 
     def start(self, clock: Clock) -> None:
         self._clock = clock
@@ -80,7 +91,7 @@ class LiveNics:
     def take_lag_and_misses(self) -> tuple[int, int]:
         """Since the last call."""
         lag_ns, self._worst_lag_ns = self._worst_lag_ns, 0
-        return lag_ns, sum(tap.missed() for tap in self._taps)
+        return lag_ns, self._missed()
 
     def report(self, end_ps: int) -> NicReport:
         return NicReport(
@@ -88,8 +99,11 @@ class LiveNics:
             self._workload.counters(),
             *self._deliveries.curves(end_ps),
             self._worst_lag_ns,
-            sum(tap.missed() for tap in self._taps),
+            self._missed(),
         )
+
+    def _missed(self) -> int:
+        return sum(own.tap.missed() for own in self._sockets.values())
 
     def _receive(self, tap: Tap, ports: list[SocketPort]) -> None:
         for at_ns, _, _, _, frame in tap.read():
@@ -116,6 +130,20 @@ class LiveNics:
         if late_ns > self._worst_lag_ns and self._clock:
             overtime_ns = max(now_ns() - self._clock.wall_ns(self._clock.deadline_ps), 0)
             self._worst_lag_ns = max(self._worst_lag_ns, late_ns - overtime_ns)
+
+
+class _Sockets:
+    """All of a host that needs root to open."""
+
+    def __init__(self, lab: Lab, name: str, dscps: set[int]) -> None:
+        host = lab.fabric.hosts[name]
+        if host.nic.cnp_interval_ps is not None:
+            dscps = {*dscps, host.nic.cnp_dscp}
+        priorities = {host.port.qos.dscp_priorities[dscp] for dscp in dscps}
+        with namespaces.inside(lab.namespace(name)):
+            self.senders = {priority: frame_sender(lab.veth(host.port)) for priority in priorities}
+            self.tap = Tap(lab.wire(host.port), _HEADERS, _SLOTS, _IPV4)
+            self._sink = None if name in lab.rdma_hosts else _sink()
 
 
 def _sink() -> socket.socket:

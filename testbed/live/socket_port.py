@@ -9,7 +9,6 @@ from testbed.engine.endpoint import SendQueue
 from testbed.fabric.graph import Port
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
-from testbed.linux.tap import frame_sender
 from testbed.model.units import NEVER
 
 _SKB_TAIL, _SKB_HEAD = 400, 256
@@ -17,18 +16,22 @@ _BATCH = 16
 
 
 class SocketPort:
-    """Make it inside the host's namespace.
-
-    The transport is given the exact time at which it was due, however late the process wakes.
+    """The transport is given the exact time at which it was due, however late the process wakes.
     One socket for each priority, since a paused one fills its send buffer.
     """
 
     def __init__(
-        self, lab: Lab, port: Port, queue: SendQueue, loop: Loop, lagged: Callable[[int], None]
+        self,
+        lab: Lab,
+        port: Port,
+        sender: socket.socket,
+        queue: SendQueue,
+        loop: Loop,
+        lagged: Callable[[int], None],
     ) -> None:
         self._queue, self._loop, self._lagged = queue, loop, lagged
         self._macs = lab.fabric.opposite(port).mac + port.mac
-        self._socket = frame_sender(lab.veth(port))
+        self._socket = sender
         # Room for five full frames, with a wake-up when two are left. More would delay rate cuts.
         charged = (1 << (port.largest_frame + _SKB_TAIL).bit_length()) + _SKB_HEAD
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 * charged + _SKB_HEAD)

@@ -12,7 +12,7 @@ from testbed.engine.real.stream import Timebase
 from testbed.engine.workload import Workload
 from testbed.linux import namespaces
 from testbed.linux.loop import Clock, Loop, now_ns
-from testbed.live.hybrid.host import RealHost
+from testbed.live.hybrid.host import HostSockets, RealHost
 from testbed.live.hybrid.pacer import Pacer
 from testbed.live.lateness import Lateness
 from testbed.mininet.bridge import Bridge
@@ -43,7 +43,10 @@ class Model:
         ).nics
         self._network = network = Network(fabric, nics, 1)
         schedule_faults(network)
-        self._hosts = [RealHost(lab, port, _CUSHION_PS) for port in network.hosts.values()]
+        self._hosts = [
+            RealHost(HostSockets(lab, port.plan, _CUSHION_PS), port)
+            for port in network.hosts.values()
+        ]
         self._lateness = Lateness(lab.wall_ns(_CUSHION_PS))
         self._excused = 0  # frames that met a link just as it went down
         self._cpu_share = 0.0  # the most of any round

@@ -1,14 +1,12 @@
 """The script's side of a fabric: prepares the hosts, and starts, asks and ends the model."""
 
-import os
 import socket
 import threading
 from functools import partial
 from pathlib import Path
 
 from testbed.linux import host_gate, namespaces, probes, requests, wiring
-from testbed.linux.helper import Helper
-from testbed.linux.loop import Loop
+from testbed.linux.helper import Helper, without_our_files
 from testbed.linux.netlink import Netlink
 from testbed.mininet.figures import Reading
 from testbed.mininet.model import Model
@@ -28,7 +26,8 @@ class RunningFabric:
         self._failure: Error | None = None
         self._stopped = False
         self._asking = threading.Lock()  # A script may watch the counters from a thread.
-        make = partial(_model_without, _open_files(), lab)
+        # A pipe or socket that the script closes must not stay open in the model's process.
+        make = without_our_files(partial(Model, lab))
         self._model = Helper("the modelled fabric", lab.journal, make, _URGENCY)
 
     def read(self) -> Reading:
@@ -57,19 +56,6 @@ class RunningFabric:
                 self._model.end()
 
 
-def _open_files() -> list[int]:
-    listed = list(Path("/proc/self/fd").iterdir())  # with the listing's own, now closed
-    return [int(entry.name) for entry in listed if entry.is_symlink()]
-
-
-def _model_without(inherited: list[int], lab: MininetLab, loop: Loop) -> Model:
-    """A pipe or socket that the script closes must not stay open in the model's process."""
-    with Path(os.devnull).open("r+b") as nothing:
-        for descriptor in inherited:
-            os.dup2(nothing.fileno(), descriptor)
-    return Model(lab, loop)
-
-
 def _prepare_hosts(lab: MininetLab) -> None:
     marks = any(port.qos.marking for port in lab.fabric.ports.values())
     for name, host in lab.fabric.hosts.items():
@@ -80,9 +66,8 @@ def _prepare_hosts(lab: MininetLab) -> None:
         with namespaces.inside(lab.namespace(name)):
             wiring.make_like_a_wire(device, wiring.mtu_of(device))
             if not is_the_machine:
-                with (
-                    Netlink() as netlink
-                ):  # Reading a gate back needs it, and Mininet may not have.
+                # Reading a gate back needs loopback, which Mininet may have left down.
+                with Netlink() as netlink:
                     netlink.ask(requests.bring_up(socket.if_nametoindex("lo")))
             host_gate.install(lab, host.port, {})
             if marks and not is_the_machine:

@@ -3,7 +3,6 @@
 import gc
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 
 from testbed.backends import hybrid
 from testbed.backends.hybrid_model import HybridModel
@@ -16,7 +15,6 @@ from testbed.labs.inside.overruns import Overrun
 from testbed.labs.inside.readings import Reading, Review
 from testbed.labs.job import LabJob
 from testbed.linux import rxe
-from testbed.linux.helper import Helper
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop
 from testbed.live import pace
@@ -30,8 +28,7 @@ class KeptHybrid:
         hybrid.build(job, lab)
         self.approximations = [rxe.PLACEMENT] if lab.rdma_hosts else []
         # The load tells the model how finely it must keep time.
-        make = partial(_Model, replace(job, flows=[*job.flows, *job.load]), lab)
-        self._model = Helper("the modelled fabric", lab.journal, make, hybrid.URGENCY)
+        self._model = _Model.fork(replace(job, flows=[*job.flows, *job.load]), lab)
         self._programs = RealPrograms(replace(job, flows=job.traffic), lab, loop)
         self._lost_frames = 0
 

@@ -1,6 +1,6 @@
 """Where the cables of all real hosts meet the modelled fabric."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from testbed.engine.network import Network
@@ -11,7 +11,7 @@ from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop
 from testbed.linux.tap import Tap
 from testbed.live.hybrid import scale
-from testbed.live.hybrid.host import RealHost
+from testbed.live.hybrid.host import HostSockets, RealHost
 from testbed.live.hybrid.pacer import Pacer
 from testbed.live.hybrid.switchboard import Switchboard
 from testbed.live.lateness import Lateness
@@ -29,15 +29,15 @@ class Edge:
         network: Network,
         workload: Workload,
         loop: Loop,
-        leeway_ps: int,
+        timing: scale.Timing,
+        sockets: Mapping[str, HostSockets],
     ) -> None:
-        ports = [port for ports in lab.ports_by_namespace.values() for port in ports]
-        self._timing = timing = scale.timing(lab.fabric, flows, lab.time_scale, leeway_ps)
+        self._timing = timing
         self.lateness = Lateness(lab.wall_ns(scale.tolerance_ps(lab.fabric, flows)))
         self._virtual, self._loop = network.clock, loop
         self._timebase, self._time_scale = Timebase(lab.time_scale), lab.time_scale
-        self._hosts = [RealHost(lab, network.hosts[p.node], timing.cushion_ps) for p in ports]
-        cables = {port.node: host.cable for port, host in zip(ports, self._hosts, strict=True)}
+        self._hosts = [RealHost(own, network.hosts[name]) for name, own in sockets.items()]
+        cables = {name: host.cable for name, host in zip(sockets, self._hosts, strict=True)}
         stamps = {name: lab.stamps(name, flows) for name in cables}
         self.switchboard = Switchboard(network, workload, cables, stamps, self._timebase)
         self._names = list(cables)

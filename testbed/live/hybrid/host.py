@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from testbed.engine.host_port import HostPort
 from testbed.engine.real.cable import Cable
+from testbed.fabric.graph import Port
 from testbed.linux import host_gate, namespaces
 from testbed.linux.lab import Lab
 from testbed.linux.netlink import Netlink
@@ -14,22 +15,29 @@ _FEWEST_FRAMES = 4
 _FEWEST_SLOTS, _SLOTS_FOR_ALL, _SHORTEST_FRAME = 256, 16384, 60
 
 
-class RealHost:
-    def __init__(self, lab: Lab, port: HostPort, cushion_ps: int) -> None:
+class HostSockets:
+    """All of a real host that needs root to open."""
+
+    def __init__(self, lab: Lab, port: Port, cushion_ps: int) -> None:
         """The NIC takes in enough frames to keep its link busy for `cushion_ps`."""
-        plan = port.plan
-        window = bytes_in(cushion_ps, plan.rate_bps) + _FEWEST_FRAMES * plan.largest_frame
-        self.cable = Cable(port, lab.fabric.opposite(plan).mac, window, host_gate.OVERHEAD)
-        self._lost_frames = 0
+        self.window = bytes_in(cushion_ps, port.rate_bps) + _FEWEST_FRAMES * port.largest_frame
+        self.gateway_mac = lab.fabric.opposite(port).mac
         real_hosts = len(lab.fabric.hosts.keys() - lab.modelled)
-        slots = 4 * window // (_SHORTEST_FRAME + host_gate.OVERHEAD)
+        slots = 4 * self.window // (_SHORTEST_FRAME + host_gate.OVERHEAD)
         slots = max(min(slots, _SLOTS_FOR_ALL // real_hosts), _FEWEST_SLOTS)
-        with namespaces.inside(lab.namespace(plan.node)):
-            self._gate = host_gate.HostGate(lab.veth(plan), window, Netlink())
+        with namespaces.inside(lab.namespace(port.node)):
+            self.gate = host_gate.HostGate(lab.veth(port), self.window, Netlink())
             # At the far end of the veth, frames that different CPUs carried can be out of order.
-            self.tap = Tap(lab.veth(plan), plan.largest_frame + VLAN_TAG, slots)
+            self.tap = Tap(lab.veth(port), port.largest_frame + VLAN_TAG, slots)
         with namespaces.inside(lab.edge):
-            self._way_in = Feeder(lab.wire(plan))
+            self.way_in = Feeder(lab.wire(port))
+
+
+class RealHost:
+    def __init__(self, sockets: HostSockets, port: HostPort) -> None:
+        self.cable = Cable(port, sockets.gateway_mac, sockets.window, host_gate.OVERHEAD)
+        self.tap, self._gate, self._way_in = sockets.tap, sockets.gate, sockets.way_in
+        self._lost_frames = 0
 
     def hear(self, wake: Callable[[], None]) -> None:
         """For when the tap is readable, as it also stays once its link has been down."""
