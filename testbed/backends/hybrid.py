@@ -15,7 +15,7 @@ from testbed.linux.journal import Journal
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
 from testbed.linux.teardown import tear_down
-from testbed.live import pace
+from testbed.live import pace, trust
 from testbed.live.hybrid import leeway, scale
 from testbed.model.files import TC_FILE, create_file
 from testbed.model.measurement import Measurement
@@ -99,8 +99,8 @@ def _judge(job: Job, lab: Lab, standing: Standing, vigil: Vigil, measurement: Me
     fabric, flows, lateness = lab.fabric, job.flows, standing.lateness
     edges_ps = job.sampling.edges_ps
     measurement.worst_lag_ps = lateness.worst_ns * 1000 // lab.time_scale
-    late = pace.doubts_of_lag(measurement.worst_lag_ps, scale.tolerance_ps(fabric, flows))
-    late += pace.doubts_of_waits(fabric, flows, measurement, vigil.waits)
+    late = trust.doubts_of_lag(measurement.worst_lag_ps, scale.tolerance_ps(fabric, flows))
+    late += trust.doubts_of_waits(fabric, flows, measurement, vigil.waits)
     lost_ns = leeway.most_lost_ns(lateness, vigil.waits, lab.wall_ns(standing.dry_ps))
     lost_ns += lab.wall_ns(leeway.late_start_ps(flows, measurement, edges_ps))
     leeway_ps = leeway.leeway_ps(fabric, flows, measurement.end_ps, edges_ps)  # if cut short too

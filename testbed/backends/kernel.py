@@ -19,7 +19,7 @@ from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
 from testbed.linux.tc import install, intake, limits, losses
 from testbed.linux.teardown import tear_down
-from testbed.live import pace
+from testbed.live import pace, trust
 from testbed.model.files import TC_FILE, create_file
 from testbed.model.measurement import Measurement
 
@@ -125,8 +125,8 @@ def _measure(
         measurement.capture_gaps = captures.call(Captures.finish)
     measurement.worst_lag_ps = report.timeliness.worst_lag_ns * 1000 // lab.time_scale
     measurement.doubts += vigil.doubts
-    measurement.doubts += pace.doubts(lab.fabric, job.flows, lab.time_scale, report.timeliness)
-    measurement.doubts += pace.doubts_of_waits(lab.fabric, job.flows, measurement, vigil.waits)
+    measurement.doubts += trust.doubts(lab.fabric, job.flows, lab.time_scale, report.timeliness)
+    measurement.doubts += trust.doubts_of_waits(lab.fabric, job.flows, measurement, vigil.waits)
 
 
 def _share_done(job: Job, clock: Clock, agent: Helper[Agent], playback: Playback) -> float:

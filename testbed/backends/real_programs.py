@@ -12,7 +12,7 @@ from testbed.linux.programs.cast import drivers_for
 from testbed.linux.programs.curves import added, curve_of
 from testbed.linux.programs.driver import Connection
 from testbed.linux.programs.process import Stage
-from testbed.live import pace
+from testbed.live import trust
 from testbed.model.files import PROGRAMS_FOLDER
 from testbed.model.flows import Flow
 from testbed.model.measurement import Crossing, Measurement
@@ -70,7 +70,10 @@ class RealPrograms:
                 counters[name] = counters.get(name, 0) + value
         measurement.approximations += dict.fromkeys(self._stage.approximations)
         waits = {driver.flow: driver.longest_wait_ns() for driver in self._drivers}
-        measurement.doubts += pace.doubts_of_turns(self._lab.fabric, clock.time_scale, waits)
+        measurement.doubts += trust.doubts_of_turns(self._lab.fabric, clock.time_scale, waits)
+        commands = {driver.flow: driver.watched() for driver in self._drivers}
+        measurement.doubts += trust.doubts_of_crowding(self._lab.fabric, clock.time_scale, commands)
+        measurement.approximations += trust.notes_of_crowding(clock.time_scale, commands)
         self._add_curves(clock, conversations, measurement)
 
     def _add_curves(

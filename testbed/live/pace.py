@@ -1,20 +1,16 @@
-"""Chooses the time scale, and judges afterwards whether the machine kept up with it."""
+"""Chooses the time scale: how much slower than the scenario this machine must run a lab."""
 
 import functools
 import math
-import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from testbed.fabric.graph import Fabric, Port
 from testbed.fabric.headroom import standard_response_ps
-from testbed.linux.agent.timeliness import Timeliness
-from testbed.linux.programs.turns import TURN_NS
-from testbed.live.lateness import Lateness
 from testbed.model.flows import Flow
 from testbed.model.measurement import Measurement
-from testbed.model.units import MAX_TIME_SCALE, MICROSECOND, SECOND
+from testbed.model.units import MAX_TIME_SCALE, SECOND
 from testbed.model.wire import FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
 
 SLOWEST_WALL_BPS = 8000  # tc keeps whole bytes a second, which is then good to 0.05%
@@ -30,18 +26,16 @@ _WITH_THE_AGENT = 1.3  # It also times each packet's stay, and notes it for the 
 WORST_WAKE_UP_PS = 8 * 10**9  # what a busy machine may add to a real-time process
 # In hops: a queue pair tops its host's queue up at once, and nothing can interrupt it.
 _RXE_BURST, _BURSTS_IN_A_ROW = 28, 3
-_MOST_IDLE_SHARE = 0.02
-_MOST_FORWARDING_SHARE = 0.1
 # Waking a sender and a receiver costs about as much as this many hops, and never under 0.2 ms.
 _HOPS_PER_WAKE_UPS, _QUICKEST_WAKE_UPS_PS = 15, 2 * 10**8
-_MOST_HOST_SHARE = 0.1
+MOST_HOST_SHARE = 0.1
 MOST_LATE_SHARE = 0.05
 _STEPS = (10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100)
 
 
 def tolerance_ps(ports: Iterable[Port]) -> int:
     """How late anything may be: the time that IEEE allows the fastest port to obey a pause."""
-    return min(max(standard_response_ps(port.rate_bps), 2 * _frame_ps(port)) for port in ports)
+    return min(max(standard_response_ps(port.rate_bps), 2 * frame_ps(port)) for port in ports)
 
 
 def largest_scale(fabric: Fabric) -> int:
@@ -64,8 +58,8 @@ def scale_for(fabric: Fabric, flows: Sequence[Flow], hops_per_second: float, lea
     """One at which the machine carries the load, and the hosts' own delay is slight."""
     by_load = hops_per_second * seconds_per_hop() / _CPU_SHARE
     polls = any(flow.kind == "rxe" and flow.exchanges for flow in flows)
-    host_ps = WORST_WAKE_UP_PS if polls else _host_ps()
-    by_latency = host_ps / (shortest_figure_ps(fabric, flows) * _MOST_HOST_SHARE / 2)
+    host_ps = WORST_WAKE_UP_PS if polls else host_delay_ps()
+    by_latency = host_ps / (shortest_figure_ps(fabric, flows) * MOST_HOST_SHARE / 2)
     return min(_round_up(max(least, by_load, by_latency)), largest_scale(fabric))
 
 
@@ -86,83 +80,27 @@ def _round_up(scale: float) -> int:
     return math.ceil(rounded)
 
 
-def doubts(
-    fabric: Fabric, flows: Sequence[Flow], time_scale: int, timeliness: Timeliness
-) -> list[str]:
-    def microseconds(wall_ns: float) -> float:
-        return wall_ns / 1000 / time_scale
-
-    lag_ps = timeliness.worst_lag_ns * 1000 / time_scale
-    found = doubts_of_lag(lag_ps, tolerance_ps(fabric.ports.values()))
-    if timeliness.missed_sightings:
-        found.append(f"the agent or the NIC lost track of {timeliness.missed_sightings} frames")
-    if timeliness.worst_idle_share > _MOST_IDLE_SHARE:
-        found.append(
-            f"a link with packets waiting lost {timeliness.worst_idle_share:.0%} of its time"
-        )
-    forwarding = microseconds(timeliness.forwarding_ns / max(timeliness.forwarded, 1))
-    hop = min(port.delay_ps + _frame_ps(port) for port in fabric.ports.values()) / MICROSECOND
-    if forwarding > hop * _MOST_FORWARDING_SHARE:
-        found.append(f"Linux added {forwarding:.3g} us to each hop of {hop:.3g} us")
-    return found + doubts_of_hosts(fabric, flows, time_scale)
-
-
-def doubts_of_lag(lag_ps: float, tolerable_ps: int) -> list[str]:
-    if lag_ps <= tolerable_ps:
-        return []
-    lag, tolerance = lag_ps / MICROSECOND, tolerable_ps / MICROSECOND
-    return [f"the machine fell {lag:.3g} us behind, where {tolerance:.3g} us is tolerable"]
-
-
-def doubts_of_waits(
-    fabric: Fabric, flows: Sequence[Flow], measurement: Measurement, waits: Lateness
-) -> list[str]:
-    """`waits` are those of an ordinary process for a CPU."""
-    real = [flow for flow in flows if not flow.synthetic]
-    figure_ps = min(shortest_figure_ps(fabric, real), measurement.end_ps)
-    waited_ps = waits.stalled_ns * 1000 / (measurement.time_scale or 1)
-    if waited_ps <= figure_ps * MOST_LATE_SHARE:
-        return []
-    return [f"the machine was too busy to run the programs for {waited_ps / MICROSECOND:.3g} us"]
-
-
-def doubts_of_turns(fabric: Fabric, time_scale: int, waits_ns: Mapping[Flow, int]) -> list[str]:
-    """`waits_ns` are for a CPU, of all real flows. Some of that is for the run's own pollers."""
-    pollers = 2 * sum(flow.uses_rxe for flow in waits_ns)
-    expected_ns = (pollers - 1) // len(os.sched_getaffinity(0)) * TURN_NS
-    for flow, wait_ns in waits_ns.items():
-        extra_ps = (wait_ns - expected_ns) * 1000 / time_scale
-        if wait_ns and extra_ps > shortest_figure_ps(fabric, [flow]) * _MOST_HOST_SHARE:
-            waited = f"{extra_ps / MICROSECOND:.3g} us"
-            return [f"the latency test of traffic.{flow.group} waited {waited} at a time for a CPU"]
-    return []
-
-
-def doubts_of_hosts(fabric: Fabric, flows: Sequence[Flow], time_scale: int) -> list[str]:
-    share = _host_ps() / time_scale / shortest_figure_ps(fabric, flows)
-    if share <= _MOST_HOST_SHARE:
-        return []
-    return [f"the hosts' own delay is about {share:.0%} of the shortest flow or round trip"]
-
-
-def _host_ps() -> float:
+def host_delay_ps() -> float:
     return max(_HOPS_PER_WAKE_UPS * seconds_per_hop() * SECOND, _QUICKEST_WAKE_UPS_PS)
 
 
 def shortest_figure_ps(fabric: Fabric, flows: Sequence[Flow]) -> float:
     """The least time that the run could report for a flow or a round trip."""
-    figures = [math.inf]
-    for flow in flows:
-        if flow.dst and (flow.size or flow.exchanges):
-            ports = [step[0] for step in fabric.hops(flow.src, flow.dst)]
-            smallest = ROCE_HEADERS + FRAME_OVERHEAD
-            one_way = sum(p.delay_ps + transmission_ps(smallest, p.rate_bps) for p in ports)
-            rate = min(port.rate_bps for port in ports)
-            figures.append(2 * one_way + transmission_ps(flow.size or 0, rate))
-    return min(figures)
+    timed = (flow for flow in flows if flow.dst and (flow.size or flow.exchanges))
+    return min((alone_ps(fabric, flow) for flow in timed), default=math.inf)
 
 
-def _frame_ps(port: Port) -> int:
+def alone_ps(fabric: Fabric, flow: Flow) -> int:
+    """A round trip, to the first switch if it has no destination, and the sending of its size."""
+    ports = [fabric.hosts[flow.src].port]
+    if flow.dst:
+        ports = [step[0] for step in fabric.hops(flow.src, flow.dst)]
+    smallest = ROCE_HEADERS + FRAME_OVERHEAD
+    one_way = sum(port.delay_ps + transmission_ps(smallest, port.rate_bps) for port in ports)
+    return 2 * one_way + transmission_ps(flow.size or 0, min(port.rate_bps for port in ports))
+
+
+def frame_ps(port: Port) -> int:
     return transmission_ps(port.largest_frame + FRAME_OVERHEAD, port.rate_bps)
 
 

@@ -1,12 +1,15 @@
 """Choosing a live run's time scale, and judging its lateness."""
 
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import flow, one_switch
 
 from testbed.api import prepare
-from testbed.live import lateness, pace
+from testbed.linux.programs.crowding import Tally
+from testbed.live import lateness, pace, trust
 from testbed.live.hybrid import leeway, scale
 from testbed.model.measurement import FlowOutcome, Measurement, PortCounts
 from testbed.model.units import MICROSECOND
@@ -76,7 +79,36 @@ def test_a_latency_test_may_wait_only_for_the_runs_own_pollers(
     monkeypatch.setattr("os.sched_getaffinity", lambda _: {0})
     made = prepare(one_switch(2, {f"t{n}": flow(kind="rxe", test="latency") for n in range(tests)}))
     waits_ns = dict.fromkeys(made.flows, wait_ms * 10**6)
-    assert bool(pace.doubts_of_turns(made.fabric, 40_000, waits_ns)) == doubted
+    assert bool(trust.doubts_of_turns(made.fabric, 40_000, waits_ns)) == doubted
+
+
+def command(traffic_ms=None, waited_ms=0, turns=100, start_up_ms=0):
+    """One that ran for 100 ms and lived a second. It waited in its traffic, or before."""
+    waited_ns = waited_ms * 10**6
+    whole = Tally(10**9, 10**8, waited_ns + start_up_ms * 10**6, turns)
+    in_traffic = traffic_ms and Tally(traffic_ms * 10**6, 0, waited_ns, turns)
+    return SimpleNamespace(whole=whole, in_traffic=in_traffic)
+
+
+@pytest.mark.parametrize(
+    ("programs", "doubted", "noted"),
+    [
+        ([command(500, 20, turns=2)], False, False),
+        ([command(500, 60, turns=20)], True, False),
+        ([command(500, 60, turns=200)], False, False),  # each wait is slight beside a round trip
+        ([command(500, 30, turns=30), command(500, 30, turns=30)], True, False),
+        ([command(40, 8, turns=1)], False, False),
+        ([command(500, start_up_ms=150)], False, True),
+        ([command(500, start_up_ms=250)], True, True),
+        ([command(None, start_up_ms=250)], False, True),
+        ([], False, False),
+    ],
+)
+def test_a_users_command_may_wait_a_little_for_other_work(programs, doubted, noted):
+    made = prepare(one_switch(2, {"a": flow(kind="exec", command=["true"])}))
+    commands = {made.flows[0]: programs}  # A round trip is 16 ms.
+    assert bool(trust.doubts_of_crowding(made.fabric, 4000, commands)) == doubted
+    assert bool(trust.notes_of_crowding(4000, commands)) == noted
 
 
 def test_pauses_lower_the_scale_that_an_incast_needs(monkeypatch):

@@ -17,7 +17,7 @@ from testbed.labs.job import LabJob
 from testbed.linux import rxe
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop
-from testbed.live import pace
+from testbed.live import trust
 from testbed.live.hybrid import scale
 from testbed.model.measurement import PortCounts
 
@@ -45,7 +45,7 @@ class KeptHybrid:
 
     def review(self) -> Review:
         worst_ns, lost_frames, progress = self._model.call(_Model.review)
-        doubts = pace.doubts_of_lag(worst_ns * 1000 / self._lab.time_scale, self._tolerance_ps)
+        doubts = trust.doubts_of_lag(worst_ns * 1000 / self._lab.time_scale, self._tolerance_ps)
         if lost := lost_frames - self._lost_frames:
             doubts.append(f"{lost} frames were lost between the programs and the model")
         self._lost_frames = lost_frames

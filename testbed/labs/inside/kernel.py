@@ -18,7 +18,7 @@ from testbed.linux.helper import Helper
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop
 from testbed.linux.tc import intake, limits
-from testbed.live import pace
+from testbed.live import pace, trust
 from testbed.model.measurement import Measurement, PortCounts
 
 
@@ -52,7 +52,9 @@ class KeptKernel:
         timeliness, progress = self._agent.call(_Agent.review)
         self._traffic.review(timeliness)
         self._worst_lag_ns = max(self._worst_lag_ns, timeliness.worst_lag_ns)
-        return Review(pace.doubts(self._lab.fabric, (), self._lab.time_scale, timeliness), progress)
+        return Review(
+            trust.doubts(self._lab.fabric, (), self._lab.time_scale, timeliness), progress
+        )
 
     def read(self) -> dict[str, Reading]:
         # One port a call, lest the agent be late.

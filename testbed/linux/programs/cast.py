@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
+from testbed.linux.programs.crowding import Crowding
 from testbed.linux.programs.driver import Driver
 from testbed.linux.programs.iperf3 import Iperf3
 from testbed.linux.programs.perftest import Perftest
@@ -25,6 +26,6 @@ def drivers_for(stage: Stage, flows: Sequence[Flow]) -> list[Driver]:
         "rxe": Perftest,
         "iperf3": Iperf3,
         "ping": Ping,
-        "exec": partial(UserCommand, servers={}),
+        "exec": partial(UserCommand, servers={}, crowding=Crowding(stage)),
     }
     return [makers[flow.kind](stage, flow) for flow in flows if flow.kind in makers]

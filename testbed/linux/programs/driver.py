@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from testbed.linux.agent.conversations import Conversations
 from testbed.linux.loop import Clock
+from testbed.linux.programs.crowding import Watched
 from testbed.linux.programs.process import Stage
 from testbed.model.flows import Flow
 from testbed.model.measurement import FlowOutcome
@@ -40,6 +41,10 @@ class Driver:
     def longest_wait_ns(self) -> int:
         """For a CPU, where that adds to a latency and nothing else would show it."""
         return 0
+
+    def watched(self) -> list[Watched]:
+        """A user's client, and then its server."""
+        return []
 
     def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
         raise NotImplementedError

@@ -3,12 +3,10 @@
 The scheduler favours a process that mostly sleeps, so only the poller's own accounts show this.
 """
 
-from pathlib import Path
-
+from testbed.linux.accounts import TURN_NS, Account, account_of
 from testbed.linux.loop import Loop, now_ns
 from testbed.linux.programs.process import Program
 
-TURN_NS = 4 * 10**6  # a tick, on most distributions
 _PERIOD_NS = 250 * 10**6
 
 
@@ -16,11 +14,11 @@ class Turns:
     def __init__(self, program: Program, loop: Loop) -> None:
         self.longest_wait_ns = 0  # the average of its worst period
         self._program, self._loop = program, loop
-        self._before: tuple[int, int] | None = None
+        self._before: Account | None = None
         self._look()
 
     def _look(self) -> None:
-        accounts = _ran_and_waited_ns(self._program.pid) if self._program.running else None
+        accounts = account_of(self._program.pid) if self._program.running else None
         if accounts is None:
             return
         if self._before:
@@ -28,11 +26,3 @@ class Turns:
             self.longest_wait_ns = max(self.longest_wait_ns, waited * TURN_NS // max(ran, TURN_NS))
         self._before = accounts
         self._loop.at(now_ns() + _PERIOD_NS, self._look)
-
-
-def _ran_and_waited_ns(pid: int) -> tuple[int, int] | None:
-    try:
-        ran, waited, _ = Path(f"/proc/{pid}/schedstat").read_text().split()
-    except OSError:  # a kernel without CONFIG_SCHED_INFO
-        return None
-    return int(ran), int(waited)

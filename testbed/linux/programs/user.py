@@ -6,6 +6,7 @@ from ipaddress import IPv4Address
 from testbed.linux.agent.conversations import Conversations
 from testbed.linux.loop import Clock, now_ns
 from testbed.linux.processes import status_of
+from testbed.linux.programs.crowding import Crowding, Watched
 from testbed.linux.programs.driver import Driver
 from testbed.linux.programs.placeholders import filled, installed, of_host
 from testbed.linux.programs.process import Program, Stage
@@ -30,7 +31,9 @@ def as_user(user: Caller, raw_sockets: bool) -> list[str]:
 
 
 class UserCommand(Driver):
-    def __init__(self, stage: Stage, flow: Flow, servers: dict[tuple[str, str], Program]) -> None:
+    def __init__(
+        self, stage: Stage, flow: Flow, servers: dict[tuple[str, str], Program], crowding: Crowding
+    ) -> None:
         """Flows of one entry to one host share the server that `servers` holds for them."""
         super().__init__(stage, flow)
         assert flow.program
@@ -40,6 +43,8 @@ class UserCommand(Driver):
         self._server: Program | None = None
         self._was_ready = not self._spec.server
         self._polls_asleep = 0
+        self._crowding = crowding
+        self._watched: list[Watched] = []
         if self._spec.server and flow.dst:
             if (key := (flow.group, flow.dst)) not in servers:
                 name = f"{flow.group}.{flow.dst}.server"
@@ -55,6 +60,7 @@ class UserCommand(Driver):
             name = f"{self.flow.group}.{'-'.join(self.flow.hosts)}.client"
             self._client = self._launch(self._spec.command, self.flow.src, self.flow.dst, name)
             self.stage.loop.at(now_ns() + int(self._spec.timeout_s * 1e9), self.halt)
+            self._watched = self._crowding.watch(self._client, self._server)
 
     def finished(self) -> bool:
         if not self._client or not self._client.ended_ns:
@@ -66,6 +72,9 @@ class UserCommand(Driver):
     def halt(self) -> None:
         if self._client:
             self._client.halt(timed_out=not self.stage.loop.interrupted)
+
+    def watched(self) -> list[Watched]:
+        return self._watched
 
     def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
         client, server = self._client, self._server

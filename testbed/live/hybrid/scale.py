@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from testbed.fabric.graph import Fabric
-from testbed.live import pace
+from testbed.live import pace, trust
 from testbed.live.lateness import Lateness
 from testbed.model import compiled, switchml
 from testbed.model.flows import Flow
@@ -85,7 +85,7 @@ def doubts(
             f"frames reached the programs {usual_ps / MICROSECOND:.3g} us late on average, "
             f"where the shortest flow or round trip is {figure_ps / MICROSECOND:.3g} us"
         )
-    return found + pace.doubts_of_hosts(fabric, real, time_scale)
+    return found + trust.doubts_of_hosts(fabric, real, time_scale)
 
 
 def _real(flows: Sequence[Flow]) -> list[Flow]:
