@@ -3,7 +3,7 @@
 # from t4 back to t1's uplinks. With this seed ECMP puts two incast flows on each of them, as in the
 # paper's reckoning. Each is due a sixth of 37 Gb/s, which leaves the victim a share of 24.7 Gb/s.
 name: victim
-description: Pauses spread and halve an innocent flow, which DCQCN leaves alone.
+description: Pauses spread and hold up an innocent flow, which DCQCN leaves alone.
 backend: sim
 seed: 5
 duration: 60ms
