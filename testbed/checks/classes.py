@@ -1,11 +1,9 @@
 """Whether RoCE gets a lossless priority at each hop, and whether its pauses are obeyed."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
-from testbed.checks.codes import Code
-from testbed.checks.layout import ANY_HOST, End, Hop, Layout
+from testbed.checks.layout import Hop, Layout
 from testbed.checks.problem import Problem, harm
 from testbed.configs import write
 from testbed.configs.remarks import Severity
@@ -14,7 +12,7 @@ from testbed.configs.values import joined
 
 USUAL_DSCP, USUAL_TOS = 26, 106
 
-_TRUSTS = {"dscp": "trusts DSCP", "pcp": "trusts PCP", "port": "trusts neither DSCP nor PCP"}
+TRUSTS = {"dscp": "trusts DSCP", "pcp": "trusts PCP", "port": "trusts neither DSCP nor PCP"}
 
 
 def follow_roce(layout: Layout) -> Iterator[Problem]:
@@ -31,7 +29,7 @@ def _misread(hop: Hop) -> Iterator[Problem]:
         meant = into.settings.dscp_map[dscp]
         if meant != hop.arrives_on and hop.arrives_on not in into.settings.lossless:
             text = (
-                f"{_TRUSTS[into.settings.trust]}, so {'' if hop.tagged else 'untagged '}RoCE with "
+                f"{TRUSTS[into.settings.trust]}, so {'' if hop.tagged else 'untagged '}RoCE with "
                 f"DSCP {dscp} gets priority {hop.arrives_on}, which is lossy, and not {meant}."
             )
             wanted = into.settings.changed(trust="dscp")
@@ -161,7 +159,7 @@ def _unheeded(hop: Hop) -> Iterator[Problem]:
         effect = "RoCE's own priority is on at both"
     else:
         severity, effect = harm(hop), "It ignores the pauses that keep RoCE from being dropped"
-    text = f"has {_flow_control(out)}, but its peer has {_flow_control(into)}. {effect}."
+    text = f"has {flow_control_of(out)}, but its peer has {flow_control_of(into)}. {effect}."
     # Two switches with PFC meet at the priorities of both, or they too would swap.
     meet = out.has_pfc and into.has_pfc and not end.device.is_host
     priorities = into.pfc_sent | out.pfc_sent if meet else into.pfc_sent
@@ -179,7 +177,7 @@ def _unheeded(hop: Hop) -> Iterator[Problem]:
     yield Problem("flow_control_mismatch", severity, end, text, FLOW_CONTROL, wanted, (), lines)
 
 
-def _flow_control(port: PortSettings) -> str:
+def flow_control_of(port: PortSettings) -> str:
     if port.has_pfc:
         return f"PFC on priority {joined(sorted(port.pfc_obeyed | port.pfc_sent), ' and ')}"
     return "global pause" if port.has_pause else "no flow control"
@@ -206,39 +204,3 @@ def pause_modes(layout: Layout) -> Iterator[Problem]:
             yield Problem(
                 "pause_one_way", "warning" if mild else "error", end, text, FLOW_CONTROL, wanted
             )
-
-
-_Aspect = tuple[Code, tuple[str, ...], Callable[[PortSettings], str | None]]
-_ASPECTS: tuple[_Aspect, ...] = (
-    ("trust_mismatch", ("trust",), lambda port: _TRUSTS[port.trust] if port.has_pfc else None),
-    ("flow_control_mismatch", FLOW_CONTROL, lambda port: f"has {_flow_control(port)}"),
-    ("mtu_mismatch", ("mtu",), lambda port: f"has an MTU of {port.mtu}" if port.mtu else None),
-)
-
-
-def odd_ports(layout: Layout) -> Iterator[Problem]:
-    """Those that differ from most of their like."""
-    families: dict[tuple[object, str], list[End]] = {}
-    for end in layout.ends:
-        if end.role:
-            family = None if end.role == ANY_HOST else end.device, end.role
-            families.setdefault(family, []).append(end)
-    for ends in families.values():
-        for code, names, describe in _ASPECTS:
-            said = {end: words for end in ends if (words := describe(end.settings))}
-            votes = Counter(said.values())
-            if len(votes) < 2:
-                continue
-            model = max(said, key=lambda end: (votes[said[end]], _merit(end.settings)))
-            usual = {name: getattr(model.settings, name) for name in names}
-            for end in (end for end in said if said[end] != said[model]):
-                text = f"{said[end]}, unlike its neighbours: most {_plural(said[model])}."
-                yield Problem(code, "warning", end, text, names, end.settings.changed(**usual))
-
-
-def _merit(port: PortSettings) -> tuple[bool, bool, int]:
-    return port.trust == "dscp", bool(port.lossless), port.mtu or 0
-
-
-def _plural(words: str) -> str:
-    return words.replace("has ", "have ").replace("trusts ", "trust ")

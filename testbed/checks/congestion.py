@@ -11,7 +11,7 @@ from testbed.configs import write
 from testbed.configs.presets import CNP_PRIORITY, USUAL_ECN
 from testbed.configs.remarks import Severity
 from testbed.configs.settings import HostSettings, PortSettings
-from testbed.fabric.text_keys import group_buffer
+from testbed.configs.unstated import group_buffer
 from testbed.model.units import about_size
 from testbed.model.wire import ECT
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from testbed.checks.problem import Finding
+from testbed.configs.remarks import Severity
 from testbed.fabric.graph import Fabric
 from testbed.model.flows import Flow
 
@@ -13,6 +14,7 @@ def deadlocks(fabric: Fabric, used: Collection[tuple[str, str]]) -> Iterator[Fin
     edges = {host.port.peer: name for name, host in fabric.hosts.items()}
     routed = {host for switch in fabric.switches.values() for host in switch.static_routes}
     anywhere = ((src, dst) for dst in {*edges.values(), *routed} for src in edges.values())
+    severity: Severity
     if cycle := _cycle(fabric, used):
         severity, whose = "error", "This traffic's routes"
     elif cycle := _cycle(fabric, sorted(anywhere)):
@@ -30,9 +32,7 @@ def deadlocks(fabric: Fabric, used: Collection[tuple[str, str]]) -> Iterator[Fin
         f"them for good. Route around {last.name}, or let a watchdog break the circle."
     )
     mend = static or ["--set 'switch.watchdog={detect: 200ms, restore: 200ms}'"]
-    yield Finding(
-        "pfc_deadlock", "error" if severity == "error" else "warning", cycle, message, [], mend
-    )
+    yield Finding("pfc_deadlock", severity, cycle, message, [], mend)
 
 
 def credit_loops(fabric: Fabric, flows: Iterable[Flow]) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Whether the buffers and the frame sizes leave room for what is on its way."""
+"""Whether the buffers leave room for what is on its way."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -9,12 +9,11 @@ from testbed.checks.problem import Problem, harm
 from testbed.configs import write
 from testbed.configs.remarks import Severity
 from testbed.configs.settings import USUAL_BUFFER, Buffer, Pool
+from testbed.configs.unstated import group_buffer, queue_buffer
 from testbed.fabric.headroom import required_headroom
-from testbed.fabric.text_keys import group_buffer, queue_buffer
 from testbed.model.units import about_size, format_rate
-from testbed.model.wire import CABLE_METRES_PER_SECOND, SMALLEST_MTU, bytes_in, roce_payload
+from testbed.model.wire import CABLE_METRES_PER_SECOND, bytes_in
 
-_ROCE_OVER_PAYLOAD = 60  # IP, UDP, BTH, RETH and ICRC
 _SMALLEST_SPECTRUM = 16 * 2**20
 
 
@@ -159,27 +158,3 @@ def egress_limits(layout: Layout) -> Iterator[Problem]:
 
 def _stated_size(device: Device, name: str | None) -> int | float | None:
     return device.pools[name].size if name and name in device.pools else None
-
-
-def frame_sizes(layout: Layout) -> Iterator[Problem]:
-    """A switch may take more than its hosts send, but not less."""
-    of_hosts = [mtu for end in layout.ends if end.device.is_host and (mtu := end.settings.mtu)]
-    smallest, largest = min(of_hosts, default=None), max(of_hosts, default=None)
-    for hop in layout.data:
-        for end, peer in ((hop.into, hop.out), (hop.out, hop.into)):
-            if not end or not peer or not end.settings.mtu or not peer.settings.mtu:
-                continue
-            own, other = end.settings.mtu, min(peer.settings.mtu, largest or peer.settings.mtu)
-            # The two NICs of a connection agree on the smaller of their MTUs.
-            roce = roce_payload(max(smallest or other, SMALLEST_MTU)) + _ROCE_OVER_PAYLOAD
-            drops = roce > own and not end.device.is_host
-            if own >= other and not drops:
-                continue
-            effect = "RoCE's full packets are dropped" if drops else "RoCE fits, but TCP may not"
-            other = max(other, smallest or 0)
-            text = f"has an MTU of {own}, but packets of {other} B can reach it. {effect}."
-            like = (e.settings.mtu or 0 for e in layout.ends if e.device is end.device)
-            wanted = end.settings.changed(mtu=other if end.device.is_host else max(other, *like))
-            lines = tuple(peer.text.lines(("mtu",)) if peer.text else ())
-            severity = harm(hop) if drops else "warning"
-            yield Problem("mtu_mismatch", severity, end, text, ("mtu",), wanted, (), lines)

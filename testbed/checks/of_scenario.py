@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from testbed.checks.classes import USUAL_DSCP
 from testbed.checks.layout import Cable, Device, End, Hop, Layout
 from testbed.configs.settings import ALL, Buffer, Ecn, HostSettings, Pool, PortSettings
+from testbed.configs.unstated import sized_pools
 from testbed.fabric.graph import Fabric, Host, Port, PortText, Switch
-from testbed.fabric.text_keys import sized_pools
 from testbed.model.flows import Flow
 from testbed.model.qos import Quota
 from testbed.model.wire import ECT

@@ -10,9 +10,9 @@ from testbed.checks.layout import ANY_HOST, Cable, Device, End, Hop, Layout
 from testbed.checks.problem import Problem
 from testbed.configs.remarks import Remarks
 from testbed.configs.settings import FLOW_CONTROL, OTHER_PORTS, Config, PortSettings
+from testbed.configs.unstated import sized_pools
 from testbed.fabric.graph import PortText
 from testbed.fabric.headroom import standard_response_ps
-from testbed.fabric.text_keys import sized_pools
 from testbed.model.errors import Location
 from testbed.model.wire import CABLE_METRES_PER_SECOND, ETHERNET_HEADER
 

@@ -5,9 +5,10 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from testbed.checks import classes, congestion, memory, of_scenario, of_texts, switchml
+from testbed.checks import classes, congestion, memory, mtu, of_scenario, of_texts, switchml
 from testbed.checks.deadlock import credit_loops, deadlocks
 from testbed.checks.layout import Layout
+from testbed.checks.odd_ports import odd_ports
 from testbed.checks.port_table import port_table
 from testbed.checks.problem import Finding, Problem, by_severity, gather, of_remark
 from testbed.configs.read import Reading
@@ -25,8 +26,8 @@ _RULES = (
     classes.follow_roce,
     classes.trust_across_links,
     classes.pause_modes,
-    classes.odd_ports,
-    memory.frame_sizes,
+    odd_ports,
+    mtu.frame_sizes,
     memory.headroom,
     memory.pools,
     memory.egress_limits,

@@ -18,7 +18,8 @@ from testbed.engine.switch.paths import Attachment, Paths
 from testbed.engine.switch.queue import Queue
 from testbed.engine.switch.watchdog import WatchedHold
 from testbed.fabric.graph import Fabric, Routes, Switch
-from testbed.fabric.routing import longest_round_trip_ps, shortest_routes, trim_threshold
+from testbed.fabric.round_trip import longest_round_trip_ps, trim_threshold
+from testbed.fabric.routing import shortest_routes
 from testbed.model.measurement import Event
 from testbed.model.wire import transmission_ps
 

@@ -6,8 +6,8 @@ from testbed.fabric import scheduled
 from testbed.fabric.cabling import cable, is_host
 from testbed.fabric.faults import place_faults
 from testbed.fabric.graph import Fabric, Host
-from testbed.fabric.infiniband import set_strides
-from testbed.fabric.link_layers import check_credit_ports, check_link_layer
+from testbed.fabric.infiniband import check_credit_ports, set_strides
+from testbed.fabric.link_layers import check_link_layer
 from testbed.fabric.pipes import plan_pipes
 from testbed.fabric.resolver import Resolver
 from testbed.fabric.routing import add_static_routes, shortest_routes

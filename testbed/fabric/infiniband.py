@@ -4,16 +4,27 @@ from dataclasses import replace
 
 from testbed.fabric.graph import Fabric, Memory, Port, Switch
 from testbed.model.control import IbccSettings, RrccSettings
-from testbed.model.infiniband import BLOCK, DATA_LANES, SERVICE_LEVELS, CreditLink, Fecn
+from testbed.model.errors import SettingError
+from testbed.model.infiniband import (
+    BLOCK,
+    DATA_LANES,
+    SERVICE_LEVELS,
+    UPDATE_SIZE,
+    CreditLink,
+    Fecn,
+    blocks_of,
+)
 from testbed.model.qos import PortQos
-from testbed.model.units import NANOSECOND, NEVER
+from testbed.model.units import NANOSECOND, NEVER, format_time
 from testbed.model.wire import transmission_ps
 from testbed.scenario import control, devices, infiniband
+from testbed.scenario.document import KeyPath
 from testbed.scenario.schema import Scenario
 
 _BYTES_BETWEEN_UPDATES = 16 * 1024
 _HIGH_LIMIT_UNIT, _NO_HIGH_LIMIT = 4096, 255
 _TIMER_UNIT = 1024 * NANOSECOND
+_MOST_UPDATES = 0.25  # of a link's time, for one lane
 
 
 def credit_qos(scenario: Scenario, own: devices.Switch, rate: int, faces_host: bool) -> PortQos:
@@ -88,3 +99,36 @@ def rrcc_settings(given: control.Rrcc, rate_bps: int) -> RrccSettings:
     return RrccSettings(
         given.period, given.marked_fraction, given.backoff, given.reports_to_increase, additive
     )
+
+
+def check_credit_ports(scenario: Scenario, fabric: Fabric) -> None:
+    """Refuses what would leave a packet waiting for ever."""
+
+    def origin(key: str) -> KeyPath:
+        changed = (name for name, own in scenario.overrides.items() if key in own.model_fields_set)
+        return next((("overrides", name, key) for name in changed), ("switch", key))
+
+    levels = {entry.effective_dscp for entry in scenario.traffic.values()}
+    if any(entry.dscp is None for entry in scenario.traffic.values()):
+        levels = set(range(8))  # A matrix file gives the priorities.
+    first = next(iter(fabric.ports.values()))
+    for port in {id(port.qos): port for port in fabric.ports.values()}.values():
+        link = port.qos.credit
+        assert link
+        if port.largest_frame != first.largest_frame:
+            message = f"{first.name} and {port.name} differ in MTU: give InfiniBand links one MTU"
+            raise SettingError(("topology",), message)
+        if link.buffer_blocks < (least := blocks_of(port.largest_frame)):
+            message = (
+                f"{port.name} cannot hold one packet: give a buffer of {least * BLOCK} or more"
+            )
+            raise SettingError(origin("credit"), message)
+        shortest = int(transmission_ps(UPDATE_SIZE, port.rate_bps) / _MOST_UPDATES) * len(levels)
+        if link.interval_ps < shortest:
+            remedy = f"give an interval of {format_time(shortest)} or more"
+            raise SettingError(origin("credit"), f"updates would crowd {port.name}: {remedy}")
+        served = {lane for lane, weight in link.high + link.low if weight}
+        for level in sorted(levels):
+            if (lane := port.qos.dscp_priorities[level]) not in served:
+                message = f"service level {level} takes lane {lane} at {port.name}, which has no "
+                raise SettingError(origin("virtual_lanes"), message + "weight: give it one")

@@ -2,11 +2,7 @@
 
 from collections.abc import Iterator
 
-from testbed.fabric.graph import Fabric
 from testbed.model.errors import SettingError
-from testbed.model.infiniband import BLOCK, UPDATE_SIZE, blocks_of
-from testbed.model.units import format_time
-from testbed.model.wire import transmission_ps
 from testbed.scenario import control, devices, faults
 from testbed.scenario.document import KeyPath
 from testbed.scenario.fields import Section
@@ -27,7 +23,6 @@ _INSTEAD = {
 }
 _NEEDS_CREDIT = "belongs to InfiniBand: set 'switch.flow_control: credit'"
 _NOT_WITH_CREDIT = "belongs to Ethernet, and 'flow_control: credit' makes this InfiniBand"
-_MOST_UPDATES = 0.25  # of a link's time, for one lane
 
 
 def check_link_layer(scenario: Scenario) -> None:
@@ -81,36 +76,3 @@ def _on_infiniband(key: str, value: object) -> str | None:
     if key in _ONLY_INFINIBAND | _EITHER:
         return None
     return f"{_NOT_WITH_CREDIT}: {_INSTEAD.get(key, 'remove it')}"
-
-
-def check_credit_ports(scenario: Scenario, fabric: Fabric) -> None:
-    """Refuses what would leave a packet waiting for ever."""
-
-    def origin(key: str) -> KeyPath:
-        changed = (name for name, own in scenario.overrides.items() if key in own.model_fields_set)
-        return next((("overrides", name, key) for name in changed), ("switch", key))
-
-    levels = {entry.effective_dscp for entry in scenario.traffic.values()}
-    if any(entry.dscp is None for entry in scenario.traffic.values()):
-        levels = set(range(8))  # A matrix file gives the priorities.
-    first = next(iter(fabric.ports.values()))
-    for port in {id(port.qos): port for port in fabric.ports.values()}.values():
-        link = port.qos.credit
-        assert link
-        if port.largest_frame != first.largest_frame:
-            message = f"{first.name} and {port.name} differ in MTU: give InfiniBand links one MTU"
-            raise SettingError(("topology",), message)
-        if link.buffer_blocks < (least := blocks_of(port.largest_frame)):
-            message = (
-                f"{port.name} cannot hold one packet: give a buffer of {least * BLOCK} or more"
-            )
-            raise SettingError(origin("credit"), message)
-        shortest = int(transmission_ps(UPDATE_SIZE, port.rate_bps) / _MOST_UPDATES) * len(levels)
-        if link.interval_ps < shortest:
-            remedy = f"give an interval of {format_time(shortest)} or more"
-            raise SettingError(origin("credit"), f"updates would crowd {port.name}: {remedy}")
-        served = {lane for lane, weight in link.high + link.low if weight}
-        for level in sorted(levels):
-            if (lane := port.qos.dscp_priorities[level]) not in served:
-                message = f"service level {level} takes lane {lane} at {port.name}, which has no "
-                raise SettingError(origin("virtual_lanes"), message + "weight: give it one")

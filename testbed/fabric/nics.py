@@ -24,7 +24,7 @@ from testbed.scenario.document import KeyPath
 # This many flows' additive steps fill what eta leaves of a link. With smaller steps, one 4 KB frame
 # in a queue outweighs them, and flows never converge.
 _HPCC_FLOWS = 16
-_OWN_CLASS_CNP_INTERVAL = 4 * MICROSECOND  # mlx5's
+_USUAL_CNP_INTERVAL = 4 * MICROSECOND  # mlx5's
 
 
 def nic_settings(
@@ -47,9 +47,9 @@ def nic_settings(
     elif isinstance(given, control.Rrcc):
         settings = rrcc_settings(given, rate_bps)
     elif isinstance(given, control.OwnClass):
-        settings, cnp_interval = _own_class(given, folder, where), _OWN_CLASS_CNP_INTERVAL
+        settings, cnp_interval = _own_class(given, folder, where), _USUAL_CNP_INTERVAL
     if nic.sends_cnps and cnp_interval is None:
-        cnp_interval = _OWN_CLASS_CNP_INTERVAL
+        cnp_interval = _USUAL_CNP_INTERVAL
     return NicSettings(
         congestion_control=settings,
         cnp_interval_ps=cnp_interval,

@@ -12,7 +12,7 @@ from testbed.fabric.headroom import required_headroom, standard_response_ps
 from testbed.fabric.infiniband import credit_qos, credit_switch
 from testbed.fabric.nics import nic_settings
 from testbed.fabric.overrides import Overrides, merged
-from testbed.fabric.routing import longest_round_trip_ps
+from testbed.fabric.round_trip import longest_round_trip_ps
 from testbed.model.errors import SettingError
 from testbed.model.pause import PRIORITIES
 from testbed.model.qos import Marking, NicSettings, PortQos, Watchdog
@@ -36,8 +36,7 @@ class Resolver:
         self._scenario, self._shared_buffer = scenario, shared_buffer
         self._overrides = Overrides(scenario.overrides, cabling)
         self.texts = PortTexts()
-        sections = (scenario.switch, scenario.nic, *scenario.overrides.values())
-        if any(section.config for section in sections):
+        if scenario.has_vendor_text:
             from testbed.fabric.texts import Texts  # Its readers are slow to import.
 
             self.texts = Texts(scenario, self._overrides, cabling)

@@ -60,12 +60,16 @@ class Scenario(Section):
     case: str | None = None
     """The one of `cases` to apply."""
 
+    @property
+    def has_vendor_text(self) -> bool:
+        return any(section.config for section in (self.switch, self.nic, *self.overrides.values()))
+
     def resolved(self) -> dict[str, Any]:
         """With every default written out, and ready to run again."""
         data = self.model_dump(mode="json", by_alias=True)
         # The case is already applied, and would otherwise undo a later --set.
         data["cases"] = {self.case: {}} if self.case else {}
-        if any(section.config for section in (self.switch, self.nic, *self.overrides.values())):
+        if self.has_vendor_text:
             self._leave_to_text(data)
         return data
 

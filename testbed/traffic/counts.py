@@ -42,7 +42,7 @@ def count_ahead(scenario: Scenario, folder: Path) -> None:
 def _least_host_rate(scenario: Scenario) -> int:
     """Slower hosts start fewer flows, so a count that goes by this is never too high."""
     topology, overrides = scenario.topology, scenario.overrides.values()
-    if any(section.config for section in (scenario.switch, scenario.nic, *overrides)):
+    if scenario.has_vendor_text:
         return limits.SLOWEST_BPS  # Vendor text may give any speed.
     changes = (*overrides, *(link[2] for link in topology.links or ()))
     return min([topology.link.rate, *(c.rate for c in changes if "rate" in c.model_fields_set)])

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from testbed.fabric.graph import Fabric, Host
-from testbed.model.control import DcqcnSettings, HpccSettings
+from testbed.fabric.graph import Fabric
+from testbed.model.control import HpccSettings
 from testbed.model.errors import SettingError
 from testbed.model.flows import Flow, UserProgram
 from testbed.model.infiniband import payload_for
@@ -109,7 +109,6 @@ def _model(scenario: Scenario, fabric: Fabric, flow: Flow) -> Flow:
     ):
         flow = replace(flow, dscp=usual)
     if flow.dst and is_roce:
-        _check_congestion_control(flow, *hosts)
         check_roce(flow, *hosts)
     if isinstance(entry, Ib):
         check_adapters(flow, fabric, *hosts)
@@ -173,31 +172,6 @@ def _payload_with_telemetry(flow: Flow, mtu: int) -> int:
         message = f"hpcc's telemetry does not fit an MTU of {mtu}: give at least {least}"
         raise SettingError(("traffic", flow.group), message)
     return min(flow.payload, fitting[0])
-
-
-def _check_congestion_control(flow: Flow, sender: Host, receiver: Host) -> None:
-    control, where = sender.nic.congestion_control, ("traffic", flow.group)
-    if isinstance(control, DcqcnSettings):
-        if receiver.nic.cnp_interval_ps is None:
-            raise SettingError(
-                (*where, "to"),
-                f"{flow.src} runs DCQCN, but {flow.dst} would send it no CNPs: "
-                f"set 'congestion_control: dcqcn' on {flow.dst} too",
-            )
-    elif control and flow.verb == "read":
-        raise SettingError(
-            (*where, "verb"),
-            f"nothing acknowledges the data of a READ, and the congestion control of {flow.src} "
-            "needs ACKs, as timely, hpcc and a class of your own do: use write, send or dcqcn",
-        )
-    elif isinstance(control, HpccSettings) and not isinstance(
-        receiver.nic.congestion_control, HpccSettings
-    ):
-        raise SettingError(
-            (*where, "to"),
-            f"{flow.src} runs HPCC, but {flow.dst} would return no telemetry: "
-            f"set 'congestion_control: hpcc' on {flow.dst} too",
-        )
 
 
 def _check_stamps(flows: list[Flow]) -> None:

@@ -1,8 +1,9 @@
-"""Whether two NICs can carry a flow that is sprayed, or that is Ultra Ethernet."""
+"""Whether two NICs agree on what a RoCE or Ultra Ethernet flow needs of them."""
 
 import logging
 
 from testbed.fabric.graph import Host
+from testbed.model.control import DcqcnSettings, HpccSettings
 from testbed.model.errors import SettingError
 from testbed.model.flows import Flow
 from testbed.scenario.schema import Scenario
@@ -11,6 +12,7 @@ _log = logging.getLogger(__name__)
 
 
 def check_roce(flow: Flow, sender: Host, receiver: Host) -> None:
+    _check_congestion_control(flow, sender, receiver)
     where = ("traffic", flow.group)
     if sender.nic.uet_control:
         raise SettingError(
@@ -47,4 +49,29 @@ def check_uet(scenario: Scenario, flow: Flow, sender: Host, receiver: Host) -> N
             ("traffic", flow.group),
             "under RCCC the receiver grants what the sender asks for: "
             f"set 'congestion_control: rccc' on {flow.dst if asks else flow.src} too",
+        )
+
+
+def _check_congestion_control(flow: Flow, sender: Host, receiver: Host) -> None:
+    control, where = sender.nic.congestion_control, ("traffic", flow.group)
+    if isinstance(control, DcqcnSettings):
+        if receiver.nic.cnp_interval_ps is None:
+            raise SettingError(
+                (*where, "to"),
+                f"{flow.src} runs DCQCN, but {flow.dst} would send it no CNPs: "
+                f"set 'congestion_control: dcqcn' on {flow.dst} too",
+            )
+    elif control and flow.verb == "read":
+        raise SettingError(
+            (*where, "verb"),
+            f"nothing acknowledges the data of a READ, and the congestion control of {flow.src} "
+            "needs ACKs, as timely, hpcc and a class of your own do: use write, send or dcqcn",
+        )
+    elif isinstance(control, HpccSettings) and not isinstance(
+        receiver.nic.congestion_control, HpccSettings
+    ):
+        raise SettingError(
+            (*where, "to"),
+            f"{flow.src} runs HPCC, but {flow.dst} would return no telemetry: "
+            f"set 'congestion_control: hpcc' on {flow.dst} too",
         )

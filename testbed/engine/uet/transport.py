@@ -12,7 +12,7 @@ from testbed.engine.uet.rccc import Claim, CreditSender, Granter
 from testbed.engine.uet.sender import Sender, Terms, WindowSender
 from testbed.engine.uet.target import OrderedTarget, Target
 from testbed.fabric.graph import Port
-from testbed.fabric.routing import longest_round_trip_ps, trim_threshold
+from testbed.fabric.round_trip import longest_round_trip_ps, trim_threshold
 from testbed.model.flows import Flow
 from testbed.model.uet import CREDIT_UNIT, REQUEST_HEADERS, UET_PORT, UetControl
 from testbed.model.units import MICROSECOND, NEVER

@@ -1,0 +1,44 @@
+"""The ports whose settings differ from those of most of their like."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from testbed.checks.classes import TRUSTS, flow_control_of
+from testbed.checks.codes import Code
+from testbed.checks.layout import ANY_HOST, End, Layout
+from testbed.checks.problem import Problem
+from testbed.configs.settings import FLOW_CONTROL, PortSettings
+
+_Aspect = tuple[Code, tuple[str, ...], Callable[[PortSettings], str | None]]
+_ASPECTS: tuple[_Aspect, ...] = (
+    ("trust_mismatch", ("trust",), lambda port: TRUSTS[port.trust] if port.has_pfc else None),
+    ("flow_control_mismatch", FLOW_CONTROL, lambda port: f"has {flow_control_of(port)}"),
+    ("mtu_mismatch", ("mtu",), lambda port: f"has an MTU of {port.mtu}" if port.mtu else None),
+)
+
+
+def odd_ports(layout: Layout) -> Iterator[Problem]:
+    families: dict[tuple[object, str], list[End]] = {}
+    for end in layout.ends:
+        if end.role:
+            family = None if end.role == ANY_HOST else end.device, end.role
+            families.setdefault(family, []).append(end)
+    for ends in families.values():
+        for code, names, describe in _ASPECTS:
+            said = {end: words for end in ends if (words := describe(end.settings))}
+            votes = Counter(said.values())
+            if len(votes) < 2:
+                continue
+            model = max(said, key=lambda end: (votes[said[end]], _merit(end.settings)))
+            usual = {name: getattr(model.settings, name) for name in names}
+            for end in (end for end in said if said[end] != said[model]):
+                text = f"{said[end]}, unlike its neighbours: most {_plural(said[model])}."
+                yield Problem(code, "warning", end, text, names, end.settings.changed(**usual))
+
+
+def _merit(port: PortSettings) -> tuple[bool, bool, int]:
+    return port.trust == "dscp", bool(port.lossless), port.mtu or 0
+
+
+def _plural(words: str) -> str:
+    return words.replace("has ", "have ").replace("trusts ", "trust ")
