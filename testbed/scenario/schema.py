@@ -61,23 +61,30 @@ class Scenario(Section):
     """The one of `cases` to apply."""
 
     @property
+    def devices(self) -> tuple[Switch | Nic, ...]:
+        """`switch`, `nic` and each override."""
+        return self.switch, self.nic, *self.overrides.values()
+
+    @property
     def has_vendor_text(self) -> bool:
-        return any(section.config for section in (self.switch, self.nic, *self.overrides.values()))
+        return any(section.config for section in self.devices)
+
+    @property
+    def gives_nic_dscp(self) -> bool:
+        return any(nic.dscp is not None for nic in (self.nic, *self.overrides.values()))
 
     def resolved(self) -> dict[str, Any]:
         """With every default written out, and ready to run again."""
         data = self.model_dump(mode="json", by_alias=True)
         # The case is already applied, and would otherwise undo a later --set.
         data["cases"] = {self.case: {}} if self.case else {}
+        # A default that was written out would win over vendor text, and over the NIC's DSCP.
         if self.has_vendor_text:
-            self._leave_to_text(data)
+            leave_to_text(self.switch, data["switch"])
+            leave_to_text(self.nic, data["nic"])
+            leave_to_text(self.topology.link, data["topology"]["link"])
+        if self.has_vendor_text or self.gives_nic_dscp:
+            for name, entry in self.traffic.items():
+                if "dscp" not in entry.model_fields_set:
+                    data["traffic"][name].pop("dscp", None)
         return data
-
-    def _leave_to_text(self, data: dict[str, Any]) -> None:
-        """A default that was written out would win over the vendor text."""
-        leave_to_text(self.switch, data["switch"])
-        leave_to_text(self.nic, data["nic"])
-        leave_to_text(self.topology.link, data["topology"]["link"])
-        for name, entry in self.traffic.items():
-            if "dscp" not in entry.model_fields_set:
-                del data["traffic"][name]["dscp"]

@@ -102,11 +102,7 @@ def _model(scenario: Scenario, fabric: Fabric, flow: Flow) -> Flow:
     mtu = min(host.port.mtu for host in hosts)
     flow = _described(flow, entry, mtu)
     is_roce, usual = flow.kind == "roce" or flow.uses_rxe, hosts[0].nic.dscp
-    if (
-        is_roce
-        and usual is not None
-        and (entry.dscp is None or "dscp" not in entry.model_fields_set)
-    ):
+    if is_roce and usual is not None and not entry.gives_dscp:
         flow = replace(flow, dscp=usual)
     if flow.dst and is_roce:
         check_roce(flow, *hosts)

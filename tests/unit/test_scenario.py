@@ -147,6 +147,12 @@ def test_saved_results_take_changes_as_their_scenario_would():
     assert prepare(saved, changes).fabric == prepare("dcqcn", changes).fabric
 
 
+@pytest.mark.parametrize("changes", [{"nic.dscp": 10}, {"overrides": {"h*": {"dscp": 10}}}])
+def test_saved_results_run_again_on_the_nics_dscp(write, changes):
+    saved = load(write(TEXT), changes).scenario.resolved()
+    assert {flow.dscp for flow in prepare(saved).flows} == {10}
+
+
 def test_results_of_a_newer_format_are_refused():
     with pytest.raises(BadInput, match="upgrade"):
         load({"format_version": 2, "scenario": {}})

@@ -106,6 +106,7 @@ def test_stop_ends_the_arrivals_and_not_the_flows():
         (flow(load=0.5), "belong to 'pattern: poisson'"),
         (flow(origin="2s"), "a time in 'file'"),
         (flow(file="a.cm"), "remove 'to'"),
+        ({"file": "a.cm", "order": "random"}, "remove 'order'"),
         ({"from": "h1"}, "'to' is missing"),
         ({"from": "all", "pattern": "all_to_all", "size": 3}, "whole buffer"),
     ],

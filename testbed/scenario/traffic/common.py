@@ -86,6 +86,10 @@ class Common(Section):
         return self.pattern in get_args(Collective)
 
     @property
+    def gives_dscp(self) -> bool:
+        return self.dscp is not None and "dscp" in self.model_fields_set
+
+    @property
     def effective_dscp(self) -> int:
         return self.usual_dscp if self.dscp is None else self.dscp
 
@@ -132,4 +136,6 @@ class Stream(Common):
             self._check_hosts()
         elif extra := next((k for k in ("to", "pattern", "size") if getattr(self, k)), None):
             raise ValueError(f"'file' gives each flow's hosts and size: remove '{extra}'")
+        elif self.order != "listed":
+            raise ValueError("'file' numbers the hosts in the order of 'from': remove 'order'")
         return self
