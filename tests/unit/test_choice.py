@@ -62,6 +62,7 @@ def test_the_vm_option_is_obeyed_or_refused(monkeypatch):
         ("kernel", "roce", {"switch": {"pfc": {"alpha": 0}}}, "switch.pfc.alpha: the kernel"),
         ("kernel", "roce", {"overrides": {"leaf1": {"watchdog": {}}}}, "overrides.leaf1.watchdog"),
         ("kernel", "roce", {"nic": {"congestion_control": "hpcc"}}, "no telemetry"),
+        ("kernel", "roce", {"nic": {"trust": "pcp", "pcp_map": {3: 4}}}, "nic.pcp_map: the kernel"),
         ("kernel", "rxe", {"nic": {"congestion_control": "dcqcn"}}, "use hybrid"),
         ("hybrid", "rxe", {"nic": {"recovery": "selective"}}, "only go-back-N"),
         ("sim", "iperf3", {}, "traffic.a.kind: the sim backend refuses"),

@@ -7,12 +7,14 @@ from testbed.model.errors import SettingError
 from testbed.model.measurement import Backend
 from testbed.scenario.support.approximated import APPROXIMATED
 from testbed.scenario.support.beyond import BEYOND
+from testbed.scenario.support.dormant import dormant
 from testbed.scenario.support.usage import Usage
 
 
 def approximations(backend: Backend, usage: Usage) -> list[str]:
     rows = (row for row in APPROXIMATED if backend in row.backends)
-    return [f"{row.setting}: {row.how}" for row in rows if row.applies(usage)]
+    listed = [f"{row.setting}: {row.how}" for row in rows if row.applies(usage)]
+    return [*listed, *dormant(usage.scenario)]
 
 
 def refuse_on(backend: Backend, usage: Usage) -> None:

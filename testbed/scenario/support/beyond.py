@@ -36,6 +36,13 @@ def _too_large(usage: Usage) -> KeyPath | None:
     return ("topology",) if too_large else None
 
 
+def _remaps_pcp_at_nics(usage: Usage) -> KeyPath | None:
+    nic = usage.scenario.nic
+    given = (key for key in ("pcp_map", "default_priority") if getattr(nic, key))
+    return next((("nic", key) for key in given), None) if nic.trust == "pcp" else None
+
+
+_OWN_QUEUES = "tc gives each PCP and priority its own queue: use sim or hybrid"
 _NO_SHARED_BUFFER = "tc has no shared buffer: use sim or hybrid"
 _NO_PIPES = "Linux has no pipes or registers to aggregate in: use sim or hybrid"
 
@@ -51,12 +58,11 @@ BEYOND = (
         for key in ("cell", "pools", "groups", "queues", "pfc.alpha", "pfc.reserved", "pfc.pool")
     ),
     *(
-        Beyond(
-            f"switch.{key}",
-            "tc gives each PCP and priority its own queue: use sim or hybrid",
-            where_given(key),
-        )
+        Beyond(f"switch.{key}", _OWN_QUEUES, where_given(key))
         for key in ("classes", "pcp_map", "default_priority")
+    ),
+    Beyond(
+        "nic.pcp_map and nic.default_priority under trust: pcp", _OWN_QUEUES, _remaps_pcp_at_nics
     ),
     Beyond(
         "switch.load_balancing other than ecmp",

@@ -1,13 +1,14 @@
 """What a scenario uses, and ways to find a setting in it."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from testbed.model.flows import Flow
 from testbed.model.measurement import Backend
 from testbed.model.qos import NicSettings
+from testbed.scenario.devices import Switch
 from testbed.scenario.document import KeyPath
 from testbed.scenario.schema import Scenario
 
@@ -40,13 +41,16 @@ def has_kind(*kinds: str) -> Callable[[Usage], bool]:
     return has
 
 
+def _switch_sections(usage: Usage) -> Iterator[tuple[KeyPath, Switch]]:
+    yield ("switch",), usage.scenario.switch
+    yield from ((("overrides", name), own) for name, own in usage.scenario.overrides.items())
+
+
 def where_given(*keys: str) -> Callable[[Usage], KeyPath | None]:
     """Finds a key of `switch` that has a value, there or in an override."""
 
     def find(usage: Usage) -> KeyPath | None:
-        places: dict[KeyPath, Any] = {("switch",): usage.scenario.switch}
-        places |= {("overrides", name): own for name, own in usage.scenario.overrides.items()}
-        for path, section in places.items():
+        for path, section in _switch_sections(usage):
             value = functools.reduce(getattr, keys, section)
             if value or isinstance(value, float):
                 return (*path, *keys)
@@ -57,9 +61,8 @@ def where_given(*keys: str) -> Callable[[Usage], KeyPath | None]:
 
 def where_other_than(key: str, usual: str) -> Callable[[Usage], KeyPath | None]:
     def find(usage: Usage) -> KeyPath | None:
-        places: dict[KeyPath, Any] = {("switch",): usage.scenario.switch}
-        places |= {("overrides", name): own for name, own in usage.scenario.overrides.items()}
-        return next(((*at, key) for at, own in places.items() if getattr(own, key) != usual), None)
+        sections = _switch_sections(usage)
+        return next(((*at, key) for at, own in sections if getattr(own, key) != usual), None)
 
     return find
 

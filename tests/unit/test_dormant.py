@@ -1,0 +1,36 @@
+"""A setting that does nothing without another is named, and only then."""
+
+import pytest
+from support import flow, one_switch
+
+from testbed.api import prepare
+from testbed.scenario.support import approximations
+
+
+def listed(changes):
+    usage = prepare(one_switch(2, {"a": flow(dscp=26)}, backend="sim"), changes).usage
+    return [line.partition(":")[0] for line in approximations("sim", usage) if "no effect" in line]
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "waking"),
+    [
+        ("switch.scheduled", {"cell": 128}, {"switch.fabric": "scheduled"}),
+        ("switch.flowlet_gap", "5us", {"overrides.leaf1.load_balancing": "flowlet"}),
+        ("switch.trim_threshold", "50KB", {"switch.trimming": True, "traffic.a.kind": "uet"}),
+        ("switch.trimming", True, {"traffic.a.kind": "uet"}),
+        ("switch.pcp_map", {3: 4}, {"switch.trust": "pcp"}),
+        ("switch.default_priority", 3, {"switch.trust": "port"}),
+        ("switch.pools.roce", {"size": "1MB"}, {"switch.pfc.pool": "roce"}),
+        ("nic.reorder_window", 64, {"nic.recovery": "out_of_order"}),
+        ("nic.default_priority", 3, {"nic.trust": "port"}),
+        ("nic.dscp", 10, {"traffic.a.dscp": None}),
+    ],
+)
+def test_it_is_listed_until_what_it_needs_is_given(key, value, waking):
+    assert listed({key: value}) == [key]
+    assert listed({key: value} | waking) == []
+
+
+def test_one_in_an_override_is_listed_too():
+    assert listed({"overrides.leaf1.flowlet_gap": "5us"}) == ["switch.flowlet_gap"]
