@@ -13,10 +13,11 @@ class Counts(NamedTuple):
     hosts: int
     switches: int
     links: int
+    edge_switches: int  # those with hosts
 
 
 def check_size(scenario: Scenario) -> None:
-    key, hosts, switches, links = counts_of(scenario.topology)
+    key, hosts, switches, links, _ = counts_of(scenario.topology)
     bounds = [
         (hosts, "hosts", limits.HOSTS, ""),
         (switches, "switches", limits.SWITCHES, ""),
@@ -36,12 +37,17 @@ def check_size(scenario: Scenario) -> None:
 def counts_of(topology: Topology) -> Counts:
     if shape := topology.leaf_spine:
         hosts, uplinks = shape.leaves * shape.hosts_per_leaf, shape.leaves * shape.spines
-        return Counts("leaf_spine", hosts, shape.leaves + shape.spines, hosts + uplinks)
+        return Counts(
+            "leaf_spine", hosts, shape.leaves + shape.spines, hosts + uplinks, shape.leaves
+        )
     if tree := topology.fat_tree:
-        return Counts("fat_tree", tree.k**3 // 4, 5 * tree.k**2 // 4, 3 * tree.k**3 // 4)
+        hosts, leaves = tree.k**3 // 4, tree.k**2 // 2
+        return Counts("fat_tree", hosts, 5 * tree.k**2 // 4, 3 * hosts, leaves)
     nodes = _nodes(topology)
     hosts = sum(map(is_host, nodes))
-    return Counts("links", hosts, len(nodes) - hosts, len(topology.links or ()))
+    pairs = [link[:2] for link in topology.links or ()]
+    edges = {far for pair in pairs for near, far in (pair, pair[::-1]) if is_host(near)}
+    return Counts("links", hosts, len(nodes) - hosts, len(pairs), len(edges))
 
 
 def host_names(topology: Topology) -> list[str]:

@@ -1,25 +1,19 @@
 """Counts a scenario's flows before any is made, so that too many cost no time or memory."""
 
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 
 from testbed.fabric.graph import Fabric
-from testbed.model import limits, memory
-from testbed.model.errors import CannotRun, SettingError
-from testbed.model.units import about_size
+from testbed.model import limits
+from testbed.model.errors import SettingError
 from testbed.scenario.schema import Scenario
 from testbed.scenario.size import check_size, counts_of, host_names
 from testbed.scenario.support.usage import LIVE
 from testbed.scenario.traffic import AllReduce, Roce
+from testbed.traffic import footprint
 from testbed.traffic.patterns import Pattern, Plan, Transfer
 
-_log = logging.getLogger(__name__)
-
 _LINKS_BUILT_QUICKLY = 4096
-# Even a flow that never starts takes the first. docs/scenario.md says how they were measured.
-_FLOW_BYTES, _QUEUE_PAIR_BYTES = 2500, 4500
-_SURELY_FREE = 200_000_000
 
 
 def transfers_by_group(
@@ -27,16 +21,17 @@ def transfers_by_group(
 ) -> dict[str, list[Transfer]]:
     rates = {name: host.port.rate_bps for name, host in fabric.hosts.items()}
     plans, flows, queue_pairs = _counted(scenario, rates, folder, fabric)
-    _check_memory(flows, queue_pairs)
+    footprint.check_before_running(len(fabric.ports), flows, queue_pairs)
     return {group: list(plan.transfers) for group, plan in plans.items()}
 
 
 def count_ahead(scenario: Scenario, folder: Path) -> None:
-    """A large fabric is not built only to find that its flows are too many."""
+    """A large fabric is not built only to find that it, or its flows, are too much."""
     check_size(scenario)
-    if counts_of(scenario.topology).links > _LINKS_BUILT_QUICKLY:
+    if (counts := counts_of(scenario.topology)).links > _LINKS_BUILT_QUICKLY:
         rates = dict.fromkeys(host_names(scenario.topology), _least_host_rate(scenario))
-        _counted(scenario, rates, folder, None)
+        _, flows, _ = _counted(scenario, rates, folder, None)
+        footprint.check_before_building(counts, flows)
 
 
 def _least_host_rate(scenario: Scenario) -> int:
@@ -74,16 +69,3 @@ def _check(group: str, count: float, what: str, most: int, remedy: str) -> None:
     if round(count) > most:
         message = f"brings the run to {count:,.0f} {what}, beyond the limit of {most:,}"
         raise SettingError(("traffic", group), f"{message}: {remedy}")
-
-
-def _check_memory(flows: float, queue_pairs: float) -> None:
-    least = flows * _FLOW_BYTES
-    most = least + queue_pairs * _QUEUE_PAIR_BYTES
-    if most > _SURELY_FREE and most > (free := memory.free_bytes()):
-        message = (
-            f"{flows:,.0f} flows need {about_size(least)} to {about_size(most)} of memory, "
-            f"and {about_size(free)} is free: use fewer flows or 'qps', or a larger machine"
-        )
-        if least > free:
-            raise CannotRun(message)
-        _log.warning("this run may be killed: %s", message)

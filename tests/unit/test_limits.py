@@ -120,7 +120,18 @@ def test_flows_that_may_not_fit_in_memory_are_announced(monkeypatch, caplog, fre
     million = flow(src=["h1"] * 1000, dst=["h2"] * 1000)
     with pytest.raises(outcome):
         api.prepare(one_switch(2, {"a": million}, backend="sim"))
-    assert ("need 2.5 GB to 7 GB of memory, and 4 GB is free" in caplog.text) == warns
+    assert ("needs 2.5 GB to 7 GB of memory, and 4 GB is free" in caplog.text) == warns
+
+
+@pytest.mark.parametrize(
+    ("spines", "leaves", "free", "outcome"),
+    [(500, 700, 1e9, CannotRun), (1, 9000, 1e9, CannotRun), (500, 700, 4e9, Started)],
+)
+def test_ports_and_routes_count_towards_memory(monkeypatch, spines, leaves, free, outcome):
+    monkeypatch.setattr(memory, "free_bytes", lambda: free)
+    monkeypatch.setattr(api, "build_fabric", start)
+    with pytest.raises(outcome):
+        api.prepare(one_switch(2, {"a": flow()}, backend="sim"), shape(spines, leaves, 1))
 
 
 def test_free_memory_is_within_a_containers_limit_and_a_cap(monkeypatch, tmp_path):
