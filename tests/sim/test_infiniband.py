@@ -382,6 +382,9 @@ def test_a_class_of_your_own_hears_becns(tmp_path):
     nic = {"congestion_control": {"name": f"{tmp_path}/cc.py:Half"}}
     results = run(subnet({"hot": ib(src=["h3", "h5"], dst="h4")}, nic=nic))
     assert goodput(results, "hot") == pytest.approx(10, rel=0.05)
+    deaf = {"h4": {"congestion_control": "none"}}
+    with pytest.raises(testbed.BadInput, match=r"h4 would send it no CNPs.*ibcc"):
+        run(subnet({"hot": ib(src=["h3", "h5"], dst="h4")}, nic=nic, overrides=deaf))
 
 
 @pytest.mark.parametrize(

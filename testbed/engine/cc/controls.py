@@ -42,9 +42,10 @@ class Controls:
         if isinstance(settings, UserSettings):
             control = UserControl(line_rate, settings, self._user_classes.find(settings), start_ps)
             if control.handles_cnps and receiver and receiver.nic.cnp_interval_ps is None:
+                built_in = "ibcc" if host.port.qos.credit else "dcqcn"
                 raise BadInput(
                     f"{settings.class_name} on {host.name} has on_cnp, but {receiver.name} would "
-                    "send it no CNPs: give that host the class too, or dcqcn",
+                    f"send it no CNPs: give that host the class too, or {built_in}",
                     Location(str(settings.file)),
                 )
             return control

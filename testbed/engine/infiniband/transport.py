@@ -56,7 +56,7 @@ class Infiniband(Transport):
     ) -> tuple[Paced, Receiver]:
         site = self.site
         source, sink = site.nics[flow.src], site.nics[flow.hosts[1]]
-        control = site.controls.make(source.host, flow.start_ps)
+        control = site.controls.make(source.host, flow.start_ps, sink.host)
         if flow.verb == "read":
             reader = Reader(sink, connection, notifier, False, site.on_end)
             reader.wake()
