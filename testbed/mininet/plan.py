@@ -12,9 +12,11 @@ from testbed.fabric.graph import Port
 from testbed.linux import namespaces, wiring
 from testbed.linux.journal import Journal, Kind
 from testbed.linux.lab import Lab
-from testbed.model.errors import BadInput
+from testbed.mininet.blame import ScriptDocument
+from testbed.model.errors import BadInput, Location
 from testbed.scenario.devices import Switch
-from testbed.scenario.load import load
+from testbed.scenario.document import plain
+from testbed.scenario.load import load_document
 from testbed.scenario.mininet.graph import Graph, Options
 from testbed.scenario.mininet.options import refuse_the_rest, shaping_of
 from testbed.scenario.mininet.translate import blaming, translate
@@ -100,7 +102,8 @@ def plan_lab(switches: Sequence[Any], links: Sequence[Any]) -> MininetLab:
         {switch.name: {} for switch in switches},
         [(link.intf1.node.name, link.intf2.node.name, link.shaping) for link in links],
     )
-    with blaming(f"the fabric of {switches[0].name}", BadInput):
+    whole = Location(f"the fabric of {switches[0].name}")
+    with blaming(whole.source, BadInput):
         made = translate(graph)
     names = made.names
     for link, pair in zip(made.links, ends, strict=True):
@@ -111,9 +114,14 @@ def plan_lab(switches: Sequence[Any], links: Sequence[Any]) -> MininetLab:
         "faults": made.faults,
         "traffic": {"unused": {"kind": "ping", "from": "h1", "to": "h2"}},
     }
-    loaded = load(scenario)
+    document = ScriptDocument(plain(scenario, whole), whole)
+    for switch in switches:
+        document.owners["overrides", names[switch.name]] = switch.name
+    for index, (one, other, _) in enumerate(graph.links):
+        document.owners["topology", "links", index] = f"the link from {one} to {other}"
+    loaded = load_document(document, Path.cwd(), None)
     with loaded.locating_errors():
-        fabric = build_fabric(loaded.scenario, Path.cwd())
+        fabric = build_fabric(loaded.scenario, loaded.folder)
     devices = {
         f"{names[near.node.name]}:{names[far.node.name]}": near.name
         for pair in ends

@@ -85,7 +85,7 @@ def test_what_is_not_honoured_is_refused_by_name(script):
         "no switch": "neither end is a FabricSwitch",
         "early": "call net.start() first",
         "change": "'bw' cannot be changed",
-        "xon": "xon",
+        "xon": "s1: pfc: xon (1MB) is above xoff",
         "tclink": "h2-eth0<->s1-eth2 is no FabricLink",
     }
     assert {key: words for key, words in expected.items() if words not in said[key]} == {}
