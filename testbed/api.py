@@ -84,6 +84,16 @@ class Experiment:
     refused: dict[Backend, SettingError | None]  # by each backend that the scenario allows
     inputs: dict[str, str]  # taken now, since a file may be edited during the run
 
+    def fabric_on(self, backend: Backend) -> Fabric:
+        """tc has no shared buffer, so `kernel` takes vendor text without its pools.
+
+        That fabric cannot be the first one built, since the choice of backend needs a fabric.
+        """
+        if backend != "kernel" or not self.fabric.texts:
+            return self.fabric
+        with self.loaded.locating_errors():
+            return build_fabric(self.loaded.scenario, self.loaded.folder, shared_buffer=False)
+
 
 def run(
     scenario: Source,
@@ -148,9 +158,7 @@ def perform(
     began, scenario, caller = time.monotonic(), experiment.loaded.scenario, Caller.current()
     captures = capture_files(pcap, experiment.fabric)
     choice = choose(experiment.refused, experiment.flows, vm)
-    fabric = experiment.fabric
-    if choice.backend == "kernel" and fabric.texts:
-        fabric = build_fabric(scenario, experiment.loaded.folder, shared_buffer=False)
+    fabric = experiment.fabric_on(choice.backend)
     if choice.backend == "sim":
         contain_on_sim(fabric, caller, may_give_up_root)
     path = scratch_folder() if out is None else Path(out)

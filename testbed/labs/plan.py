@@ -7,7 +7,6 @@ from typing import Any
 
 from testbed import api
 from testbed.backends.choice import Choice, VmPolicy, choose, refusals, usage_of
-from testbed.fabric.build import build_fabric
 from testbed.labs.job import LabJob
 from testbed.labs.records import Record
 from testbed.linux import probes
@@ -62,19 +61,14 @@ def plan_lab(
     """Unless `rdma` decides, hosts get RDMA devices wherever they can."""
     notes: list[str] = []
     experiment = _prepare(source, changes, backend, notes)
-    scenario, fabric, folder = (
-        experiment.loaded.scenario,
-        experiment.fabric,
-        experiment.loaded.folder,
-    )
+    scenario, folder = experiment.loaded.scenario, experiment.loaded.folder
     started = [_until(flow, scenario.duration) for flow in experiment.flows] if traffic else []
     if rdma is False and any(flow.uses_rxe for flow in started):
         raise BadInput("the traffic needs RDMA devices: leave it out", Location("--no-rdma"))
     hosts = _Hosts(experiment, started)
     choice, has_rdma = hosts.place(vm, rdma, notes)
     flows = hosts.flows(has_rdma)
-    if choice.backend == "kernel" and fabric.texts:
-        fabric = build_fabric(scenario, folder, shared_buffer=False)
+    fabric = experiment.fabric_on(choice.backend)
     roce = (f for f in (*experiment.flows, *hosts.load(has_rdma)) if _is_roce(f))
     job = LabJob(
         backend=choice.backend,
