@@ -135,6 +135,7 @@ class Fabric:
 
     @property
     def is_infiniband(self) -> bool:
+        """It is so throughout or not at all, so a layer asks once and then takes its own way."""
         return next(iter(self.ports.values())).qos.credit is not None
 
     def find_port(self, name: str) -> Port | None:

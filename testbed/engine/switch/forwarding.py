@@ -65,6 +65,7 @@ class SwitchPort(Port):
         hop: Hop = packet.passage.usual  # type: ignore[assignment]
         if hop is None:
             hop = self._choose_way(packet)
+        # What `come_in` and `_enter` count, without their searches for the lane and the hop.
         hop.entry.rx_bytes += packet.size
         self.rx_bytes += packet.size
         hop.packets += 1
@@ -123,6 +124,7 @@ class SwitchPort(Port):
                 queue.stamp(packet, now)
             egress.transmit(packet, queue)
         else:
+            # The group is needed next anyway, and our own `_buffer` is on another cache line.
             packet.charge = entry.group._buffer.in_cells(packet.size)
             if packet.conversation.trimmed is not None and self._must_trim(packet, entry, queue):
                 self._trim(packet, queue, now)
