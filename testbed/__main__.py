@@ -19,7 +19,8 @@ def _run_without_collecting() -> None:
     """A run makes many objects and next to no garbage, so searching or freeing them is wasted."""
     gc.disable()
     statuses: list[int] = []
-    atexit.register(_leave_at_once, statuses)  # The first to be registered is the last to run.
+    if not atexit._ncallbacks():  # Only the first to be registered is sure to run last.
+        atexit.register(_leave_at_once, statuses)
     from testbed.cli import app
 
     try:
@@ -33,7 +34,7 @@ def _run_without_collecting() -> None:
 def _leave_at_once(statuses: list[int]) -> None:
     from testbed.model.control import USERS_MODULE_PREFIX
 
-    # A user's class may have left a file open.
+    # A user's class may have objects whose finalizers matter.
     is_alone = not any(name.startswith(USERS_MODULE_PREFIX) for name in sys.modules)
     if statuses and is_alone:
         for stream in filter(None, (sys.stdout, sys.stderr)):

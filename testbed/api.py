@@ -11,7 +11,7 @@ from typing import Any, Literal
 from testbed.backends.attempts import measure
 from testbed.backends.choice import VmPolicy, choose, refusals, usage_of
 from testbed.backends.job import Job, Progress
-from testbed.backends.users_class import contain_on_sim
+from testbed.backends.users_class import contain_on_sim, flushing_users_files
 from testbed.fabric.build import build_fabric
 from testbed.fabric.captures import capture_files
 from testbed.fabric.graph import Fabric
@@ -179,7 +179,8 @@ def perform(
             caller,
             experiment.sampling,
         )
-        measurement = measure(job, guest if choice.in_vm else None, folder, tell, interruption)
+        with flushing_users_files(fabric):
+            measurement = measure(job, guest if choice.in_vm else None, folder, tell, interruption)
         measurement.approximations[:0] = approximations(job.backend, experiment.usage)
         observed = Observed(job.fabric, job.flows, measurement)
         series = series_csv(observed)

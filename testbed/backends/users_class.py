@@ -1,7 +1,11 @@
-"""A user's congestion control class is their code, and runs without root where it can."""
+"""What a run does about a user's congestion control class, which is their code."""
 
+import contextlib
+import gc
+import io
 import logging
 import os
+from collections.abc import Iterator
 
 from testbed.fabric.graph import Fabric
 from testbed.model.caller import Caller
@@ -12,10 +16,7 @@ _log = logging.getLogger(__name__)
 
 def user_to_become(fabric: Fabric, caller: Caller) -> Caller | None:
     """Before this process makes the fabric's NICs, which is when a class's file is run."""
-    controls = (host.nic.congestion_control for host in fabric.hosts.values())
-    if caller.uid != os.geteuid() and any(isinstance(c, UserSettings) for c in controls):
-        return caller
-    return None
+    return caller if caller.uid != os.geteuid() and _has_users_class(fabric) else None
 
 
 def contain_on_sim(fabric: Fabric, caller: Caller, may_give_up_root: bool) -> None:
@@ -25,3 +26,19 @@ def contain_on_sim(fabric: Fabric, caller: Caller, may_give_up_root: bool) -> No
             caller.become()
         else:
             _log.warning("the scenario's congestion control class runs as root")
+
+
+@contextlib.contextmanager
+def flushing_users_files(fabric: Fabric) -> Iterator[None]:
+    """A class is not told of the end, and Python drops the buffer of a file that a cycle holds."""
+    try:
+        yield
+    finally:
+        for held in gc.get_objects() if _has_users_class(fabric) else ():
+            if type(held) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+                with contextlib.suppress(OSError, ValueError):  # such as one that is closed
+                    held.flush()
+
+
+def _has_users_class(fabric: Fabric) -> bool:
+    return any(isinstance(h.nic.congestion_control, UserSettings) for h in fabric.hosts.values())

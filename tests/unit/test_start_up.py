@@ -1,6 +1,7 @@
 """What a command imports decides how soon it answers."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -32,23 +33,48 @@ def test_a_sim_run_imports_nothing_that_only_other_work_needs(tmp_path):
     assert not set(UNNEEDED) & set(modules)
 
 
-LOGS_TO_A_FILE = """
-import sys, testbed
+LOGS_TO_FILES = """
+import testbed
 
-sys.log = open({path!r}, "w")  # Python flushes this one when it takes its modules apart.
+LOG = open("of_module", "w")
 
 class Logged(testbed.CongestionControl):
+    log = open("of_class", "wb")
+
+    def __init__(self):
+        self.own, self.last_words = open("of_instance", "w"), open
+
     def on_ack(self, now_us, acked_bytes, rtt_us, ecn):
-        print(acked_bytes, file=sys.log)
+        self.log.write(b"%d " % acked_bytes)
+        for file in (LOG, self.own):
+            print(acked_bytes, file=file)
+
+    def __del__(self):
+        with self.last_words("of_finalizer", "w") as file:
+            file.write("100000")
 """
 
 
-def test_the_quick_exit_does_not_lose_what_a_users_class_wrote(tmp_path):
-    (tmp_path / "cc.py").write_text(LOGS_TO_A_FILE.format(path=str(tmp_path / "log")))
-    scenario = one_switch(
-        2, {"a": flow(size="100KB")}, backend="sim", nic={"congestion_control": "cc.py:Logged"}
-    )
-    (tmp_path / "a.yaml").write_text(json.dumps(scenario))
-    argv = [sys.executable, "-m", "testbed", "run", tmp_path / "a.yaml", "--out", tmp_path / "out"]
-    subprocess.run(argv, cwd=ROOT, capture_output=True, check=True)
-    assert sum(map(int, (tmp_path / "log").read_text().split())) > 80_000
+def run_command(folder, **sections):
+    scenario = one_switch(2, {"a": flow(size="100KB")}, backend="sim", **sections)
+    (folder / "a.yaml").write_text(json.dumps(scenario))
+    path = {"PYTHONPATH": f"{folder}:{ROOT}"}
+    argv = [sys.executable, "-m", "testbed", "run", "a.yaml", "--json"]
+    return subprocess.run(argv, cwd=folder, env=os.environ | path, capture_output=True, check=False)
+
+
+def test_what_a_users_class_wrote_is_not_lost(tmp_path):
+    (tmp_path / "cc.py").write_text(LOGS_TO_FILES)
+    assert run_command(tmp_path, nic={"congestion_control": "cc.py:Logged"}).returncode == 0
+    for holder in ("module", "class", "instance", "finalizer"):
+        assert sum(map(int, (tmp_path / f"of_{holder}").read_text().split())) > 80_000, holder
+
+
+def test_the_quick_exit_keeps_the_status_and_the_output(tmp_path):
+    done = run_command(tmp_path, expect=["totals.drops > 0"])
+    assert done.returncode == json.loads(done.stdout)["run"]["exit_status"] == 1
+
+
+def test_an_exit_handler_from_before_the_start_still_runs(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import atexit; atexit.register(print, 'handled')")
+    assert run_command(tmp_path).stdout.endswith(b"handled\n")
