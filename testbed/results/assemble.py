@@ -1,4 +1,4 @@
-"""Puts results.json together, and gives the verdict."""
+"""Puts results.json together."""
 
 from collections import Counter
 from dataclasses import asdict, dataclass, field
@@ -11,22 +11,19 @@ from testbed.fabric.graph import Fabric
 from testbed.model.errors import SettingError, suggest
 from testbed.model.flows import Flow
 from testbed.model.measurement import DROP_CAUSES, Measurement
-from testbed.results import expectations, flow_figures, port_figures
+from testbed.results import flow_figures, port_figures
 from testbed.results.citations import text_approximations, with_citations
-from testbed.results.expectations import Expectation
+from testbed.results.expectations import Expectation, readable
 from testbed.results.fabric_figures import reordering
 from testbed.results.findings import diagnose
 from testbed.results.findings.evidence import Evidence
 from testbed.results.findings.finding import CODES
-from testbed.results.findings.losses import WOULD_DROP
 from testbed.results.infiniband_figures import add_infiniband_figures
 from testbed.results.observed import Observed
-from testbed.results.partial import withhold_verdicts
 from testbed.results.pause_figures import feed_records, pause_records
+from testbed.results.verdict import add_verdict, is_lossless
 from testbed.scenario.load import RESULTS_FORMAT
 from testbed.scenario.schema import Scenario
-
-_PASSED, _FAILED, _UNTRUSTED = 0, 1, 4
 
 
 @dataclass(frozen=True)
@@ -43,11 +40,25 @@ def check_judgeable(scenario: Scenario, fabric: Fabric, flows: list[Flow]) -> No
     for index, code in enumerate(scenario.allow):
         if code not in CODES + CHECK_CODES:
             raise SettingError(("allow", index), f"'{code}' is no finding: {suggest(code, CODES)}")
-    if scenario.expect:
-        assemble(scenario, Observed(fabric, flows, Measurement()), Circumstances())
+    if not scenario.expect:
+        return
+    empty = Observed(fabric, flows, Measurement())
+    results = _records(scenario, empty, Circumstances())
+    known = readable(results, empty, scenario.expect)
+    for index, expression in enumerate(scenario.expect):
+        try:
+            Expectation.parse(expression).evaluate(known)
+        except ValueError as error:
+            raise SettingError(("expect", index), str(error)) from None
 
 
 def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict[str, Any]:
+    results = _records(scenario, observed, how)
+    add_verdict(results, scenario, observed)
+    return results
+
+
+def _records(scenario: Scenario, observed: Observed, how: Circumstances) -> dict[str, Any]:
     observed = evidence = Evidence.of(observed)  # so that its indexes are made once
     pauses = pause_records(evidence)
     flows = flow_figures.flow_records(observed)
@@ -76,17 +87,7 @@ def assemble(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
     }
     if observed.fabric.is_infiniband:
         add_infiniband_figures(results, scenario, observed)
-    errors = {finding["code"] for finding in results["findings"] if finding["severity"] == "error"}
-    lost = results["totals"]["drops"] + results["totals"]["trimmed_packets"]
-    lossless = not lost and errors.isdisjoint(WOULD_DROP)
-    results["totals"]["lossless"] = lossless if results["run"]["trusted"] else None
-    readable = expectations.readable(results, observed, scenario.expect)
-    results["expectations"] = _judge(scenario, readable)
-    met = all(expectation["passed"] for expectation in results["expectations"])
-    status = _PASSED if met and errors <= set(scenario.allow) else _FAILED
-    results["run"]["exit_status"] = status if results["run"]["trusted"] else _UNTRUSTED
-    if observed.measurement.partial:
-        withhold_verdicts(results, scenario, observed.measurement.end_ps)
+    results["totals"]["lossless"] = is_lossless(results)
     return results
 
 
@@ -143,13 +144,3 @@ def _events(observed: Observed) -> list[dict[str, Any]]:
         {"time_us": flow_figures.microseconds(time_ps), "kind": kind, "where": where}
         for time_ps, kind, where in sorted(events)
     ]
-
-
-def _judge(scenario: Scenario, readable: dict[str, Any]) -> list[dict[str, Any]]:
-    judged = []
-    for index, expression in enumerate(scenario.expect):
-        try:
-            judged.append(Expectation.parse(expression).evaluate(readable))
-        except ValueError as error:
-            raise SettingError(("expect", index), str(error)) from None
-    return judged

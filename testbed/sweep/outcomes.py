@@ -8,6 +8,7 @@ from testbed.api import Experiment, Results
 from testbed.model.measurement import Measurement
 from testbed.results.expectations import Expectation, readable
 from testbed.results.observed import Observed
+from testbed.results.verdict import error_codes
 from testbed.sweep.orders import Outcome, Scalar
 
 
@@ -20,8 +21,7 @@ def outcome_of(results: Results, experiment: Experiment, paths: Sequence[str]) -
         except ValueError:  # Another topology may lack the port.
             figures[path] = None
     failed = [record for record in results["expectations"] if not record["passed"]]
-    errors = {f["code"] for f in results["findings"] if f["severity"] == "error"}
-    errors -= set(experiment.loaded.scenario.allow)
+    errors = error_codes(results) - set(experiment.loaded.scenario.allow)
     problems = [*(f"expected {record['expression']}" for record in failed), *sorted(errors)]
     if not results["run"]["trusted"]:
         problems = ["untrusted: the machine did not keep up"]

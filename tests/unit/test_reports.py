@@ -216,6 +216,12 @@ def test_junit_fails_an_error_finding_unless_it_is_allowed():
     assert "no incomplete" not in outcomes(junit_xml(results))
 
 
+def test_an_expectation_that_turns_out_to_name_no_number_fails_and_loses_no_results():
+    results = testbed.run(INCAST, {"expect": ["flows.0.path != 0", "flows.0.fct_us != 0"]})
+    assert [judged["passed"] for judged in results["expectations"]] == [False, True]
+    assert results.exit_status == 1
+
+
 def test_an_untrusted_run_gives_no_figures(cli, tmp_path):
     results, series = incast()
     figure = str(results["groups"]["incast"]["goodput_gbps"])

@@ -1,0 +1,56 @@
+"""Whether a run passed, and what an interrupted one cannot say."""
+
+from typing import Any
+
+from testbed.model.interruption import INTERRUPTED
+from testbed.results.expectations import Expectation, readable
+from testbed.results.findings.losses import WOULD_DROP
+from testbed.results.observed import Observed
+from testbed.scenario.schema import Scenario
+
+_PASSED, _FAILED, _UNTRUSTED = 0, 1, 4
+
+
+def is_lossless(results: dict[str, Any]) -> bool | None:
+    if not results["run"]["trusted"]:
+        return None
+    lost = results["totals"]["drops"] + results["totals"]["trimmed_packets"]
+    return not lost and error_codes(results).isdisjoint(WOULD_DROP)
+
+
+def error_codes(results: dict[str, Any]) -> set[str]:
+    return {finding["code"] for finding in results["findings"] if finding["severity"] == "error"}
+
+
+def add_verdict(results: dict[str, Any], scenario: Scenario, observed: Observed) -> None:
+    known = readable(results, observed, scenario.expect)
+    results["expectations"] = [_judged(expression, known) for expression in scenario.expect]
+    met = all(expectation["passed"] for expectation in results["expectations"])
+    status = _PASSED if met and error_codes(results) <= set(scenario.allow) else _FAILED
+    results["run"]["exit_status"] = status if results["run"]["trusted"] else _UNTRUSTED
+    if observed.measurement.partial:
+        _withhold_verdicts(results, scenario, observed.measurement.end_ps)
+
+
+def _judged(expression: str, known: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return Expectation.parse(expression).evaluate(known)
+    except ValueError:  # What was null before the run, such as a flow's path, may be no number.
+        return {"expression": expression, "value": None, "passed": False}
+
+
+def _withhold_verdicts(results: dict[str, Any], scenario: Scenario, end_ps: int) -> None:
+    """A packet that was lost stays lost, but nothing can be said to have passed."""
+    results["run"]["exit_status"] = INTERRUPTED
+    if results["totals"]["lossless"]:
+        results["totals"]["lossless"] = None
+    for expectation in results["expectations"]:
+        expectation["passed"] = None
+    for flow in results["flows"]:
+        if flow["goodput_gbps"] is None:  # It has not started, and would count as starved.
+            results["groups"][flow["group"]]["fairness"] = None
+    unfinished = [name for name, (_, last) in scenario.measure.windows.items() if last > end_ps]
+    for record in (results["totals"], *results["groups"].values(), *results["ports"].values()):
+        windows = record.get("windows", {})
+        for name in windows.keys() & unfinished:
+            windows[name] = dict.fromkeys(windows[name])
