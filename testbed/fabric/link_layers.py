@@ -9,8 +9,8 @@ from testbed.scenario.fields import Section
 from testbed.scenario.schema import Scenario
 from testbed.scenario.topology import Link
 
-_ONLY_INFINIBAND = frozenset({"credit", "virtual_lanes", "fecn"})
-_EITHER = frozenset({"flow_control", "congestion_control", "timeout", "retries", "ack_every"})
+ONLY_INFINIBAND = frozenset({"credit", "virtual_lanes", "fecn"})
+EITHER = frozenset({"flow_control", "congestion_control", "timeout", "retries", "ack_every"})
 _CONTROLS = (control.Ibcc, control.Rrcc)
 _ON_INFINIBAND = (*_CONTROLS, control.NoControl, control.OwnClass)
 _FAULTS = (faults.Loss, faults.CreditLoss, faults.LinkDown, faults.SlowReceiver)
@@ -65,7 +65,7 @@ def _on_ethernet(key: str, value: object) -> str | None:
         return f"'{value.name}' {_NEEDS_CREDIT}, or use dcqcn"
     if key == "flow_control" and value == "credit":
         return "'credit' is for a whole fabric: set it in 'switch'"
-    return f"{_NEEDS_CREDIT}, or remove it" if key in _ONLY_INFINIBAND else None
+    return f"{_NEEDS_CREDIT}, or remove it" if key in ONLY_INFINIBAND else None
 
 
 def _on_infiniband(key: str, value: object) -> str | None:
@@ -73,6 +73,6 @@ def _on_infiniband(key: str, value: object) -> str | None:
         return f"'{dict(value)['name']}' {_NOT_WITH_CREDIT}: use ibcc, rrcc or a class of your own"
     if key == "flow_control" and value != "credit":
         return "every InfiniBand link has credits: remove it"
-    if key in _ONLY_INFINIBAND | _EITHER:
+    if key in ONLY_INFINIBAND | EITHER:
         return None
     return f"{_NOT_WITH_CREDIT}: {_INSTEAD.get(key, 'remove it')}"

@@ -1,12 +1,11 @@
 """report.html. Its words and tables are made here, and its charts by the scripts in web/."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from testbed.report import distributions, ports, summary, traffic
 from testbed.report.frame import figure, page
 from testbed.report.markup import Html, badge, joined, note, section, table, tag
-from testbed.report.page_data import page_data
+from testbed.report.page_data import page_data, settings_in_force
 from testbed.report.wording import Results, Rows, Tone, as_number, as_size, measured
 
 _SEVERITY_TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "note": "plain"}
@@ -38,7 +37,7 @@ def run_page(results: Results, series: str, *, portable: bool = True) -> list[by
     title = f"{summary.title_of(results)}: {summary.verdict_of(results).word}"
     if not results["run"]["trusted"]:
         body = (_header(results), _findings(results), _scenario(results))
-        data, assets = {"scenario": results["scenario"]}, ("report.css", "scenario.js")
+        data, assets = {"scenario": settings_in_force(results)}, ("report.css", "scenario.js")
         return page(title, *body, data=data, assets=assets, portable=portable)
     return page(
         title,
@@ -74,7 +73,7 @@ def _tiles(results: Results) -> Html:
     totals, groups = results["totals"], results["groups"].values()
     deepest = max((port["peak_queue_bytes"] or 0 for port in results["ports"].values()), default=0)
     done, flows = (sum(group[key] for group in groups) for key in ("completed", "flows"))
-    endless = sum(map(partial(_is_endless, results), results["flows"]))
+    endless = traffic.endless_flows(results).total()
     tiles = {"Drops": as_number(totals["drops"])}
     if totals.get("trimmed_packets"):
         tiles["Trimmed"] = as_number(totals["trimmed_packets"])
@@ -96,12 +95,6 @@ def _tiles(results: Results) -> Html:
         for name, value in tiles.items()
     )
     return tag("dl", *shown, class_="tiles")
-
-
-def _is_endless(results: Results, flow: Results) -> bool:
-    if flow["size_bytes"] or flow["completed"]:
-        return False
-    return results["groups"][flow["group"]]["kind"] not in ("exec", "ping")
 
 
 def _findings(results: Results) -> Html:
@@ -178,5 +171,7 @@ def _scenario(results: Results) -> Html:
         tag("h3", f"What {run['backend']} approximated"),
         tag("ul", *listed) if listed else tag("p", "Nothing that this scenario sets."),
         tag("h3", "Settings"),
-        note(f"Made with {versions}. Settings that are null or empty are left out."),
+        note(
+            f"Made with {versions}. Settings that are null, empty or for other fabrics are left out."
+        ),
     )

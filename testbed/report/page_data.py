@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
+from testbed.fabric.link_layers import EITHER, ONLY_INFINIBAND
 from testbed.report.ports import port_trouble, queue_trouble, switch_queues
 from testbed.report.summary import has_credits
 from testbed.report.wording import Results
@@ -20,7 +21,7 @@ _CYCLES = ("pfc_deadlock", "credit_loop")
 def page_data(results: Results, series: str) -> dict[str, Any]:
     """series.csv goes in as it is, since a browser splits it faster than Python."""
     return {
-        "scenario": results["scenario"],
+        "scenario": settings_in_force(results),
         "end_us": results["run"]["end_us"],
         "credits": has_credits(results),
         "series": series,
@@ -40,6 +41,22 @@ def page_data(results: Results, series: str) -> dict[str, Any]:
             "events": _events(results),
         },
     }
+
+
+def settings_in_force(results: Results) -> dict[str, Any]:
+    """Saved results also spell out the defaults of the kinds of fabric that this is not."""
+    scenario = results["scenario"]
+    is_infiniband = scenario["switch"]["flow_control"] == "credit"
+
+    def applies(key: str) -> bool:
+        if is_infiniband:
+            return key in ONLY_INFINIBAND | EITHER
+        if key == "scheduled":
+            return bool(scenario["switch"]["fabric"] == "scheduled")
+        return key not in ONLY_INFINIBAND
+
+    kept = {s: {k: v for k, v in scenario[s].items() if applies(k)} for s in ("switch", "nic")}
+    return {**scenario, **kept}
 
 
 def _ports(results: Results) -> dict[str, Any]:

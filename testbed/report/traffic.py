@@ -1,16 +1,28 @@
 """The tables of what the traffic achieved."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from testbed.report.wording import Results, Rows, as_number, as_size
 
 
+def endless_flows(results: Results) -> Counter[str]:
+    """How many of each group's have nothing to complete."""
+    return Counter(
+        flow["group"]
+        for flow in results["flows"]
+        if not (flow["size_bytes"] or flow["completed"] or "latency_us_p50" in flow)
+        and results["groups"][flow["group"]]["kind"] not in ("exec", "ping")
+    )
+
+
 def traffic_rows(results: Results) -> Rows:
+    endless = endless_flows(results)
     return [
         {
             "Traffic": name,
             "Kind": group["kind"],
-            "Done": f"{group['completed']}/{group['flows']}",
+            "Done": _done(group, endless[name]),
             "Delivered": as_size(group["bytes_delivered"]),
             "Goodput Gb/s": as_number(group["goodput_gbps"]),
             "FCT p50 us": as_number(group["fct_us_p50"]),
@@ -24,6 +36,12 @@ def traffic_rows(results: Results) -> Rows:
         }
         for name, group in results["groups"].items()
     ]
+
+
+def _done(group: Results, endless: int) -> str:
+    finite = group["flows"] - endless
+    parts = [f"{group['completed']}/{finite}"] if finite else []
+    return ", ".join([*parts, f"{endless} endless"] if endless else parts)
 
 
 def collectives_rows(results: Results) -> Rows:

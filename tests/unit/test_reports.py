@@ -13,12 +13,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from reporting import INCAST, LOSSY, incast, partial, save, untrusted, with_odd_names
-from support import ROOT, flow
+from support import ROOT, flow, one_switch
 
 import testbed
 from testbed.report import distributions, files, frame
 from testbed.report.cells import csv_text
 from testbed.report.junit import junit_xml
+from testbed.report.traffic import traffic_rows
 
 
 def rows_of(path):
@@ -232,8 +233,33 @@ def test_an_untrusted_run_gives_no_figures(cli, tmp_path):
             assert (figure in Path(file).read_text()) == is_shown
 
 
+def test_endless_flows_are_not_shown_as_unfinished():
+    traffic = {"bulk": flow(src="h1-h2", dst="h4"), "big": flow(src="h3", dst="h4", size="1GB")}
+    results = testbed.run(INCAST, {"traffic": traffic, "expect": [], "duration": "50us"})
+    assert [row["Done"] for row in traffic_rows(results)] == ["2 endless", "0/1"]
+    assert '<dd class="">0 of 1</dd>' in (results.directory / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("changes", "shown"),
+    [
+        ({}, {"pfc"}),
+        ({"switch.fabric": "scheduled"}, {"pfc", "scheduled"}),
+        ({"switch.flow_control": "credit", "traffic.a.kind": "ib"}, {"credit", "virtual_lanes"}),
+    ],
+)
+def test_a_page_lists_only_the_settings_of_its_kind_of_fabric(changes, shown):
+    results = testbed.run(one_switch(2, {"a": flow(size="1KB")}), changes, "sim")
+    page = (results.directory / "report.html").read_text()
+    data = json.loads(page.partition('id="data">')[2].partition("</script>")[0])
+    assert (
+        data["scenario"]["switch"].keys() & {"pfc", "scheduled", "credit", "virtual_lanes"} == shown
+    )
+
+
 def test_a_partial_run_is_not_called_lossless(cli, tmp_path):
-    _, out, _ = cli("report", save(tmp_path / "run", partial(incast()[0])))
+    status, out, _ = cli("report", save(tmp_path / "run", partial(incast()[0])))
+    assert status == 0  # It is the report that succeeded.
     assert out.startswith(" PARTIAL  incast: interrupted at")
     assert ("LOSSLESS" in out, out.count("not judged")) == (False, 2)
     page = (tmp_path / "run/report.html").read_text()

@@ -11,11 +11,13 @@ from testbed.results.observed import Observed
 
 def interruption(observed: Observed) -> Iterator[Finding]:
     if observed.measurement.partial:
-        done = sum(observed.outcome(flow).completed for flow in observed.flows)
+        finite = [flow for flow in observed.flows if flow.size or flow.exchanges or flow.program]
+        done = sum(observed.outcome(flow).completed for flow in finite)
+        tally = f", with {done} of {len(finite)} flows finished" if finite else ""
         message = (
-            f"The run was interrupted at {about_time(observed.measurement.end_ps)}, with {done} "
-            f"of {len(observed.flows)} flows finished. The figures cover only that time, and "
-            "completion times only those flows. Run it again for a verdict."
+            f"The run was interrupted at {about_time(observed.measurement.end_ps)}{tally}. The "
+            "figures cover only that time, and completion times only the flows that had finished. "
+            "Run it again for a verdict."
         )
         yield Finding("interrupted", "error", [], message)
 
