@@ -1,5 +1,6 @@
 """`testbed run`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,8 @@ from testbed import api
 from testbed.backends.choice import VmPolicy
 from testbed.cli.progress import progress_bar
 from testbed.cli.streams import outlive_readers
+from testbed.fabric.captures import capture_files
+from testbed.model.files import TC_FILE
 from testbed.model.interruption import INTERRUPTED
 from testbed.report.terminal import render
 from testbed.results.folder import PAGE_FILE, RESULTS_FILE, SERIES_FILE, default_folder
@@ -37,7 +40,10 @@ def run_scenario(
     try:
         experiment = api.prepare(source, dict(map(parse_assignment, assignments)), backend)
         out = out or default_folder(experiment.loaded.scenario.name)
-        exports = _checked_exports(csv, junit, overwrite, source, out)
+        own = (RESULTS_FILE, SERIES_FILE, PAGE_FILE, TC_FILE)
+        captures = capture_files(pcap, experiment.fabric).values()
+        files = [out / name for name in (*own, *captures)]
+        exports = _checked_exports(csv, junit, overwrite, source, files)
         with Guest() as guest, progress_bar() as tell:
             results = api.perform(
                 experiment,
@@ -52,17 +58,17 @@ def run_scenario(
             )
     except api.Interrupted as interrupted:
         assert out
-        _show(interrupted.results, out, as_json, exports)
+        _report(interrupted.results, out, as_json, exports)
         return INTERRUPTED
     except KeyboardInterrupt:
         print("interrupted, with no results", file=sys.stderr)
         return INTERRUPTED
-    _show(results, out, as_json, exports)
+    _report(results, out, as_json, exports)
     return results.exit_status
 
 
 def _checked_exports(
-    csv: Path | None, junit: Path | None, overwrite: bool, source: str, out: Path
+    csv: Path | None, junit: Path | None, overwrite: bool, source: str, files: list[Path]
 ) -> "Exports":
     if not csv and not junit:
         return []
@@ -70,12 +76,20 @@ def _checked_exports(
     from testbed.report.files import check_all
 
     exports = plan_exports(csv, junit)
-    own = (out / name for name in ("", RESULTS_FILE, SERIES_FILE, PAGE_FILE))
-    check_all((target for target, _ in exports), overwrite, [Path(source), *own])
+    scenario = filter(os.path.isfile, (Path(source), Path(source, RESULTS_FILE)))
+    check_all((target for target, _ in exports), overwrite, [*scenario, *files])
     return exports
 
 
-def _show(results: api.Results, out: Path, as_json: bool, exports: "Exports") -> None:
+def _report(results: api.Results, out: Path, as_json: bool, exports: "Exports") -> None:
+    try:
+        _show(results, out, as_json)
+    finally:  # or an earlier run's JUnit would stand beside these results
+        for target, make in exports:
+            target.write(make(results))
+
+
+def _show(results: api.Results, out: Path, as_json: bool) -> None:
     if as_json:
         sys.stdout.writelines(json_pieces(results))
         sys.stdout.flush()
@@ -84,5 +98,3 @@ def _show(results: api.Results, out: Path, as_json: bool, exports: "Exports") ->
     console.print(f"Results: {out / RESULTS_FILE}", style="dim", markup=False, soft_wrap=True)
     if (out / PAGE_FILE).exists():
         console.print(f"Page: {out / PAGE_FILE}", style="dim", markup=False, soft_wrap=True)
-    for target, make in exports:
-        target.write(make(results))

@@ -52,10 +52,11 @@ class Target:
 
 
 def check_all(targets: Iterable[Target], overwrite: bool, sources: Iterable[Path]) -> None:
-    """`sources` are what the reports are made from, which not even --overwrite may replace."""
-    taken = {os.path.realpath(source) for source in sources}
+    """`sources` are the files behind the reports, which not even --overwrite may replace."""
+    taken = {Path(os.path.realpath(source)) for source in sources}
     for target in targets:
-        if (path := os.path.realpath(target.path)) in taken:
+        path = Path(os.path.realpath(target.path))
+        if any(path.is_relative_to(file) or file.is_relative_to(path) for file in taken):
             message = "is also used for the results or another report: choose another name"
             raise BadInput(message, Location(str(target.path)))
         taken.add(path)

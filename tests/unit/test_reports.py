@@ -152,6 +152,30 @@ def test_only_our_own_reports_are_replaced_unasked(cli, tmp_path):
     assert Path("notes").read_text().startswith("<?xml")
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--pcap h1 --junit out/h1-leaf1.pcap",
+        "--csv out/results.json",
+        "--csv both --junit both",
+        "--junit out",
+    ],
+)
+def test_exports_that_collide_are_refused_before_the_run(cli, tmp_path, options):
+    status, _, error = cli("run", "incast", "--backend=sim", "--out", "out", *options.split())
+    assert (status, "is also used" in error, [*tmp_path.iterdir()]) == (2, True, [])
+
+
+def test_junit_is_written_even_if_the_terminals_report_cannot_be(cli, monkeypatch):
+    def fail(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("testbed.cli.run.render", fail)
+    Path("s.json").write_text(json.dumps(INCAST))
+    assert cli("run", "s.json", "--junit", "j.xml")[0] == 3
+    assert outcomes(Path("j.xml").read_bytes())["verdict"] == "passed"
+
+
 def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path):
     def pieces():
         yield b"half"
