@@ -43,6 +43,14 @@ def test_the_terminal_shows_changes_and_leaves_out_the_rest(compare):
     assert "bytes_delivered" not in out
 
 
+def test_figures_by_size_are_compared_under_the_paths_of_expectations(compare):
+    runs = [incast(changes | {"measure.size_bins": ("1MB",)})[0] for changes in (LOSSY, {})]
+    compared = json.loads(compare(*runs, "--json"))["figures"]
+    tails = [run["groups"]["incast"]["by_size"][0]["slowdown_p99"] for run in runs]
+    assert compared["groups.incast.by_size.0.slowdown_p99"] == tails
+    assert tails[0] != tails[1]
+
+
 def test_an_untrusted_run_has_no_figures_to_compare(compare):
     compared = json.loads(compare(incast(LOSSY)[0], untrusted(incast()[0]), "--json"))
     assert {row[1] for table in ("figures", "findings") for row in compared[table].values()} == {

@@ -12,7 +12,10 @@ from testbed.report.wording import Tone, as_number, as_size
 from testbed.results.saved import Saved
 
 # These follow from others, and are left to --csv and --json.
-_MINOR = r"_mean$|slowdown_(p50|max)$|packets_(delivered|in_flight)$|\.passes_by_name\."
+_MINOR = (
+    r"_mean$|slowdown_(p50|max)$|packets_(delivered|in_flight)$|\.passes_by_name\."
+    r"|\.by_size\.\d+\.(flows|completed|fct_us_(p50|max))$"
+)
 
 
 class Cell(NamedTuple):
@@ -92,6 +95,8 @@ class Comparison:
                 yield f"{label} was interrupted, so its figures are not set against the others'."
         if "seed" in self.settings and len(self.settings) > 1:
             yield "The seeds differ too, so some of the change may be chance."
+        if "measure.size_bins" in self.settings:
+            yield "The size bins differ, so those of one number hold other flows."
         if "backend" in self.settings:
             yield "The backends differ, and each approximates other things."
         for number, label in enumerate(self.labels):

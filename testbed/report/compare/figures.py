@@ -21,7 +21,11 @@ def figures_of(results: Results) -> dict[str, Figure]:
     """An untrusted run has none."""
     if not results["run"]["trusted"]:
         return {}
-    chosen = flattened({key: results[key] for key in ("totals", "groups")})
+    groups = {
+        name: group | {"by_size": dict(enumerate(group.get("by_size", ())))}
+        for name, group in results["groups"].items()
+    }
+    chosen = flattened({"totals": results["totals"], "groups": groups})
     return {path: value for path, value in chosen if isinstance(value, int | float)}
 
 
