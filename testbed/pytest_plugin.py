@@ -47,10 +47,10 @@ class Runner:
 
         __tracebackhide__ = True
         self._runs += 1
-        experiment = api.prepare(scenario, set, backend)
         page: api.Page = "portable" if out else "local"
         out = out or self._folder / f"testbed-{self._runs}"
         try:
+            experiment = api.prepare(scenario, set, backend)
             return api.perform(experiment, self._guest, out, vm, pcap, overwrite, page=page)
         except CannotRun as error:
             reason = f"rdma-testbed cannot run this here: {error}"

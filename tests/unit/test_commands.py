@@ -10,6 +10,7 @@ import testbed
 from testbed.api import prepare
 from testbed.linux import probes
 from testbed.model import commands
+from testbed.model.errors import CannotRun
 from testbed.scenario.shipped import shipped_scenarios
 
 WITHOUT_QEMU = """
@@ -83,6 +84,15 @@ def test_new_makes_a_copy_that_loads_and_never_overwrites(cli, tmp_path):
     assert (scenario.name, scenario.nic.congestion_control.name) == ("mine", "dcqcn")
     assert cli("new", "mine")[0] == 2
     assert "dcqcn" in (tmp_path / "mine.yaml").read_text()
+
+
+def test_the_fixture_also_skips_what_cannot_be_prepared_here(testbed, monkeypatch):
+    def lacking(*_):
+        raise CannotRun("it needs Mininet")
+
+    monkeypatch.setattr("testbed.api.prepare", lacking)
+    with pytest.raises((pytest.skip.Exception, pytest.fail.Exception), match="here: it needs Min"):
+        testbed.run("incast")
 
 
 def test_the_fixture_skips_with_the_remedy_or_fails_when_required(pytester):
