@@ -86,6 +86,14 @@ def test_new_makes_a_copy_that_loads_and_never_overwrites(cli, tmp_path):
     assert "dcqcn" in (tmp_path / "mine.yaml").read_text()
 
 
+def test_new_takes_any_name_for_a_file_and_nothing_else(cli, tmp_path):
+    assert [cli("new", name)[0] for name in ("", ".", "folder/")] == [2, 2, 2]
+    assert not list(tmp_path.iterdir())
+    _, out, _ = cli("new", "try #2, é", "--from", "onyx-global-pause")
+    assert out.endswith("testbed run 'try #2, é.yaml'\n")
+    assert prepare("try #2, é.yaml").fabric.texts
+
+
 def test_the_fixture_also_skips_what_cannot_be_prepared_here(testbed, monkeypatch):
     def lacking(*_):
         raise CannotRun("it needs Mininet")

@@ -24,7 +24,7 @@ def doctor(
 @app.command()
 def clean() -> None:
     """Remove what dead runs left, and nothing else."""
-    from testbed.cli.housekeeping import clean_up
+    from testbed.cli.clean import clean_up
 
     clean_up()
 
@@ -32,7 +32,7 @@ def clean() -> None:
 @app.command("list")
 def list_scenarios() -> None:
     """List the shipped scenarios."""
-    from testbed.cli.housekeeping import show_shipped
+    from testbed.cli.shipped import show_shipped
 
     show_shipped()
 
@@ -57,7 +57,7 @@ def new(
     ] = None,
 ) -> None:
     """Copy a shipped scenario to NAME.yaml, to edit."""
-    from testbed.cli.housekeeping import copy_shipped
+    from testbed.cli.shipped import copy_shipped
 
     copy_shipped(name, template)
 

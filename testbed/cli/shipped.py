@@ -1,7 +1,9 @@
-"""`testbed clean`, `list` and `new`."""
+"""`testbed list` and `new`, which give out the shipped scenarios."""
 
 import os
+import json
 import re
+import shlex
 from pathlib import Path
 
 from rich.console import Console
@@ -21,22 +23,6 @@ from testbed.scenario.yaml_reader import read_yaml
 _DEFAULT_TEMPLATE = "incast"
 
 
-def clean_up() -> None:
-    folders = remove_abandoned()
-    for folder in folders:
-        print(f"removed {folder}")
-    names = remove_dead()
-    for name in names:
-        print(f"removed lab {name}")
-    if os.geteuid() != 0 and Journal.any_exists():
-        raise CannotRun("only root can remove a lab: run 'sudo testbed clean'")
-    labs = clean()
-    for lab in labs:
-        print(f"removed lab {lab}")
-    if not folders and not names and not labs:
-        print("nothing to remove")
-
-
 def show_shipped() -> None:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
@@ -48,6 +34,8 @@ def show_shipped() -> None:
 
 
 def copy_shipped(name: str, template: str | None) -> None:
+    if not name.rpartition("/")[2].strip("."):
+        raise BadInput(f"'{name}' names no file: write it as in 'testbed new my-fabric'")
     shipped = shipped_scenarios()
     target = Path(name if name.endswith((".yaml", ".yml")) else f"{name}.yaml")
     template = template or (target.stem if target.stem in shipped else _DEFAULT_TEMPLATE)
@@ -58,9 +46,11 @@ def copy_shipped(name: str, template: str | None) -> None:
     contents = {target: text}
     if (config := shipped[template].with_suffix(".txt")).exists():
         copy = target.with_suffix(".txt")
-        contents = {target: text.replace(config.name, copy.name), copy: config.read_text()}
+        is_plain = re.fullmatch(r"[\w.-]+", copy.name)
+        written = copy.name if is_plain else json.dumps(copy.name, ensure_ascii=False)
+        contents = {target: text.replace(config.name, written), copy: config.read_text()}
     _create_all(contents)
-    print(f"{target} is a copy of {template}. Run it with: testbed run {target}")
+    print(f"{target} is a copy of {template}. Run it with: testbed run {shlex.quote(str(target))}")
 
 
 def _create_all(contents: dict[Path, str]) -> None:
