@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from testbed.sweep.orders import Delivery, Outcome, Packed, Scalar, stays_inside
 
+WAITING = b" "  # comes before the line if the run must wait its turn, and JSON ignores it
+
 _T = TypeVar("_T")
 
 

@@ -43,6 +43,9 @@ class Cluster:
         self._client = client
         self._last_manned = time.monotonic()
         self._said_empty = False
+        self._waits_topic = f"testbed-waits-{uuid.uuid4().hex}"
+        self._waited_on: set[str] = set()
+        client.subscribe_topic(self._waits_topic, self._hear_of_wait)
 
     def deliveries(self, orders: Iterable[tuple[str, Order]]) -> Iterator[tuple[str, Delivery]]:
         """As they finish. Few are submitted at a time, so that a lost worker takes little along."""
@@ -54,7 +57,8 @@ class Cluster:
                 if count == 0 or time.monotonic() - self._last_manned > _POLL_S:
                     room = max(2 * self._threads(), _LEAST_SUBMITTED)
                 for name, order in itertools.islice(waiting, max(room - len(names), 0)):
-                    future = self._client.submit(fulfil, order, key=f"testbed-{uuid.uuid4().hex}")
+                    key = f"testbed-{uuid.uuid4().hex}"
+                    future = self._client.submit(fulfil, order, self._waits_topic, key=key)
                     names[future] = name
                     future.add_done_callback(finished.put)
                 if not names:
@@ -69,6 +73,11 @@ class Cluster:
         finally:
             for future in names:
                 future.release()
+
+    def _hear_of_wait(self, event: tuple[float, str]) -> None:
+        if (machine := event[1]) not in self._waited_on:
+            self._waited_on.add(machine)
+            _log.info("a run waits its turn on %s, since a live lab must be alone there", machine)
 
     def _threads(self) -> int:
         try:

@@ -20,7 +20,7 @@ from typing import BinaryIO, cast
 
 from testbed.model.caller import Caller
 from testbed.model.errors import Error
-from testbed.sweep.answers import encode
+from testbed.sweep.answers import WAITING, encode
 from testbed.sweep.orders import INPUTS_FOLDER, Delivery, Files, Order, Packed, unpack
 from testbed.sweep.turns import share_of_machine
 
@@ -36,10 +36,14 @@ def main() -> None:
         signal.signal(number, signal.default_int_handler)
     orders: queue.SimpleQueue[Order] = queue.SimpleQueue()
     source = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
+
+    def tell_of_wait() -> None:
+        os.write(answers.fileno(), WAITING)
+
     try:
         threading.Thread(target=_listen, args=(source, orders), daemon=True).start()
         while True:
-            delivery = _deliver(orders.get(), scratch / "run")
+            delivery = _deliver(orders.get(), scratch / "run", tell_of_wait)
             answers.write(encode(delivery, takes_more=os.geteuid() == uid))
             answers.flush()
     except (KeyboardInterrupt, BrokenPipeError):
@@ -55,12 +59,12 @@ def _listen(source: BinaryIO, orders: queue.SimpleQueue[Order]) -> None:
     signal.pthread_kill(cast(int, threading.main_thread().ident), signal.SIGINT)
 
 
-def _deliver(order: Order, folder: Path) -> Delivery:
+def _deliver(order: Order, folder: Path, on_wait: Callable[[], None]) -> Delivery:
     inputs = folder / INPUTS_FOLDER
     try:
         unpack(order.files, inputs, Caller.current())
         os.chdir(inputs)
-        with share_of_machine() as take_all:
+        with share_of_machine(on_wait) as take_all:
             return _perform(order, inputs, folder / "out", take_all)
     except Error as error:
         return Delivery.failed(str(error).replace(f"{inputs}/", ""), error.exit_status)

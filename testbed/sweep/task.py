@@ -13,7 +13,7 @@ from pathlib import Path
 from distributed import Reschedule, Status, get_worker
 
 from testbed.results.scratch import locked_folder
-from testbed.sweep.answers import Answer, decode
+from testbed.sweep.answers import WAITING, Answer, decode
 from testbed.sweep.orders import Delivery, Order, check_release, release
 
 _POLL_S = 0.2
@@ -28,7 +28,7 @@ _START = (
 _idle: "queue.SimpleQueue[_Runner]" = queue.SimpleQueue()
 
 
-def fulfil(order: Order) -> Delivery:
+def fulfil(order: Order, waits_topic: str) -> Delivery:
     worker = get_worker()
     check_release(order.release, release(), worker.address)
     task = worker.state.tasks[worker.get_current_task()]
@@ -38,9 +38,12 @@ def fulfil(order: Order) -> Delivery:
         closing = worker.status in (Status.closing, Status.closed)
         return task.state != "cancelled" and not closing
 
+    def tell_of_wait() -> None:
+        worker.log_event(waits_topic, os.uname().nodename)
+
     for _ in range(_ATTEMPTS):
         runner = _take_runner()
-        delivery, takes_more = runner.perform(order, is_wanted)
+        delivery, takes_more = runner.perform(order, is_wanted, tell_of_wait)
         if takes_more:
             _idle.put(runner)
         else:
@@ -77,7 +80,9 @@ class _Runner:
             start_new_session=True,  # Ctrl-C is for the client, which then stops each run once.
         )
 
-    def perform(self, order: Order, is_wanted: Callable[[], bool]) -> Answer:
+    def perform(
+        self, order: Order, is_wanted: Callable[[], bool], on_wait: Callable[[], None]
+    ) -> Answer:
         """No delivery if it died or is no longer wanted."""
         orders, answers, line = self._process.stdin, self._process.stdout, bytearray()
         assert orders
@@ -89,6 +94,8 @@ class _Runner:
                 if select.select([answers], [], [], _POLL_S)[0]:
                     if not (piece := os.read(answers.fileno(), _PIPE_BYTES)):
                         break
+                    if not line and piece.startswith(WAITING):
+                        on_wait()
                     line += piece
                     if b"\n" in piece:
                         return decode(bytes(line))

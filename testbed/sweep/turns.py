@@ -10,25 +10,29 @@ from testbed.model.private import make_private, runtime_folder
 
 
 @contextlib.contextmanager
-def share_of_machine() -> Iterator[Callable[[], None]]:
+def share_of_machine(on_wait: Callable[[], None]) -> Iterator[Callable[[], None]]:
     """Gives a way to take all of it. The lock is private, or another user could stall a sweep."""
     with contextlib.ExitStack() as stack:
         # A worker may have no home. It can still simulate, and a live lab then gets the error.
         with contextlib.suppress(CannotRun, OSError, RuntimeError):
-            stack.enter_context(_locked(fcntl.LOCK_SH))
+            stack.enter_context(_locked(fcntl.LOCK_SH, on_wait))
 
         def take_all() -> None:
             stack.close()
-            stack.enter_context(_locked(fcntl.LOCK_EX))
+            stack.enter_context(_locked(fcntl.LOCK_EX, on_wait))
 
         yield take_all
 
 
 @contextlib.contextmanager
-def _locked(how: int) -> Iterator[None]:
+def _locked(how: int, on_wait: Callable[[], None]) -> Iterator[None]:
     lock = os.open(make_private(runtime_folder("turns")), os.O_RDONLY | os.O_DIRECTORY)
     try:
-        fcntl.flock(lock, how)
+        try:
+            fcntl.flock(lock, how | fcntl.LOCK_NB)
+        except BlockingIOError:
+            on_wait()
+            fcntl.flock(lock, how)
         yield
     finally:
         os.close(lock)

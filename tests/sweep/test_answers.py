@@ -57,7 +57,7 @@ def test_a_pickle_from_a_runner_is_not_loaded(tmp_path, monkeypatch):
     sent = pickle.dumps((Touch(), True)) + b"\n"
     monkeypatch.setattr(task, "_START", f"import os; os.read(0, 99); os.write(1, {sent!r})")
     runner = task._Runner()
-    answer = runner.perform(None, lambda: True)
+    answer = runner.perform(None, lambda: True, print)
     runner.close()
     assert not (tmp_path / "loaded").exists()
     assert is_refused(answer)

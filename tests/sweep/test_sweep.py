@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import psutil
@@ -16,7 +17,7 @@ from sweeps import SMALL, rows_of, runners_at, scenario_with_files, until
 
 import testbed
 from testbed.model.caller import Caller
-from testbed.sweep import turns
+from testbed.sweep import cluster, task, turns
 from testbed.sweep.grid import parse_axis, points_of
 from testbed.sweep.orders import Outcome
 from testbed.sweep.summary import Run, Summary
@@ -153,7 +154,7 @@ def test_backends_that_were_mixed_unasked_are_pointed_out(varied, backends, warn
 def test_only_a_live_run_needs_the_machine_to_itself(tmp_path, monkeypatch):
     folder = tmp_path / "turns"
     monkeypatch.setattr(turns, "runtime_folder", lambda _: folder)
-    with turns.share_of_machine() as take_all:
+    with turns.share_of_machine(pytest.fail) as take_all:
         other = os.open(folder, os.O_RDONLY)
         fcntl.flock(other, fcntl.LOCK_SH | fcntl.LOCK_NB)
         fcntl.flock(other, fcntl.LOCK_UN)
@@ -165,10 +166,32 @@ def test_only_a_live_run_needs_the_machine_to_itself(tmp_path, monkeypatch):
 
     folder.chmod(0o755)
     with (
-        turns.share_of_machine() as take_all,
+        turns.share_of_machine(pytest.fail) as take_all,
         pytest.raises(testbed.CannotRun, match="other users"),
     ):
         take_all()
+
+
+def test_a_sweep_says_that_it_waits_its_turn(cli, tmp_path, monkeypatch):
+    folder = tmp_path / "turns"
+    folder.mkdir(0o700)
+    own_lock = f"import testbed.sweep.turns as t; t.make_private = lambda _: {str(folder)!r}"
+    monkeypatch.setattr(task, "_START", task._START.replace("; main()", f"; {own_lock}; main()"))
+    lock = os.open(folder, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    (tmp_path / "s.yaml").write_text(SMALL)
+
+    def release(record):
+        fcntl.flock(lock, fcntl.LOCK_UN)
+        return True
+
+    monkeypatch.setattr(cluster._log, "filters", [release])
+    rescue = threading.Timer(120, release, [None])
+    rescue.start()
+    status, _, error = cli("sweep", "s.yaml", "--vary", "seed=1,2", "--jobs", "1", "--out", "out")
+    rescue.cancel()
+    os.close(lock)
+    assert (status, error.count("a run waits its turn")) == (0, 1)
 
 
 @pytest.mark.thorough
