@@ -46,14 +46,12 @@ def page_data(results: Results, series: str) -> dict[str, Any]:
 def settings_in_force(results: Results) -> dict[str, Any]:
     """Saved results also spell out the defaults of the kinds of fabric that this is not."""
     scenario = results["scenario"]
-    is_infiniband = scenario["switch"]["flow_control"] == "credit"
+    is_scheduled = scenario["switch"].get("fabric") == "scheduled"
 
     def applies(key: str) -> bool:
-        if is_infiniband:
+        if has_credits(results):
             return key in ONLY_INFINIBAND | EITHER
-        if key == "scheduled":
-            return bool(scenario["switch"]["fabric"] == "scheduled")
-        return key not in ONLY_INFINIBAND
+        return is_scheduled if key == "scheduled" else key not in ONLY_INFINIBAND
 
     kept = {s: {k: v for k, v in scenario[s].items() if applies(k)} for s in ("switch", "nic")}
     return {**scenario, **kept}

@@ -11,7 +11,7 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from testbed.cli import app, housekeeping, run  # noqa: F401 (imported once, for every fork)
+from testbed.cli import app, clean, run  # noqa: F401 (imported once, for every fork)
 from testbed.linux import probes
 from testbed.linux.journal import Journal
 
