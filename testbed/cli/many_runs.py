@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 
-INTERRUPTED = 130
 RESUME = "the same command goes on from here"
 
 _EXTRAS = {"sweep": ["distributed"], "tune": ["distributed", "optuna"]}
@@ -63,7 +62,7 @@ def open_batch(
     runs: int,
 ) -> Iterator["Batch"]:
     from testbed.sweep.batch import Batch
-    from testbed.sweep.cluster import connect
+    from testbed.sweep.connection import connect
 
     console = show_logs()
     if not common.scheduler and not compiled.is_compiled():

@@ -4,9 +4,10 @@ import sys
 
 from rich.console import Console
 
-from testbed.cli.many_runs import INTERRUPTED, RESUME, open_batch, subject_of
+from testbed.cli.many_runs import RESUME, open_batch, subject_of
 from testbed.cli.options import Common
 from testbed.model.errors import CannotRun
+from testbed.model.interruption import INTERRUPTED
 from testbed.report.cells import csv_text
 from testbed.sweep.grid import SEED, parse_axis, points_of
 from testbed.sweep.page import sweep_page

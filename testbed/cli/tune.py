@@ -7,9 +7,10 @@ from functools import partial
 
 from rich.console import Console
 
-from testbed.cli.many_runs import INTERRUPTED, RESUME, open_batch, subject_of
+from testbed.cli.many_runs import RESUME, open_batch, subject_of
 from testbed.cli.options import Common
 from testbed.model.errors import BadInput, CannotRun, Location
+from testbed.model.interruption import INTERRUPTED
 from testbed.report.cells import csv_text
 from testbed.sweep.batch import Batch
 from testbed.sweep.grid import Changes, check_size, steps_of

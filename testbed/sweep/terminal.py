@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from testbed.report.tables import plain_table
 from testbed.sweep.summary import Setting, Summary, described
 
 _MOST_SETTINGS = 40
@@ -50,7 +50,7 @@ def _columns(summary: Summary, settings: list[Setting], width: int) -> dict[str,
 
 
 def _table(columns: dict[str, list[str]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = plain_table()
     for heading in columns:
         table.add_column(Text("\n".join(_lines(heading))), justify="right", overflow="fold")
     for row in zip(*columns.values(), strict=True):

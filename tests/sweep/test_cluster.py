@@ -14,7 +14,7 @@ import pytest
 from support import ROOT
 from sweeps import rows_of, runners_at, scenario_with_files, until
 
-from testbed.sweep import cluster, subject
+from testbed.sweep import cluster, connection, subject
 
 ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -121,6 +121,6 @@ def test_a_cluster_that_cannot_serve_is_status_3(cli, dask, tmp_path, monkeypatc
     status, _, err = cli(*sweep)
     assert (status, "scheduler is gone" in err) == (3, True), err
 
-    monkeypatch.setattr(cluster, "_CONNECT_S", 1)
+    monkeypatch.setattr(connection, "_CONNECT_S", 1)
     status, _, err = cli(*sweep)
     assert (status, "no scheduler answered" in err) == (3, True), err
