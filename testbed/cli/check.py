@@ -1,10 +1,8 @@
 """`testbed check`."""
 
-import io
 import json
 import os
 import re
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,6 +17,7 @@ from testbed.checks.verdict import (
     check_texts,
     check_without_fabric,
 )
+from testbed.cli.streams import outlive_readers
 from testbed.configs.read import outside, read
 from testbed.configs.text import read_text
 from testbed.model import units
@@ -45,6 +44,7 @@ def check_files(
     buffer: str | None,
     as_json: bool,
 ) -> int:
+    outlive_readers()
     given = Assumptions(
         dscp,
         _option("--cable", cable, units.parse_length),
@@ -67,9 +67,7 @@ def check_files(
         experiment = api.prepare_loaded(loaded)
         checked.add(check_scenario(name, loaded.scenario, experiment.fabric, experiment.flows))
     if as_json:
-        print(json.dumps(checked.as_json(), indent=1))
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Findings quote lines, whatever the locale.
-        sys.stdout.reconfigure(errors="backslashreplace")
+        print(json.dumps(checked.as_json(), indent=1), flush=True)
     console = Console(stderr=as_json, highlight=False)
     for part in render_check(checked.as_json()):
         console.print(part, soft_wrap=isinstance(part, str), markup=False)

@@ -6,6 +6,7 @@ from rich.console import Console
 
 from testbed.cli.many_runs import RESUME, open_batch, subject_of
 from testbed.cli.options import Common
+from testbed.cli.streams import outlive_readers
 from testbed.model.errors import CannotRun
 from testbed.model.interruption import INTERRUPTED
 from testbed.report.cells import csv_text
@@ -20,6 +21,7 @@ _TABLE, _PAGE = "sweep.csv", "sweep.html"
 
 
 def run_sweep(common: Common, varied: list[str], shown: list[str]) -> int:
+    outlive_readers()
     axes = [parse_axis(text) for text in varied]
     points = points_of(axes)
     subject = subject_of(common, [axis.key for axis in axes])

@@ -9,6 +9,7 @@ from rich.console import Console
 
 from testbed.cli.many_runs import RESUME, open_batch, subject_of
 from testbed.cli.options import Common
+from testbed.cli.streams import outlive_readers
 from testbed.model.errors import BadInput, CannotRun, Location
 from testbed.model.interruption import INTERRUPTED
 from testbed.report.cells import csv_text
@@ -52,6 +53,7 @@ def choose_goal(minimize: str | None, maximize: str | None) -> Goal:
 def run_tune(
     common: Common, texts: list[str], goal: Goal, effort: Effort, dialect: str | None
 ) -> int:
+    outlive_readers()
     too_many = f"with the seeds and the check, that is {effort.runs:,} runs, which is more"
     check_size(effort.runs, too_many, "give fewer trials or seeds", Location("--trials"))
     subject = subject_of(common, keys_of(texts))

@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from testbed.report.tables import plain_table
+from testbed.report.wording import printable
 from testbed.sweep.summary import Setting, Summary, described
 
 _MOST_SETTINGS = 40
@@ -16,7 +17,9 @@ _GAP = 2
 
 def render_sweep(summary: Summary, width: int) -> Iterator[RenderableType]:
     whole = summary.exit_status == 0 and len(summary.runs) == summary.planned
-    yield Text(f"{summary.name}: {summary.headline()}", "bold green" if whole else "bold")
+    yield Text(
+        f"{printable(summary.name)}: {summary.headline()}", "bold green" if whole else "bold"
+    )
     if caution := summary.caution():
         yield Text(caution, "yellow")
     settings = summary.settings()

@@ -1,7 +1,9 @@
 """The command line and the pytest plugin, as far as they need no lab."""
 
+import os
 import re
 import subprocess
+import sys
 
 import pytest
 from support import ROOT, need
@@ -118,3 +120,23 @@ def test_vagrant_accepts_the_vagrantfile(tmp_path, monkeypatch):
     argv = [need("vagrant"), "validate", "--ignore-provider"]
     done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "check incast",
+        pytest.param(
+            "sweep incast --backend sim --vary seed=1 --out o", marks=pytest.mark.thorough
+        ),
+    ],
+)
+def test_a_reader_that_has_gone_does_not_change_the_status(tmp_path, command):
+    reader, writer = os.pipe()
+    os.close(reader)
+    argv, path = [sys.executable, "-m", "testbed", *command.split()], {"PYTHONPATH": str(ROOT)}
+    status = subprocess.call(
+        argv, cwd=tmp_path, env=os.environ | path, stdout=writer, stderr=writer
+    )
+    os.close(writer)
+    assert status == 0
