@@ -1,10 +1,7 @@
 """`testbed check`."""
 
 import json
-import os
-import re
 from collections.abc import Callable
-from pathlib import Path
 
 from rich.console import Console
 
@@ -17,6 +14,7 @@ from testbed.checks.verdict import (
     check_texts,
     check_without_fabric,
 )
+from testbed.cli.file_arguments import is_scenario, path_and_lines
 from testbed.cli.streams import outlive_readers
 from testbed.configs.read import outside, read
 from testbed.configs.text import read_text
@@ -25,14 +23,6 @@ from testbed.model.errors import BadInput, Location
 from testbed.report.check import render_check
 from testbed.scenario.changes import parse_assignment
 from testbed.scenario.load import load
-
-_SCENARIO_KEY = re.compile(
-    r"""^(topology|traffic|switch|nic|overrides|expect): *($|[{#\[&])"""
-    r'|"(topology|format_version)" *:'
-    r"|^\{.*\btopology:",
-    re.M,
-)
-_LARGEST_HEAD = 100_000
 
 
 def check_files(
@@ -51,7 +41,7 @@ def check_files(
         _option("--rate", rate, units.parse_rate),
         _option("--buffer", buffer, units.parse_size),
     )
-    scenarios = [name for name in files if _is_scenario(name)]
+    scenarios = [name for name in files if is_scenario(name)]
     texts = [name for name in dict.fromkeys(files) if name not in scenarios]
     if assignments and not scenarios:
         raise BadInput("changes a scenario, and none is given", Location("--set"))
@@ -81,35 +71,10 @@ def _option(name: str, text: str | None, parse: Callable[[object], int]) -> int 
         raise BadInput(str(error), Location(name)) from None
 
 
-def _split(name: str) -> tuple[Path, str | None]:
-    """FILE:5-32 is part of a file, and - is standard input."""
-    part = re.fullmatch(r"(.+):([0-9][0-9,-]*)", name)
-    if part and not os.path.exists(name):  # noqa: PTH110
-        return Path(part[1]), part[2]
-    return Path("/dev/stdin" if name == "-" else name), None
-
-
-def _is_scenario(name: str) -> bool:
-    path = _split(name)[0]
-    if not os.path.exists(path) or os.path.isdir(path):  # noqa: PTH110, PTH112
-        return True  # A shipped one, saved results, or a mistake that loading it will explain.
-    if not path.is_file():  # A pipe can be read only once.
-        return False
-    try:
-        with path.open("rb") as file:
-            head = file.read(_LARGEST_HEAD)
-    except OSError:
-        return False
-    text = head.decode(json.detect_encoding(head), errors="replace").replace("\r", "")
-    if path.suffix in (".yaml", ".yml"):
-        return not re.search(r"^ *- (set|unset|header):", text, re.M)
-    return bool(_SCENARIO_KEY.search(text)) and ("traffic" in text or "format_version" in text)
-
-
 def _check_texts(names: list[str], given: Assumptions) -> Checked:
     readings, extras = [], Checked()
     for name in names:
-        path, lines = _split(name)
+        path, lines = path_and_lines(name)
         source = str(path) if lines else name
         text = read_text(path, source)
         try:
