@@ -1,6 +1,5 @@
 """`testbed list` and `new`, which give out the shipped scenarios."""
 
-import os
 import json
 import re
 import shlex
@@ -10,13 +9,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from testbed.labs.ending import remove_dead
-from testbed.linux.journal import Journal
-from testbed.linux.teardown import clean
 from testbed.model.caller import Caller
-from testbed.model.errors import BadInput, CannotRun, Location, suggest
+from testbed.model.errors import BadInput, Location, suggest
 from testbed.model.files import create_file
-from testbed.results.scratch import remove_abandoned
 from testbed.scenario.shipped import shipped_scenarios
 from testbed.scenario.yaml_reader import read_yaml
 

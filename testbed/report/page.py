@@ -171,7 +171,5 @@ def _scenario(results: Results) -> Html:
         tag("h3", f"What {run['backend']} approximated"),
         tag("ul", *listed) if listed else tag("p", "Nothing that this scenario sets."),
         tag("h3", "Settings"),
-        note(
-            f"Made with {versions}. Settings that are null, empty or for other fabrics are left out."
-        ),
+        note(f"Made with {versions}. What is null, empty or for other fabrics is left out."),
     )

@@ -67,8 +67,7 @@ def _curves(observed: Observed) -> Iterator[tuple[str, str, Curve]]:
     for group in islice(filter(series.groups.__contains__, observed.groups), _MOST_GROUPS):
         yield "group", group, series.groups[group]
     for index in sorted(series.flows):
-        flow = observed.flows[index]
-        yield "flow", f"{index} {flow.src}->{flow.dst}", series.flows[index]
+        yield "flow", f"{index} {'->'.join(observed.flows[index].hosts)}", series.flows[index]
 
 
 def _times_of_curves(series: Series) -> list[int]:

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 from reporting import INCAST, LOSSY, ODD, incast, partial, save, untrusted, with_odd_names
-from support import flow, need
+from support import flow, need, one_switch
 
 import testbed
 from testbed.sweep.grid import parse_axis, points_of
@@ -136,6 +136,16 @@ def test_older_results_are_drawn_from_what_they_have(redrawn):
     figures = page.evaluate(_FIGURES)
     assert lines_of(figures["Egress queue of leaf1:h4"]) == {"ECN min 20 KB": 20}
     assert len(figures["When each queue was paused by its peer"]["data"][0]["y"]) == 3
+
+
+def test_a_switchml_flow_is_named_by_its_worker_also_in_older_results(redrawn):
+    job = {"kind": "switchml", "from": "h1-h2", "size": "4KiB"}
+    results = testbed.run(one_switch(2, {"job": job}), backend="sim")
+    series = (results.directory / "series.csv").read_text()
+    assert (",flow,0 h1," in series, "None" in series) == (True, False)
+    page = redrawn(results, series.replace(",1 h2,", ",1 h2->None,"))
+    drawn = page.evaluate(_FIGURES)["Goodput of each flow"]["data"]
+    assert [trace["name"] for trace in drawn] == ["h1 (#0)", "h2 (#1)"]
 
 
 @pytest.mark.thorough

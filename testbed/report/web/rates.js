@@ -39,8 +39,9 @@ function addRates(parent, title, series, total, nameOf) {
 function showRates(parent) {
   const groups = TABLES.groups.map((group) => group.group);
   const ofGroup = (name) => ({ name, shade: Math.max(groups.indexOf(name), 0) });
-  const worded = (_, index, src, dst) => `${src}${HOSTS.has(dst) ? `→${dst}` : ""} (#${index})`; // SwitchML has no dst.
-  const ofFlow = (name) => ({ name: name.replace(/^(\d+) (.*)->(.*)/, worded) });
+  // A SwitchML flow has no dst, which older results spell None.
+  const worded = (_, index, src, dst) => `${src}${HOSTS.has(dst) ? `→${dst}` : ""} (#${index})`;
+  const ofFlow = (name) => ({ name: name.replace(/^(\d+) (.*?)(?:->(.*))?$/, worded) });
   addRates(parent, "Goodput of each traffic entry", SERIES.group, DATA.tables.groups.total, ofGroup);
   addRates(parent, "Goodput of each flow", SERIES.flow, DATA.tables.flows.total, ofFlow);
   if (!parent.children.length) parent.append(note("The results hold no goodput over time for this traffic."));
