@@ -48,9 +48,13 @@ def share(text: str) -> float:
 
 
 def speed(text: str) -> int | None:
-    """`100G`, `100Gx4` or megabits. None where it is negotiated."""
-    match = re.fullmatch(r"([1-9][0-9]{0,6})([gm]?)(x[0-9]|_\w+)?", text, re.I)
-    return int(match[1]) * (10**9 if match[2].lower() == "g" else 10**6) if match else None
+    """`100G`, `2.5G`, `100Gx4` or megabits. None where it is negotiated."""
+    if not re.match("[1-9]", text):
+        return None
+    match = re.fullmatch(r"([0-9]{1,7}(?:\.[0-9])?)([gm]?)([x_]\w+)?", text, re.I)
+    if not match:
+        raise ValueError(f"'{text}' is not a speed such as 100G")
+    return round(10 * float(match[1])) * (10**8 if match[2].lower() == "g" else 10**5)
 
 
 def switch(text: str) -> bool:

@@ -40,6 +40,19 @@ def port(text, name="1/1"):
     return device(text).ports[name]
 
 
+@pytest.mark.parametrize(
+    ("speed", "gbps"),
+    [("25GxAuto", 25), ("100Gx4", 100), ("2.5G", 2.5), ("40000", 40), ("auto", 0)],
+)
+def test_a_speed_is_read_in_each_form(speed, gbps):
+    assert (port(f"interface ethernet 1/1 speed {speed} force").rate_bps or 0) == gbps * 10**9
+
+
+def test_a_mistyped_speed_is_not_taken_for_a_negotiated_one():
+    reading = read("roce\ninterface ethernet 1/1 speed 25Gb force", "f")
+    assert [(r.code, r.where.line) for r in reading.remarks] == [("not_understood", 2)]
+
+
 def test_spectrum_buffer_is_split_at_xoff_and_keeps_its_line():
     settings = port(sample_config("onyx"), "1/6")
     assert settings.groups[3] == Buffer("iPool1", 20480, 0.5, None, True, 61440, 4096)
