@@ -14,6 +14,7 @@ from testbed.checks.verdict import (
     check_texts,
     check_without_fabric,
 )
+from testbed.cli.assignments import changes_of
 from testbed.cli.file_arguments import is_scenario, path_and_lines
 from testbed.cli.streams import outlive_readers
 from testbed.configs.read import outside, read
@@ -21,7 +22,6 @@ from testbed.configs.text import read_text
 from testbed.model import units
 from testbed.model.errors import BadInput, Location
 from testbed.report.check import render_check
-from testbed.scenario.changes import parse_assignment
 from testbed.scenario.load import load
 
 
@@ -50,7 +50,7 @@ def check_files(
         raise BadInput(message, Location("--dscp, --cable, --rate and --buffer"))
     checked = _check_texts(texts, given) if texts else Checked()
     for name in scenarios:
-        loaded = load(name, dict(map(parse_assignment, assignments)), run_code=False)
+        loaded = load(name, changes_of(assignments), run_code=False)
         if mininet := loaded.scenario.topology.mininet:
             checked.add(check_without_fabric(name, str(mininet.custom)))
             continue

@@ -9,6 +9,7 @@ from rich.console import Console
 
 from testbed import api
 from testbed.backends.choice import VmPolicy
+from testbed.cli.assignments import changes_of
 from testbed.cli.progress import progress_bar
 from testbed.cli.streams import outlive_readers
 from testbed.fabric.captures import capture_files
@@ -17,7 +18,6 @@ from testbed.model.interruption import INTERRUPTED
 from testbed.report.terminal import render
 from testbed.results.folder import PAGE_FILE, RESULTS_FILE, SERIES_FILE, default_folder
 from testbed.results.json_text import json_pieces
-from testbed.scenario.changes import parse_assignment
 from testbed.vm.guest import Guest
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def run_scenario(
 ) -> int:
     outlive_readers()
     try:
-        experiment = api.prepare(source, dict(map(parse_assignment, assignments)), backend)
+        experiment = api.prepare(source, changes_of(assignments), backend)
         out = out or default_folder(experiment.loaded.scenario.name)
         own = (RESULTS_FILE, SERIES_FILE, PAGE_FILE, TC_FILE)
         captures = capture_files(pcap, experiment.fabric).values()

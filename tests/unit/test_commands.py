@@ -10,9 +10,11 @@ from support import ROOT, need
 
 import testbed
 from testbed.api import prepare
+from testbed.cli.assignments import changes_of
 from testbed.linux import probes
 from testbed.model import commands
 from testbed.model.errors import CannotRun
+from testbed.scenario.load import load
 from testbed.scenario.shipped import shipped_scenarios
 
 WITHOUT_QEMU = """
@@ -72,6 +74,24 @@ def test_doctor_says_how_to_get_what_is_missing(cli, bare_kernel, monkeypatch):
     assert re.search(r"iperf3 +no: it needs the VM +on this machine +never", out)
     assert "needs plug" in out
     assert "install the package qemu-system-x86" in out
+
+
+@pytest.mark.parametrize(
+    ("order", "xoff"),
+    [
+        (("pfc.xoff=50KB", "pfc={xoff: 70KB}", "pfc.xoff=60KB"), "60KB"),
+        (("pfc.xoff=50KB", "pfc={xoff: 70KB}"), "70KB"),
+        (("pfc={quanta: 9}", "pfc.xoff=50KB"), "50KB"),
+    ],
+)
+def test_the_last_change_to_a_setting_wins(order, xoff):
+    scenario = load("incast", changes_of(f"switch.{text}" for text in order)).scenario
+    assert scenario.resolved()["switch"]["pfc"]["xoff"] == xoff
+
+
+def test_a_section_may_not_drop_an_earlier_change(cli):
+    status, _, error = cli("run", "incast", "--set=switch.pfc.xoff=50KB", "--set=switch={pfc: {}}")
+    assert (status, "--set switch.pfc.xoff: is undone by --set switch," in error) == (2, True)
 
 
 def test_list_names_every_shipped_scenario(cli):
