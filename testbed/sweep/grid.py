@@ -125,7 +125,7 @@ def _expanded(item: str) -> Iterable[str]:
             amounts = [Decimal(parse(end)) for end in ends]
         except ValueError:
             continue
-        _check_units(ends)
+        check_units(ends)
         return (write(int(amount)) if amount else "0" for amount in _steps(item, *amounts))
     raise ValueError(f"'{item}' needs units of one kind, as in 50KB..1MB:50KB")
 
@@ -141,10 +141,10 @@ def _check_labels(labels: list[str]) -> None:
         raise ValueError("a value is empty: write null to leave a setting out")
     if len(set(labels)) < len(labels):
         raise ValueError("a value is given twice: keep one")
-    _check_units(labels)
+    check_units(labels)
 
 
-def _check_units(labels: list[str]) -> None:
+def check_units(labels: list[str]) -> None:
     """1,2,4MB would be a byte, two bytes and 4 MB."""
     bare = [label for label in labels if re.fullmatch("[0-9.]*[1-9][0-9.]*", label)]
     if bare and (with_unit := next(filter(_WITH_UNIT.fullmatch, labels), None)):

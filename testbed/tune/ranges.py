@@ -13,7 +13,7 @@ from testbed.api import Experiment
 from testbed.model import units
 from testbed.model.errors import BadInput, Location
 from testbed.scenario.changes import parse_assignment
-from testbed.sweep.grid import SEED, parse_axis, steps_of
+from testbed.sweep.grid import SEED, check_units, parse_axis, steps_of
 from testbed.sweep.subject import Subject, value_at
 
 _RANGE = re.compile(r"(.*?[^.])\.\.([^/].*?)(?::(log|linear))?")
@@ -113,6 +113,10 @@ def _ends(text: str) -> tuple[Any, ...]:
     if key == SEED:
         raise BadInput("a lucky seed is no setting: give --seeds N to run several", where)
     if match := _RANGE.fullmatch(given):
+        try:
+            check_units([end.strip() for end in match.group(1, 2)])
+        except ValueError as error:
+            raise BadInput(str(error), where) from None
         return tuple(parse_assignment(f"{key}={end}")[1] for end in match.group(1, 2))
     if "," not in given:
         raise BadInput("write it as in switch.ecn.min=10KB..1MB, or list choices as A,B,C", where)

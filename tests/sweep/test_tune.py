@@ -73,6 +73,7 @@ def test_a_rounded_value_stays_in_its_range():
         ("--range switch.ecn.mni=1KB..2KB --minimize totals.cnps", "did you mean 'min'"),
         ("--range switch.ecn.min=9KB..2KB --minimize totals.cnps", "is not below"),
         ("--range switch.ecn.min=1KB..2us --minimize totals.cnps", "unit of size"),
+        ("--range switch.ecn.min=10..70KB --minimize totals.cnps", "'10' has no unit"),
         ("--range switch.ecn.min=2MB..3MB --minimize totals.cnps", "is above max"),
         ("--range switch.ecn.min=0..9KB:log --minimize totals.cnps", "cannot reach 0"),
         ("--range switch.trust=dscp..pcp --minimize totals.cnps", "list its choices"),
