@@ -8,6 +8,8 @@ from testbed.report.wording import Results, Rows, as_number, as_size
 
 def endless_flows(results: Results) -> Counter[str]:
     """How many of each group's have nothing to complete."""
+    if all(group["completed"] == group["flows"] for group in results["groups"].values()):
+        return Counter()
     return Counter(
         flow["group"]
         for flow in results["flows"]
