@@ -18,6 +18,7 @@ from benchmarks.bench import Bench, Row, Unavailable, at_least
 from benchmarks.cost import cost_of
 from testbed.api import Experiment, prepare
 from testbed.linux import namespaces, probes, routing, wiring
+from testbed.linux.blocks import slots_to_avoid
 from testbed.linux.journal import Journal
 from testbed.linux.lab import Lab
 from testbed.linux.processes import wait_until
@@ -54,7 +55,7 @@ def rows(bench: Bench) -> Iterator[Row]:
 
 def _ours(experiment: Experiment, built: Callable[[], None]) -> None:
     """As `kernel` builds it, but for the queues beneath htb, which most kernels lack."""
-    journal = Journal.begin(None, wiring.slots_in_use())
+    journal = Journal.begin(None, slots_to_avoid())
     lab = Lab(experiment.fabric, journal, 1, frozenset())
     try:
         wiring.make_namespaces(lab)

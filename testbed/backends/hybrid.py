@@ -7,14 +7,13 @@ from functools import partial
 from testbed.backends.following import LEAD_NS, PROGRESS_NS, follow
 from testbed.backends.hybrid_model import HybridModel, Standing, leeway_of
 from testbed.backends.job import Job, Progress
+from testbed.backends.lifetime import lab_for
 from testbed.backends.real_programs import RealPrograms, attribute
 from testbed.backends.vigil import Vigil
 from testbed.linux import host_gate, namespaces, routing, rxe, wiring
 from testbed.linux.helper import Helper
-from testbed.linux.journal import Journal
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
-from testbed.linux.teardown import tear_down
 from testbed.live import pace, trust
 from testbed.live.hybrid import leeway, scale
 from testbed.model.files import TC_FILE, create_file
@@ -26,20 +25,13 @@ _SEEN_BY_THE_NIC = ("np_", "rp_")  # The rest count what rxe does for itself.
 def run(
     job: Job, loop: Loop, tell: Callable[[Progress], None], guard: Callable[[], None]
 ) -> Measurement:
-    """`guard` is called before the teardown, which must then not be interrupted."""
     fabric, automatic = job.fabric, scale.automatic(job.fabric, job.flows, leeway_of(job))
-    rdma_hosts = frozenset(host for flow in job.flows if flow.uses_rxe for host in flow.hosts)
     modelled = frozenset({*fabric.switches, *fabric.hosts} - scale.real_hosts(job.flows))
-    journal = Journal.begin(job.owner, wiring.slots_in_use())
-    lab = Lab(fabric, journal, job.time_scale or automatic, rdma_hosts, modelled)
-    try:
+    with lab_for(job, job.time_scale or automatic, guard, modelled) as lab:
         tell(Progress("building the hosts"))
         build(job, lab)
         measurement = _measure(job, lab, loop, tell)
         tell(Progress("removing the hosts"))
-    finally:
-        guard()
-        tear_down(journal)
     if measurement.doubts:
         tolerance_ps = scale.tolerance_ps(fabric, job.flows)
         if 2 * lab.time_scale > automatic:  # Leeway has had its chance.

@@ -7,18 +7,18 @@ from functools import partial
 from testbed.backends.following import LEAD_NS, follow
 from testbed.backends.job import Job, Progress
 from testbed.backends.kernel_traffic import Traffic
+from testbed.backends.lifetime import lab_for
 from testbed.backends.vigil import Vigil
+from testbed.fabric.graph import Fabric
 from testbed.linux import probes, rerouting, routing, rxe, wiring
 from testbed.linux.agent.service import Agent
 from testbed.linux.agent.trace import Playback
 from testbed.linux.capture import Captures
 from testbed.linux.counters import read_counters, wires_are_empty
 from testbed.linux.helper import Helper
-from testbed.linux.journal import Journal
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
 from testbed.linux.tc import install, intake, limits, losses
-from testbed.linux.teardown import tear_down
 from testbed.live import pace, trust
 from testbed.model.files import TC_FILE, create_file
 from testbed.model.measurement import Measurement
@@ -35,25 +35,23 @@ _NO_PEEKING = (
 def run(
     job: Job, loop: Loop, tell: Callable[[Progress], None], guard: Callable[[], None]
 ) -> Measurement:
-    """`guard` is called before the teardown, which must then not be interrupted."""
     automatic = pace.automatic_scale(job.fabric, job.flows)
-    intake.check_rates(job.fabric, job.time_scale or automatic)
-    limits.check_delays(job.fabric, job.time_scale or automatic)
-    rdma_hosts = frozenset(host for flow in job.flows if flow.uses_rxe for host in flow.hosts)
-    journal = Journal.begin(job.owner, wiring.slots_in_use())
-    lab = Lab(job.fabric, journal, job.time_scale or automatic, rdma_hosts)
-    measurement = Measurement(time_scale=lab.time_scale, kernel=os.uname().release)
-    try:
+    time_scale = job.time_scale or automatic
+    check_tc_can_hold(job.fabric, time_scale)
+    measurement = Measurement(time_scale=time_scale, kernel=os.uname().release)
+    with lab_for(job, time_scale, guard) as lab:
         tell(Progress("building the fabric"))
         tc = build(job, lab, measurement)
         _measure(job, lab, tc, loop, tell, measurement)
         tell(Progress("removing the fabric"))
-    finally:
-        guard()
-        tear_down(journal)
     if measurement.doubts:
         measurement.suggested_time_scale = pace.better_scale(job.fabric, measurement, automatic)
     return measurement
+
+
+def check_tc_can_hold(fabric: Fabric, time_scale: int) -> None:
+    intake.check_rates(fabric, time_scale)
+    limits.check_delays(fabric, time_scale)
 
 
 def build(job: Job, lab: Lab, measurement: Measurement) -> install.TcPlan:

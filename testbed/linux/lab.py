@@ -10,7 +10,8 @@ from testbed.linux.journal import Journal
 from testbed.model.flows import Flow
 
 # RFC 2544's benchmarking range, a block for each lab. The last block holds the gateway.
-BLOCKS = tuple(IPv4Network("198.18.0.0/15").subnets(new_prefix=20))
+RANGE = IPv4Network("198.18.0.0/15")
+BLOCKS = tuple(RANGE.subnets(new_prefix=20))
 # Links are unnumbered: on each one, this name stands for the far end.
 GATEWAY = "198.19.255.254"
 

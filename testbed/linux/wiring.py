@@ -7,14 +7,12 @@ import struct
 import threading
 from array import array
 from collections.abc import Iterator
-from ipaddress import IPv4Network
-from pathlib import Path
 
 from pyroute2 import netns
 
 from testbed.fabric.graph import Port
 from testbed.linux import namespaces, requests
-from testbed.linux.lab import BLOCKS, Lab
+from testbed.linux.lab import Lab
 from testbed.linux.netlink import Netlink
 from testbed.model.pause import PRIORITIES
 
@@ -26,13 +24,6 @@ _SWITCH_SYSCTLS = {
     "net/ipv4/conf/all/rp_filter": "0",
     "net/ipv4/conf/default/rp_filter": "0",
 }
-
-
-def slots_in_use() -> set[int]:
-    """The blocks in which the machine itself has an address or a route."""
-    lines = Path("/proc/thread-self/net/fib_trie").read_text().splitlines()
-    known = [IPv4Network(line.split()[-1]) for line in lines if "|-- 198.1" in line]
-    return {slot for slot, block in enumerate(BLOCKS) if any(map(block.overlaps, known))}
 
 
 def make_namespaces(lab: Lab) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from testbed.api import prepare
 from testbed.linux import namespaces, routing, wiring
+from testbed.linux.blocks import slots_to_avoid
 from testbed.linux.journal import Journal
 from testbed.linux.lab import Lab
 from testbed.linux.teardown import tear_down
@@ -32,7 +33,7 @@ def look(lab, node):
 
 def wire_and_look():
     experiment = prepare(SCENARIO)
-    lab = Lab(experiment.fabric, Journal.begin(None, wiring.slots_in_use()), 1, frozenset())
+    lab = Lab(experiment.fabric, Journal.begin(None, slots_to_avoid()), 1, frozenset())
     try:
         wiring.make_namespaces(lab)
         assert look(lab, "h1")["namespace"] != str(Path("/proc/self/ns/net").readlink())

@@ -17,7 +17,6 @@ from testbed.linux.counters import read_counters
 from testbed.linux.helper import Helper
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop
-from testbed.linux.tc import intake, limits
 from testbed.live import pace, trust
 from testbed.model.measurement import Measurement, PortCounts
 
@@ -37,8 +36,7 @@ class KeptKernel:
         scale = job.time_scale or max(
             pace.automatic_scale(job.fabric, flows) for flows in (job.load, job.flows)
         )
-        intake.check_rates(job.fabric, scale)
-        limits.check_delays(job.fabric, scale)
+        kernel.check_tc_can_hold(job.fabric, scale)
         return scale
 
     def prepare(self, heartbeat: Callable[[], None]) -> None:

@@ -7,14 +7,11 @@ from typing import NoReturn
 
 from testbed.backends import worker
 from testbed.backends.job import Job, Progress
+from testbed.backends.lifetime import lab_for
 from testbed.labs.inside.desk import Desk
 from testbed.labs.inside.readings import KeptFabric
 from testbed.labs.job import LabJob
-from testbed.linux import wiring
-from testbed.linux.journal import Journal
-from testbed.linux.lab import Lab
 from testbed.linux.loop import Loop
-from testbed.linux.teardown import tear_down
 from testbed.model.units import SECOND
 
 _LONGEST_ON_THE_WALL_PS = 90 * 86400 * SECOND  # 64 bits hold 106 days.
@@ -44,13 +41,7 @@ def _keep(
     assert isinstance(job, LabJob)
     time_scale = kind.time_scale_for(job)
     job = replace(job, duration_ps=min(job.duration_ps, _LONGEST_ON_THE_WALL_PS // time_scale))
-    rdma_hosts = frozenset(host for flow in job.flows if flow.uses_rxe for host in flow.hosts)
     modelled = frozenset(job.fabric.switches if job.backend == "hybrid" else ())
-    journal = Journal.begin(job.owner, wiring.slots_in_use())
-    try:
-        lab = Lab(job.fabric, journal, time_scale, rdma_hosts, modelled)
+    with lab_for(job, time_scale, guard, modelled) as lab:
         tell(Progress("building the lab"))
         Desk(job, lab, kind(job, lab, loop), loop).serve(lambda: tell(Progress("starting traffic")))
-    finally:
-        guard()
-        tear_down(journal)
