@@ -12,6 +12,7 @@ from testbed.engine.real.stream import Timebase
 from testbed.engine.workload import Workload
 from testbed.linux import namespaces
 from testbed.linux.loop import Clock, Loop, now_ns
+from testbed.live.hybrid.history import forget_history
 from testbed.live.hybrid.host import HostSockets, RealHost
 from testbed.live.hybrid.pacer import Pacer
 from testbed.live.lateness import Lateness
@@ -128,6 +129,7 @@ class Model:
             if 8 * size > _MOST_COPIED_SHARE * cable.port.plan.rate_bps * seconds:
                 self._flooders.add(self._lab.names[cable.port.plan.node])
         self._bridge.copied.clear()
+        forget_history(self._network)
         for host in self._hosts:  # A gate forgets its window when its link goes down.
             self._make_room(host, thoroughly=True)
         self._next_round()

@@ -7,7 +7,6 @@ from dataclasses import replace
 from testbed.backends import hybrid
 from testbed.backends.hybrid_model import HybridModel
 from testbed.backends.real_programs import RealPrograms
-from testbed.engine.pausing import Pausing
 from testbed.engine.readout import port_counts
 from testbed.engine.switch.forwarding import SwitchPort
 from testbed.engine.switch.queue import Queue
@@ -19,6 +18,7 @@ from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop
 from testbed.live import trust
 from testbed.live.hybrid import scale
+from testbed.live.hybrid.history import forget_history
 from testbed.model.measurement import PortCounts
 
 
@@ -74,11 +74,7 @@ class _Model(HybridModel):
         self._pacer.turn()
         edge.unstick()
         edge.forget_connections()
-        network.events.clear()
-        for port in network.ports.values():
-            if isinstance(port.control, Pausing):
-                for hold in port.control.holds.values():
-                    del hold.edges_ps[:]
+        forget_history(network)
         worst_ns, edge.lateness.worst_ns = edge.lateness.worst_ns, 0
         return worst_ns, edge.lost_frames(), sum(host.tx_packets for host in network.hosts.values())
 
