@@ -52,8 +52,8 @@ class Helper(Generic[Service]):
             _serve(theirs, worker, make, urgency)
         os.close(worker)
         theirs.close()
-        self._identity = Identity.of(self.pid)
-        journal.record("helper", self._identity)
+        self.identity = Identity.of(self.pid)
+        journal.record("helper", self.identity)
         ours.settimeout(_ANSWER_S)
         self._line = ours.makefile("rwb")
         ours.close()
@@ -73,7 +73,7 @@ class Helper(Generic[Service]):
 
     def end(self) -> None:
         """For a parent that lives on. A lab's helpers are ended by its teardown."""
-        self._identity.signal(signal.SIGKILL)
+        self.identity.signal(signal.SIGKILL)
         with contextlib.suppress(OSError):
             os.waitpid(self.pid, 0)
         with contextlib.suppress(OSError):

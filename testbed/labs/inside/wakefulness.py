@@ -20,8 +20,7 @@ class Wakefulness:
         self._canary = Helper("the canary", lab.journal, partial(_Canary, tolerable_ns))
         self._ballast = None
         if ballast.is_needed():
-            self._line = Helper("the ballast", lab.journal, ballast.spin)  # It ends if we let go.
-            self._ballast = lab.journal.processes("helper")[-1]
+            self._ballast = Helper("the ballast", lab.journal, ballast.spin)
         self._until_ns: int | None = None
         self.rouse()
 
@@ -41,7 +40,7 @@ class Wakefulness:
 
     def _set(self, *, awake: bool) -> None:
         if self._ballast:
-            self._ballast.signal(signal.SIGCONT if awake else signal.SIGSTOP)
+            self._ballast.identity.signal(signal.SIGCONT if awake else signal.SIGSTOP)
         self._canary.call(_Canary.set_awake, awake)
 
 

@@ -11,7 +11,8 @@ from testbed.linux.agent.intake import Intake
 from testbed.linux.agent.timeliness import Timeliness
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop, now_ns
-from testbed.linux.netlink import Netlink, switch_request
+from testbed.linux.netlink import Netlink
+from testbed.linux.quick_requests import switch_request
 from testbed.linux.tc.losses import Dropper
 from testbed.model.faults import Fault, LinkDown, PauseDelay, PauseStorm, SlowReceiver
 

@@ -8,7 +8,8 @@ from testbed.linux.agent.timeliness import Timeliness
 from testbed.linux.agent.trace import PAUSED, Trace
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Loop, now_ns
-from testbed.linux.netlink import Netlink, plug_request
+from testbed.linux.netlink import Netlink
+from testbed.linux.quick_requests import plug_request
 from testbed.linux.tc.elements import plug_number
 from testbed.linux.tc.queues import PortQueues, frame_overhead, shaper_burst
 from testbed.model.measurement import PortCounts, QueueCounts

@@ -7,7 +7,8 @@ from testbed.linux.agent.gate import Gate
 from testbed.linux.agent.ingress import LosslessOccupancy, Pauser, occupancies
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Loop
-from testbed.linux.netlink import Netlink, limit_request, plug_request, rate_request
+from testbed.linux.netlink import Netlink
+from testbed.linux.quick_requests import limit_request, plug_request, rate_request
 from testbed.linux.tc import intake
 from testbed.linux.tc.elements import plug_number
 from testbed.model.faults import SlowReceiver

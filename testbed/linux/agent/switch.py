@@ -17,7 +17,8 @@ from testbed.linux.agent.timeliness import Timeliness
 from testbed.linux.agent.trace import QUEUED, SENT, Trace
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Loop, now_ns
-from testbed.linux.netlink import Netlink, rule_request
+from testbed.linux.netlink import Netlink
+from testbed.linux.quick_requests import rule_request
 from testbed.linux.tap import Sighting, Tap
 from testbed.linux.tc.elements import plug_number
 from testbed.model.measurement import Crossing
