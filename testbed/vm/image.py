@@ -1,5 +1,7 @@
 """The guest's kernel and initramfs, made from Debian's packages without installing them."""
 
+import contextlib
+import fcntl
 import hashlib
 import logging
 import lzma
@@ -7,9 +9,9 @@ import os
 import platform
 import re
 import shutil
-import subprocess
-import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from testbed.model.commands import SETUP_REMEDY, find, output_of, require
@@ -78,17 +80,29 @@ def obtain() -> Image:
     check_obtainable()
     if image := cached():
         return image
-    _log.info("fetching %s for the VM (once)", kernel_package())
     image = Image(make_private(cache_folder(), readable=True) / _image_name())
     try:
-        with tempfile.TemporaryDirectory(dir=image.folder.parent) as scratch:
-            made = _make(Path(scratch))
-            made.folder.rename(image.folder)
+        with _draft_in(image.folder.parent) as draft:
+            if not image.initramfs.exists():  # Another run may have made it while we waited.
+                _log.info("fetching %s for the VM (once)", kernel_package())
+                _make(draft).folder.rename(image.folder)
     except (LabFailure, OSError) as error:
-        # Another run may have finished the same image first.
-        if not image.initramfs.exists():
-            raise CannotRun(f"cannot make the VM's image ({error}): {SETUP_REMEDY}") from error
+        raise CannotRun(f"cannot make the VM's image ({error}): {SETUP_REMEDY}") from error
     return image
+
+
+@contextlib.contextmanager
+def _draft_in(cache: Path) -> Iterator[Path]:
+    """There is only one, so that the hundreds of MB that a killed run left go with the next."""
+    draft = cache / "draft"
+    with open(cache / "lock", "a", opener=partial(os.open, mode=0o600)) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(0o700)
+        try:
+            yield draft
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _image_name() -> str:
@@ -101,18 +115,17 @@ def _make(scratch: Path) -> Image:
     _download(scratch, unpacked)
     image.folder.mkdir()
     image.folder.chmod(0o755)
-    [kernel] = (unpacked / "boot").glob("vmlinuz-*")
+    kernel = next((unpacked / "boot").glob("vmlinuz-*"), None)
+    if kernel is None:
+        raise CannotRun(f"{kernel_package()} holds no kernel: change or unset TESTBED_VM_KERNEL")
     image.kernel.write_bytes(_unpacked_kernel(kernel.read_bytes()))
     _copy_modules(unpacked, kernel.name.removeprefix("vmlinuz-"), tree / "modules")
     shutil.copy(next(unpacked.glob("**/bin/busybox")), tree / "busybox")
     shutil.copyfile(_INIT, tree / "init")
     (tree / "init").chmod(0o755)
     names = "".join(f"{path.relative_to(tree)}\n" for path in sorted(tree.rglob("*")))
-    with image.initramfs.open("wb") as archive:
-        pack = [str(tree / "busybox"), "cpio", "-o", "-H", "newc"]
-        subprocess.run(
-            pack, input=names.encode(), stdout=archive, stderr=subprocess.PIPE, cwd=tree, check=True
-        )
+    pack = [str(tree / "busybox"), "cpio", "-o", "-H", "newc", "-F", str(image.initramfs)]
+    output_of(pack, stdin=names, cwd=tree)
     for file in (image.kernel, image.initramfs):
         file.chmod(0o644)
     return image
