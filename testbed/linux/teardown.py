@@ -47,23 +47,34 @@ def tear_down(journal: Journal) -> None:
 
 def clean(owner: Identity | None = None) -> list[str]:
     """Tears down every lab whose run has died, and gives their ids. `owner` picks its own."""
-    removed = []
+    removed, failures = [], []
     for journal in Journal.all():
         if owner and owner not in journal.processes("owner"):
             continue
-        lab_id, workers = journal.id, journal.processes("worker")
-        if any(not asker.alive() for asker in journal.processes("owner")):
-            # An orphaned worker tidies up by itself, unless it is stuck.
-            _end(workers, signal.SIGTERM, _EXIT_S)
-            _end(workers, signal.SIGKILL, _EXIT_S)
-        if any(worker.alive() for worker in workers):
-            continue
-        # Once the lab has gone, its slot may belong to a new one.
-        if journal.id == lab_id:
-            journal.record("worker", Identity.of(os.getpid()))
-            tear_down(journal)
-        removed.append(lab_id)
+        lab_id = journal.id
+        try:
+            if _remove_if_dead(journal, lab_id):
+                removed.append(lab_id)
+        except LabFailure as failure:  # One that is stuck must not keep the others.
+            failures.append(f"lab {lab_id}: {failure}")
+    if failures:
+        raise LabFailure("\n".join(failures))
     return removed
+
+
+def _remove_if_dead(journal: Journal, lab_id: str) -> bool:
+    workers = journal.processes("worker")
+    if any(not asker.alive() for asker in journal.processes("owner")):
+        # An orphaned worker tidies up by itself, unless it is stuck.
+        _end(workers, signal.SIGTERM, _EXIT_S)
+        _end(workers, signal.SIGKILL, _EXIT_S)
+    if any(worker.alive() for worker in workers):
+        return False
+    # Once the lab has gone, its slot may belong to a new one.
+    if journal.id == lab_id:
+        journal.record("worker", Identity.of(os.getpid()))
+        tear_down(journal)
+    return True
 
 
 def _end_programs(journal: Journal) -> None:
