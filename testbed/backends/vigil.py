@@ -12,6 +12,7 @@ from testbed.linux.loop import Clock, Loop
 from testbed.linux.programs.process import stopped_on_purpose
 from testbed.live import ballast
 from testbed.live.canary import Canary
+from testbed.live.clock_watch import ClockWatch
 from testbed.live.lateness import Lateness
 from testbed.model.flows import Flow
 
@@ -23,6 +24,7 @@ class Vigil:
 
     def __init__(self, lab: Lab, flows: Sequence[Flow], tolerance_ps: int) -> None:
         self.doubts: list[str] = []
+        self._clock_watch: ClockWatch
         # An ordinary process also waits for all the real-time ones.
         self.waits = Lateness(2 * lab.wall_ns(tolerance_ps))
         make = partial(Canary, self.waits.tolerable_ns)
@@ -34,6 +36,7 @@ class Vigil:
             self._ballast = Helper("the ballast", lab.journal, lambda loop: loop)
 
     def start(self, clock: Clock) -> None:
+        self._clock_watch = ClockWatch()
         signal.signal(signal.SIGCONT, lambda *_: self._was_stopped(os.getpid()))
         signal.signal(signal.SIGCHLD, lambda *_: self._look_at_children())
         self._look_at_children()
@@ -45,6 +48,7 @@ class Vigil:
     def end(self) -> None:
         for number in (signal.SIGCONT, signal.SIGCHLD):
             signal.signal(number, signal.SIG_DFL)
+        self.doubts += self._clock_watch.doubts()
         if self._canary:
             self.waits = self._canary.call(Canary.lateness)
         if self._ballast:  # It could not even exit while a program polls.
