@@ -17,7 +17,7 @@ from testbed.fabric.captures import capture_files
 from testbed.fabric.graph import Fabric
 from testbed.model.caller import Caller
 from testbed.model.collector import collector_off
-from testbed.model.errors import Error, SettingError
+from testbed.model.errors import Error, LabFailure, SettingError
 from testbed.model.flows import Flow
 from testbed.model.interruption import Interruption
 from testbed.model.measurement import Backend
@@ -199,6 +199,8 @@ def perform(
             _add_page(folder, results, series, page)
         with interruption.shielded():
             folder.commit()
+    if measurement.leftovers:
+        raise LabFailure(f"{measurement.leftovers[0]}. The results are in {folder.path}")
     if interruption.asked:
         raise Interrupted(results)
     return results

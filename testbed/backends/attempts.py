@@ -38,7 +38,8 @@ def measure(
     may_repeat = job.time_scale is None and not any(flow.program for flow in job.flows)
     measurement = dispatch.execute(job, guest, tell, interruption)
     for _ in range(_ATTEMPTS - 1):
-        if may_repeat and not interruption.asked and (scale := measurement.suggested_time_scale):
+        must_stop = interruption.asked or measurement.leftovers
+        if may_repeat and not must_stop and (scale := measurement.suggested_time_scale):
             interruption.stop_deferring()
             _log.info("%s: running again at time_scale %d", measurement.doubts[0], scale)
             folder.discard_run()

@@ -9,6 +9,7 @@ from testbed.backends.hybrid_model import HybridModel, Standing, leeway_of
 from testbed.backends.job import Job, Progress
 from testbed.backends.lifetime import lab_for
 from testbed.backends.real_programs import RealPrograms, attribute
+from testbed.backends.users_class import flush_open_files, has_users_class
 from testbed.backends.vigil import Vigil
 from testbed.linux import host_gate, namespaces, routing, rxe, wiring
 from testbed.linux.helper import Helper
@@ -27,11 +28,13 @@ def run(
 ) -> Measurement:
     fabric, automatic = job.fabric, scale.automatic(job.fabric, job.flows, leeway_of(job))
     modelled = frozenset({*fabric.switches, *fabric.hosts} - scale.real_hosts(job.flows))
-    with lab_for(job, job.time_scale or automatic, guard, modelled) as lab:
+    leftovers: list[str] = []
+    with lab_for(job, job.time_scale or automatic, guard, modelled, leftovers) as lab:
         tell(Progress("building the hosts"))
         build(job, lab)
         measurement = _measure(job, lab, loop, tell)
         tell(Progress("removing the hosts"))
+    measurement.leftovers = leftovers
     if measurement.doubts:
         tolerance_ps = scale.tolerance_ps(fabric, job.flows)
         if 2 * lab.time_scale > automatic:  # Leeway has had its chance.
@@ -77,6 +80,8 @@ def _measure(job: Job, lab: Lab, loop: Loop, tell: Callable[[Progress], None]) -
     tell(Progress("reading counters"))
     blank = Measurement("hybrid", time_scale=lab.time_scale, kernel=os.uname().release)
     measurement, conversations = model.call(HybridModel.read, blank)
+    if has_users_class(job.fabric):
+        model.call(flush_open_files)
     measurement.partial = not whole or (loop.interrupted and not standing.ended)
     _keep_what_the_nics_saw(job, measurement)
     programs.collect(clock, conversations, measurement)

@@ -39,7 +39,7 @@ def run(
     time_scale = job.time_scale or automatic
     check_tc_can_hold(job.fabric, time_scale)
     measurement = Measurement(time_scale=time_scale, kernel=os.uname().release)
-    with lab_for(job, time_scale, guard) as lab:
+    with lab_for(job, time_scale, guard, leftovers=measurement.leftovers) as lab:
         tell(Progress("building the fabric"))
         tc = build(job, lab, measurement)
         _measure(job, lab, tc, loop, tell, measurement)

@@ -6,7 +6,7 @@ from itertools import product
 
 from testbed.backends.job import Job
 from testbed.backends.real_programs import RealPrograms, attribute
-from testbed.backends.users_class import user_to_become
+from testbed.backends.users_class import flush_open_files, has_users_class, user_to_become
 from testbed.engine.workload import queue_pairs
 from testbed.linux.agent.service import AgentReport
 from testbed.linux.agent.timeliness import Timeliness
@@ -22,7 +22,7 @@ _NIC_URGENCY = 40
 class Traffic:
     def __init__(self, job: Job, lab: Lab, loop: Loop) -> None:
         self._synthetic = [flow for flow in job.flows if flow.synthetic]
-        self._nics = None
+        self._nics, self._has_users_class = None, has_users_class(job.fabric)
         if self._synthetic:
             user = user_to_become(job.fabric, job.caller)
             make = partial(LiveNics, lab, self._synthetic, job.seed, job.sampling, user)
@@ -60,6 +60,8 @@ class Traffic:
         """The measurement must have its end, and the times of its series."""
         if self._nics:
             report = self._nics.call(LiveNics.report, measurement.end_ps)
+            if self._has_users_class:
+                self._nics.call(flush_open_files)
             measurement.series.groups |= report.group_curves
             measurement.series.flows |= report.flow_curves
             measurement.flows, measurement.hosts = report.flows, report.counters

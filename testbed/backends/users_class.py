@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 
 def user_to_become(fabric: Fabric, caller: Caller) -> Caller | None:
     """Before this process makes the fabric's NICs, which is when a class's file is run."""
-    return caller if caller.uid != os.geteuid() and _has_users_class(fabric) else None
+    return caller if caller.uid != os.geteuid() and has_users_class(fabric) else None
 
 
 def contain_on_sim(fabric: Fabric, caller: Caller, may_give_up_root: bool) -> None:
@@ -30,15 +30,24 @@ def contain_on_sim(fabric: Fabric, caller: Caller, may_give_up_root: bool) -> No
 
 @contextlib.contextmanager
 def flushing_users_files(fabric: Fabric) -> Iterator[None]:
-    """A class is not told of the end, and Python drops the buffer of a file that a cycle holds."""
     try:
         yield
     finally:
-        for held in gc.get_objects() if _has_users_class(fabric) else ():
-            if type(held) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-                with contextlib.suppress(OSError, ValueError):  # such as one that is closed
-                    held.flush()
+        if has_users_class(fabric):
+            flush_open_files()
 
 
-def _has_users_class(fabric: Fabric) -> bool:
+def flush_open_files(_service: object = None) -> None:
+    """In whichever process runs the class, so a helper can be called with it.
+
+    A class is not told of the end. A helper is killed, and Python drops the buffer of a file that
+    a cycle holds.
+    """
+    for held in gc.get_objects():
+        if type(held) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with contextlib.suppress(OSError, ValueError):  # such as one that is closed
+                held.flush()
+
+
+def has_users_class(fabric: Fabric) -> bool:
     return any(isinstance(h.nic.congestion_control, UserSettings) for h in fabric.hosts.values())

@@ -172,6 +172,7 @@ class Measurement:
     suggested_time_scale: int | None = None
     approximations: list[str] = field(default_factory=list)
     kernel: str | None = None
+    leftovers: list[str] = field(default_factory=list)  # why the lab could not be removed
 
     def unaccounted(self) -> str | None:
         """Every packet sent must have been delivered or dropped, or be still in flight."""

@@ -10,6 +10,7 @@ import pytest
 import soak
 from support import ROOT, assert_partial, flow, need, one_switch
 
+from testbed.backends import dispatch
 from testbed.linux import probes
 from testbed.linux.journal import Journal
 from testbed.linux.processes import Identity
@@ -75,6 +76,51 @@ def test_partial_results_come_back_from_the_vm(tmp_path):
     need("qemu-system-x86_64")
     interrupt(tmp_path, {"a": ENDLESS["synthetic"]}, "running", "--vm", "always")
     assert assert_partial(tmp_path / "out")["run"]["in_vm"]
+
+
+STUCK = """
+from testbed.backends import lifetime
+from testbed.model.errors import LabFailure
+
+def stuck(journal, tear_down=lifetime.tear_down):
+    tear_down(journal)
+    raise LabFailure("process 1 will not end")
+
+lifetime.tear_down = stuck
+"""
+
+
+@pytest.mark.usefixtures("native")
+def test_a_lab_that_will_not_go_is_an_error_but_the_results_are_kept(cli, monkeypatch, tmp_path):
+    *python, code, package = dispatch.python_command("testbed.backends.worker")
+    code = code.replace("; from", f"; exec({STUCK!r}); from")
+    monkeypatch.setattr(dispatch, "python_command", lambda _: [*python, code, package])
+    Path("s.yaml").write_text(json.dumps(one_switch(2, {"a": flow(size="8KB")}, backend="hybrid")))
+    status, _, said = cli("run", "s.yaml", "--out", "out")
+    assert (status, "process 1 will not end. The results are in" in said) == (3, True), said
+    assert json.loads((tmp_path / "out/results.json").read_text())["groups"]["a"]["completed"] == 1
+
+
+LOGGING_CLASS = """
+import testbed
+
+class Mine(testbed.CongestionControl):
+    log = open({path!r}, "w")
+
+    def on_ack(self, now_us, acked_bytes, rtt_us, ecn):
+        print(acked_bytes, file=self.log)
+"""
+
+
+@pytest.mark.parametrize("backend", ["hybrid", pytest.param("kernel", marks=pytest.mark.thorough)])
+def test_what_a_class_wrote_outlives_the_lab(testbed, tmp_path, backend):
+    (tmp_path / "cc.py").write_text(LOGGING_CLASS.format(path=str(tmp_path / "log")))
+    nic = {"congestion_control": "cc.py:Mine"}
+    # With a command, the VM may write to the scenario's folder.
+    traffic = {"a": flow(size="8KB"), "b": flow(kind="exec", command=["true"])}
+    (tmp_path / "s.yaml").write_text(json.dumps(one_switch(2, traffic, backend=backend, nic=nic)))
+    testbed.run(tmp_path / "s.yaml")
+    assert sum(map(int, (tmp_path / "log").read_text().split())) == 8000
 
 
 @pytest.mark.usefixtures("native")
