@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from support import flow, one_switch
 
 from testbed.api import prepare
+from testbed.linux.accounts import Account
+from testbed.linux.programs import crowding
 from testbed.linux.programs.crowding import Tally
 from testbed.live import lateness, pace, trust
 from testbed.live.hybrid import leeway, scale
@@ -109,6 +111,27 @@ def test_a_users_command_may_wait_a_little_for_other_work(programs, doubted, not
     commands = {made.flows[0]: programs}  # A round trip is 16 ms.
     assert bool(trust.doubts_of_crowding(made.fabric, 4000, commands)) == doubted
     assert bool(trust.notes_of_crowding(4000, commands)) == noted
+
+
+@pytest.mark.parametrize(
+    ("waits_ms", "lost_ms"),
+    [
+        ([[10], [0], [20]], 30),
+        ([[0], [0], [110]], 110),  # one long wait, which ends in the last period
+        ([[0] * 8, [0] * 8, [30] * 8], 40),
+        ([[40, 0], [0, 80], [80, 0]], 120),
+    ],
+)
+def test_threads_that_wait_side_by_side_lose_the_time_once(monkeypatch, waits_ms, lost_ms):
+    now_ms = 0
+    monkeypatch.setattr(crowding, "now_ns", lambda: now_ms * 10**6)
+    monkeypatch.setattr(crowding, "threads_under", lambda _: range(8))
+    monkeypatch.setattr(crowding, "sleeps_of", lambda _: 0)
+    watched = crowding.Watched(0, "none")
+    for period in waits_ms:
+        now_ms += 40
+        watched.add({thread: Account(0, ms * 10**6) for thread, ms in enumerate(period)}, 0.5)
+    assert watched.whole.waited_ns == pytest.approx(lost_ms * 10**6 * 0.5)
 
 
 def test_pauses_lower_the_scale_that_an_incast_needs(monkeypatch):

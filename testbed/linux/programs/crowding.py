@@ -42,6 +42,7 @@ class Watched:
         self._pid, self._interface = pid, interface
         self.whole, self._began_ns = Tally(), now_ns()
         self._packets = _packets_on(pid, interface)
+        self._lost_ns = 0  # to any work, its own too
         self._sleeps: dict[int, int] = {}
         self._first: Tally | None = None
         self._last: Tally | None = None
@@ -52,17 +53,29 @@ class Watched:
         return self._last.since(self._first) if self._first and self._last else None
 
     def add(self, spent: dict[int, Account], others_share: float) -> None:
-        whole = self.whole
-        whole.spell_ns = now_ns() - self._began_ns
-        for thread in spent.keys() & threads_under(self._pid):
-            (ran_ns, waited_ns), sleeps = spent[thread], sleeps_of(thread)
+        whole, period_ns = self.whole, now_ns() - self._began_ns - self.whole.spell_ns
+        whole.spell_ns += period_ns
+        own = {thread: spent[thread] for thread in spent.keys() & threads_under(self._pid)}
+        weight = self._weight([account.waited_ns for account in own.values()], period_ns)
+        for thread, (ran_ns, waited_ns) in own.items():
+            sleeps = sleeps_of(thread)
             whole.ran_ns += ran_ns
-            whole.waited_ns += waited_ns * others_share
-            whole.turns += max(sleeps - self._sleeps.get(thread, 0), ran_ns / TURN_NS)
+            whole.waited_ns += waited_ns * weight * others_share
+            whole.turns += max(sleeps - self._sleeps.get(thread, 0), ran_ns / TURN_NS) * weight
             self._sleeps[thread] = sleeps
         if (packets := _packets_on(self._pid, self._interface)) > self._packets:
             self._packets, self._last = packets, replace(whole)
             self._first = self._first or self._last
+
+    def _weight(self, waits_ns: list[int], period_ns: int) -> float:
+        """Threads wait side by side, so together they lose no more than the time that passes.
+
+        One wait may outlast the period, since it enters the account only when it ends.
+        """
+        most_ns = min(max([period_ns, *waits_ns]), self.whole.spell_ns - self._lost_ns)
+        lost_ns = min(sum(waits_ns), max(most_ns, 0))
+        self._lost_ns += lost_ns
+        return lost_ns / sum(waits_ns) if any(waits_ns) else 1
 
 
 class Crowding:
