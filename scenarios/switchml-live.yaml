@@ -3,7 +3,9 @@
 name: switchml-live
 description: Real UDP workers that all-reduce through the modelled SwitchML switch.
 backend: hybrid
-duration: 20ms
+duration: 2ms
+# So slow that Python's own work is a small part of the job's time, even on a busy machine.
+time_scale: 50000
 
 topology:
   leaf_spine: {spines: 0, leaves: 1, hosts_per_leaf: 3}

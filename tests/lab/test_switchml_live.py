@@ -6,7 +6,7 @@ from support import findings, report_text
 
 LOSS = [{"kind": "loss", "at": port, "rate": 0.05} for port in ("h1", "leaf1:h2")]
 WORKER = ["{python}", "{shipped}/switchml_worker.py", "--switch", "{switch}", "--rank", "{rank}"]
-WORKER += ["--workers", "{workers}", "--size", "{size}", "--timeout", 0.2]
+WORKER += ["--workers", "{workers}", "--size", "{size}", "--timeout", 0.4]
 
 
 def printed(results):
