@@ -9,7 +9,7 @@ from testbed.backends.hybrid_model import HybridModel, Standing, leeway_of
 from testbed.backends.job import Job, Progress
 from testbed.backends.lifetime import lab_for
 from testbed.backends.real_programs import RealPrograms, attribute
-from testbed.backends.users_class import flush_open_files, has_users_class
+from testbed.backends.users_class import has_users_class
 from testbed.backends.vigil import Vigil
 from testbed.linux import host_gate, namespaces, routing, rxe, wiring
 from testbed.linux.helper import Helper
@@ -19,6 +19,7 @@ from testbed.live import pace, trust
 from testbed.live.hybrid import leeway, scale
 from testbed.model.files import TC_FILE, create_file
 from testbed.model.measurement import Measurement
+from testbed.model.open_files import flush_open_files
 
 _SEEN_BY_THE_NIC = ("np_", "rp_")  # The rest count what rxe does for itself.
 

@@ -6,7 +6,7 @@ from itertools import product
 
 from testbed.backends.job import Job
 from testbed.backends.real_programs import RealPrograms, attribute
-from testbed.backends.users_class import flush_open_files, has_users_class, user_to_become
+from testbed.backends.users_class import has_users_class, user_to_become
 from testbed.engine.workload import queue_pairs
 from testbed.linux.agent.service import AgentReport
 from testbed.linux.agent.timeliness import Timeliness
@@ -15,6 +15,7 @@ from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop
 from testbed.live.nics import LiveNics
 from testbed.model.measurement import Measurement
+from testbed.model.open_files import flush_open_files
 
 _NIC_URGENCY = 40
 

@@ -1,8 +1,6 @@
 """What a run does about a user's congestion control class, which is their code."""
 
 import contextlib
-import gc
-import io
 import logging
 import os
 from collections.abc import Iterator
@@ -10,6 +8,7 @@ from collections.abc import Iterator
 from testbed.fabric.graph import Fabric
 from testbed.model.caller import Caller
 from testbed.model.control import UserSettings
+from testbed.model.open_files import flush_open_files
 
 _log = logging.getLogger(__name__)
 
@@ -35,18 +34,6 @@ def flushing_users_files(fabric: Fabric) -> Iterator[None]:
     finally:
         if has_users_class(fabric):
             flush_open_files()
-
-
-def flush_open_files(_service: object = None) -> None:
-    """In whichever process runs the class, so a helper can be called with it.
-
-    A class is not told of the end. A helper is killed, and Python drops the buffer of a file that
-    a cycle holds.
-    """
-    for held in gc.get_objects():
-        if type(held) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-            with contextlib.suppress(OSError, ValueError):  # such as one that is closed
-                held.flush()
 
 
 def has_users_class(fabric: Fabric) -> bool:

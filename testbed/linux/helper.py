@@ -18,6 +18,7 @@ from testbed.linux.journal import Journal
 from testbed.linux.loop import Loop
 from testbed.linux.processes import Identity
 from testbed.model.errors import BEYOND_64_BITS, BadInput, LabFailure
+from testbed.model.open_files import flush_open_files
 
 Service = TypeVar("Service")
 Answer = TypeVar("Answer")
@@ -151,6 +152,7 @@ def _serve(
     except EOFError:
         pass
     except BadInput as error:  # from a user's congestion control
+        flush_open_files()
         reply(False, error)
     except OverflowError:  # from the compiled engine
         reply(False, BadInput(BEYOND_64_BITS))

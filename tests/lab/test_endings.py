@@ -124,6 +124,16 @@ def test_what_a_class_wrote_outlives_the_lab(testbed, tmp_path, backend):
 
 
 @pytest.mark.usefixtures("native")
+def test_what_a_class_wrote_before_it_raised_is_kept(cli, tmp_path):
+    Path("cc.py").write_text(LOGGING_CLASS.format(path=str(tmp_path / "log")) + "        1 / 0\n")
+    nic = {"congestion_control": "cc.py:Mine"}
+    scenario = one_switch(2, {"a": flow(size="1KB")}, backend="hybrid", nic=nic)
+    Path("s.yaml").write_text(json.dumps(scenario))
+    status, _, said = cli("run", "s.yaml")
+    assert (status, Path("log").read_text()) == (2, "1000\n"), said
+
+
+@pytest.mark.usefixtures("native")
 def test_a_few_rounds_of_the_soak():
     victims = ["harness", "worker", "engine", "program", "everything", "qemu"]
     outcomes = list(soak.rounds("hybrid", victims, 0, None))  # This seed ends QEMU early.
