@@ -12,6 +12,7 @@ from testbed.engine.real.stream import Timebase
 from testbed.engine.workload import Workload
 from testbed.linux import namespaces
 from testbed.linux.loop import Clock, Loop, now_ns
+from testbed.live.clock_watch import ClockWatch
 from testbed.live.hybrid.history import forget_history
 from testbed.live.hybrid.host import HostSockets, RealHost
 from testbed.live.hybrid.pacer import Pacer
@@ -63,6 +64,7 @@ class Model:
         self._pacer.turn()
         measurement = Measurement("hybrid", worst_lag_ps=self._lateness.worst_ns * 1000)
         read_network(self._network, (), measurement)
+        measurement.doubts += self._clock_watch.doubts()
         if measurement.worst_lag_ps > _CUSHION_PS:
             measurement.doubts.append(
                 f"the fabric fell {measurement.worst_lag_ps / MILLISECOND:.0f} ms behind, where "
@@ -82,6 +84,7 @@ class Model:
         return measurement
 
     def _start(self) -> None:
+        self._clock_watch = ClockWatch()
         self._timebase.epoch_ns = now_ns()
         clock = Clock(self._timebase.epoch_ns, 1, _DAYS * 86400 * SECOND)
         self._pacer = Pacer(

@@ -23,6 +23,7 @@ from mininet.topo import SingleSwitchTopo, Topo
 from testbed import BadInput
 from testbed.linux import namespaces
 from testbed.linux.processes import status_of, wait_until
+from testbed.live import clock_watch
 from testbed.mininet import FabricLink, FabricSwitch, counters
 
 assert os.getpid() == 1, "it takes every process that it can see for its own"
@@ -214,6 +215,16 @@ def flooding():
             return "the link of h1," in str(counters(net)["run"]["doubts"])
 
         return unicast | {"doubted": wait_until(is_doubted, 60)}
+
+
+def clock_set():
+    step = Path("step")
+    clock_watch.now_ns = lambda: time.time_ns() - step.exists() * 10**9
+    with network(SingleSwitchTopo(2)) as net:
+        net.start()
+        before = counters(net)["run"]["doubts"]
+        step.touch()
+        return [str(before), str(counters(net)["run"]["doubts"])]
 
 
 def example():

@@ -75,6 +75,11 @@ def test_a_session_at_the_prompt_on_a_topology_with_a_loop(script):
     assert seen["left"] is None
 
 
+def test_a_step_of_the_machines_clock_is_a_doubt(script):
+    doubts, _ = script("clock_set")
+    assert ["clock jumped" in told for told in doubts] == [False, True]
+
+
 def test_what_is_not_honoured_is_refused_by_name(script):
     said, _ = script("mistakes")
     expected = {

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from testbed.labs.inside.lapses import Lapses
 from testbed.live import clock_watch
 
 
@@ -14,3 +15,15 @@ def test_a_step_either_way_is_noticed(monkeypatch, step_ns):
     monkeypatch.setattr(clock_watch, "now_ns", lambda: time.time_ns() + step_ns)
     [doubt] = watch.doubts()
     assert "clock jumped" in doubt
+
+
+def test_a_lab_that_stays_up_has_one_lapse_for_it(monkeypatch):
+    lapses = Lapses()
+    lapses.note([])
+    assert lapses.report()["lapses"] == 0
+    monkeypatch.setattr(clock_watch, "now_ns", lambda: time.time_ns() - 10**9)
+    lapses.note([])
+    assert "clock jumped" in lapses.report()["last_lapse"]["why"]
+    monkeypatch.setattr("testbed.labs.inside.lapses.now_ns", lambda: time.time_ns() + 60 * 10**9)
+    lapses.note([])
+    assert (lapses.report()["lapses"], lapses.report()["keeping_up"]) == (1, True)

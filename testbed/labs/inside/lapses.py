@@ -2,6 +2,7 @@
 
 from testbed.labs.messages import Message
 from testbed.linux.loop import now_ns
+from testbed.live.clock_watch import ClockWatch
 
 _RECENT_S = 5
 
@@ -10,9 +11,12 @@ class Lapses:
     def __init__(self) -> None:
         self._count = self._last_ns = 0
         self._why = ""
+        self._clock_watch = ClockWatch()
 
     def note(self, doubts: list[str]) -> None:
         """They are about the time since the last call."""
+        doubts = self._clock_watch.doubts() or doubts  # A jump also looks like lateness.
+        self._clock_watch = ClockWatch()
         if doubts:
             self._count += not self._is_recent()
             self._last_ns, self._why = now_ns(), doubts[0]
