@@ -42,6 +42,22 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     return key.strip(), read_yaml(value, f"--set {key}", (key.strip(),)).data
 
 
+def undoes(key: str, value: Any, earlier: str) -> bool:
+    """Whether this change replaces a section with one that lacks the earlier change's key."""
+    try:
+        section, inner = split_path(key), split_path(earlier)
+    except ValueError:  # Making the change will explain it.
+        return False
+    if inner[: len(section)] == section:
+        for step in inner[len(section) :]:
+            if not isinstance(value, dict):
+                break
+            if step not in (value := {str(name): item for name, item in value.items()}):
+                return True
+            value = value[step]
+    return False
+
+
 def apply_changes(document: Document, changes: Mapping[str, Any]) -> None:
     """The chosen case first, so that explicit changes win over it."""
     about_cases = {k: v for k, v in changes.items() if re.match(r"cases?\b", k)}

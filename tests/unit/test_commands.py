@@ -94,6 +94,14 @@ def test_a_section_may_not_drop_an_earlier_change(cli):
     assert (status, "--set switch.pfc.xoff: is undone by --set switch," in error) == (2, True)
 
 
+def test_from_python_that_is_a_warning(caplog):
+    changes = {"switch.pfc.xoff": "50KB", "switch.pfc": {"priorities": [3]}}
+    testbed.run("incast", dict(reversed(changes.items())), "sim")
+    assert "undone" not in caplog.text
+    testbed.run("incast", changes, "sim")
+    assert "'switch.pfc.xoff' is undone by 'switch.pfc'" in caplog.text
+
+
 def test_list_names_every_shipped_scenario(cli):
     _, out, _ = cli("list")
     names = [line.split()[0] for line in out.splitlines() if not line.startswith(" ")]
