@@ -1,7 +1,9 @@
 """`testbed run`."""
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +15,7 @@ from testbed.cli.assignments import changes_of
 from testbed.cli.progress import progress_bar
 from testbed.cli.streams import outlive_readers
 from testbed.fabric.captures import capture_files
+from testbed.model.errors import BadInput
 from testbed.model.files import TC_FILE
 from testbed.model.interruption import INTERRUPTED
 from testbed.report.terminal import render
@@ -22,6 +25,8 @@ from testbed.vm.guest import Guest
 
 if TYPE_CHECKING:
     from testbed.report.exports import Exports
+
+_NO_RESULTS = "interrupted, with no results"
 
 
 def run_scenario(
@@ -39,12 +44,13 @@ def run_scenario(
     outlive_readers()
     try:
         experiment = api.prepare(source, changes_of(assignments), backend)
-        out = out or default_folder(experiment.loaded.scenario.name)
+        title = experiment.loaded.scenario.name
+        out = out or default_folder(title)
         own = (RESULTS_FILE, SERIES_FILE, PAGE_FILE, TC_FILE)
         captures = capture_files(pcap, experiment.fabric).values()
         files = [out / name for name in (*own, *captures)]
         exports = _checked_exports(csv, junit, overwrite, source, files)
-        with Guest() as guest, progress_bar() as tell:
+        with _errors_told_to(junit, title), Guest() as guest, progress_bar() as tell:
             results = api.perform(
                 experiment,
                 guest,
@@ -61,7 +67,7 @@ def run_scenario(
         _report(interrupted.results, out, as_json, exports)
         return INTERRUPTED
     except KeyboardInterrupt:
-        print("interrupted, with no results", file=sys.stderr)
+        print(_NO_RESULTS, file=sys.stderr)
         return INTERRUPTED
     _report(results, out, as_json, exports)
     return results.exit_status
@@ -79,6 +85,21 @@ def _checked_exports(
     scenario = filter(os.path.isfile, (Path(source), Path(source, RESULTS_FILE)))
     check_all((target for target, _ in exports), overwrite, [*scenario, *files])
     return exports
+
+
+@contextlib.contextmanager
+def _errors_told_to(junit: Path | None, title: str) -> Iterator[None]:
+    try:
+        yield
+    except (api.Interrupted, BadInput):  # One has results, and the other is to change nothing.
+        raise
+    except (Exception, KeyboardInterrupt) as error:
+        if junit:
+            from testbed.report.exports import export_error
+
+            told = _NO_RESULTS if isinstance(error, KeyboardInterrupt) else str(error)
+            export_error(junit, title, told or type(error).__name__)
+        raise
 
 
 def _report(results: api.Results, out: Path, as_json: bool, exports: "Exports") -> None:

@@ -18,9 +18,9 @@ def csv_cell(value: object) -> str:
     return f"'{value}" if is_formula else value
 
 
-def csv_text(rows: Sequence[Mapping[str, object]]) -> str:
-    """With a column for each key of any row."""
-    columns = dict.fromkeys(key for row in rows for key in row)
+def csv_text(rows: Sequence[Mapping[str, object]], headings: Sequence[str] = ()) -> str:
+    """With a column for each key of any row, or else for each of `headings`."""
+    columns = dict.fromkeys(key for row in rows for key in row) or headings
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(csv_cell, columns))

@@ -21,24 +21,36 @@ class _Case(NamedTuple):
 
 
 def junit_xml(results: Results) -> bytes:
-    run, title, cases = results["run"], summary.title_of(results), list(_cases(results))
-    counts = {key: sum(case.outcome == tag for case in cases) for tag, key in _COUNTS.items()}
-    suites = Element("testsuites", name="rdma-testbed")
-    suite = _add(
-        suites, "testsuite", name=title, tests=len(cases), **counts, time=run["wall_seconds"]
-    )
-    properties = SubElement(suite, "properties")
+    run = results["run"]
+    suite = _suite(summary.title_of(results), list(_cases(results)), time=run["wall_seconds"])
+    suite.insert(0, properties := Element("properties"))
     facts = {key: run[key] for key in ("backend", "in_vm", "time_scale", "kernel")}
     for name, value in (facts | {"seed": results["scenario"]["seed"]} | run["versions"]).items():
         if value is not None:
             _add(properties, "property", name=name, value=value)
+    findings = (f"{f['severity']} {f['code']}: {f['message']}" for f in results["findings"])
+    approximations = (f"approximated {line}" for line in run["approximations"])
+    SubElement(suite, "system-out").text = printable("\n".join((*findings, *approximations)))
+    return _document(suite)
+
+
+def junit_of_error(title: str, message: str) -> bytes:
+    return _document(_suite(title, [_Case("verdict", "error", message)]))
+
+
+def _suite(title: str, cases: list[_Case], **attributes: object) -> Element:
+    counts = {key: sum(case.outcome == tag for case in cases) for tag, key in _COUNTS.items()}
+    suite = _element("testsuite", name=title, tests=len(cases), **counts, **attributes)
     for name, outcome, message in cases:
         case = _add(suite, "testcase", classname=title, name=name)
         told = _add(case, outcome, message=message) if outcome else _add(case, "system-out")
         told.text = printable(message)
-    findings = (f"{f['severity']} {f['code']}: {f['message']}" for f in results["findings"])
-    approximations = (f"approximated {line}" for line in run["approximations"])
-    SubElement(suite, "system-out").text = printable("\n".join((*findings, *approximations)))
+    return suite
+
+
+def _document(suite: Element) -> bytes:
+    suites = Element("testsuites", name="rdma-testbed")
+    suites.append(suite)
     indent(suites)
     return b'<?xml version="1.0" encoding="utf-8"?>\n%s\n' % tostring(suites, "utf-8")
 
@@ -62,4 +74,9 @@ def _cases(results: Results) -> Iterator[_Case]:
 
 
 def _add(parent: Element, tag: str, **attributes: object) -> Element:
-    return SubElement(parent, tag, {k: printable(str(value)) for k, value in attributes.items()})
+    parent.append(child := _element(tag, **attributes))
+    return child
+
+
+def _element(tag: str, **attributes: object) -> Element:
+    return Element(tag, {key: printable(str(value)) for key, value in attributes.items()})

@@ -8,6 +8,18 @@ from testbed.report.wording import Results
 
 _RUN_KEYS = ("exit_status", "trusted", "partial", "backend", "time_scale", "end_us")
 _ALWAYS = ("run", "findings")
+# For a table with no rows, since pandas and R refuse an empty file.
+_MAIN_HEADINGS = {
+    "findings": "code severity where message count sources",
+    "expectations": "expression value passed",
+    "groups": "group kind flows completed bytes_delivered goodput_gbps",
+    "flows": "flow group src dst size_bytes completed fct_us goodput_gbps",
+    "ports": "port tx_bytes rx_bytes drops pause_tx pause_rx peak_queue_bytes",
+    "queues": "port priority tx_bytes rx_bytes drops pause_tx pause_rx peak_queue_bytes",
+    "switches": "switch buffer_bytes peak_buffer_bytes",
+    "hosts": "host",
+    "events": "time_us kind where",
+}
 
 
 def flattened(record: Results, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -27,7 +39,7 @@ def sheet(results: Results, name: str) -> str:
     for row in rows:
         if row.get("drops") is not None:  # A cause that is not listed did not occur.
             row.update(causes | row)
-    return csv_text(rows) if rows else ""
+    return csv_text(rows, _MAIN_HEADINGS.get(name, "").split())
 
 
 def _cell(value: Any) -> Any:

@@ -19,6 +19,7 @@ import testbed
 from testbed.report import distributions, files, frame
 from testbed.report.cells import csv_text
 from testbed.report.junit import junit_xml
+from testbed.report.sheets import SHEETS, sheet
 from testbed.report.traffic import traffic_rows
 
 
@@ -176,6 +177,25 @@ def test_junit_is_written_even_if_the_terminals_report_cannot_be(cli, monkeypatc
     assert outcomes(Path("j.xml").read_bytes())["verdict"] == "passed"
 
 
+@pytest.mark.parametrize(
+    ("error", "status", "verdict", "said"),
+    [
+        (testbed.CannotRun("no <rxe>"), 3, "error", "no &lt;rxe&gt;"),
+        (MemoryError(), 3, "error", "MemoryError"),
+        (KeyboardInterrupt(), 130, "error", "interrupted"),
+        (testbed.BadInput("wrong"), 2, "passed", "LOSSLESS"),
+    ],
+)
+def test_a_run_that_breaks_leaves_no_earlier_pass(cli, monkeypatch, error, status, verdict, said):
+    def fail(*_):
+        raise error
+
+    (junit := Path("j.xml")).write_bytes(junit_xml(incast()[0]))
+    monkeypatch.setattr("testbed.api.measure", fail)
+    assert cli("run", "incast", "--backend=sim", "--junit", junit)[0] == status
+    assert (outcomes(junit.read_bytes())["verdict"], said in junit.read_text()) == (verdict, True)
+
+
 def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path):
     def pieces():
         yield b"half"
@@ -207,6 +227,15 @@ def test_csv_has_the_results_figures_with_null_as_empty(cli, tmp_path):
     assert ports["h1:leaf1"]["peak_queue_bytes"] == ""
     times = [float(row["fct_us"]) for row in rows_of("sheets/flows.csv")]
     assert times == [flow["fct_us"] for flow in results["flows"]]
+
+
+def test_a_table_without_rows_still_has_headings_that_a_full_one_has():
+    full, empty = incast(LOSSY)[0], untrusted(incast()[0]) | {"findings": []}
+    for name in SHEETS.keys() - {"run"}:
+        headings, *rows = csv.reader(io.StringIO(sheet(full, name)))
+        [alone] = csv.reader(io.StringIO(sheet(empty, name)))
+        assert rows, name
+        assert set() < set(alone) <= set(headings), name
 
 
 @given(st.text("=+-@ \t\r\n\"',a1"), st.integers())
