@@ -22,6 +22,7 @@ from testbed.results.infiniband_figures import add_infiniband_figures
 from testbed.results.observed import Observed
 from testbed.results.pause_figures import feed_records, pause_records
 from testbed.results.verdict import add_verdict, is_lossless
+from testbed.scenario.left_out import left_out
 from testbed.scenario.load import RESULTS_FORMAT
 from testbed.scenario.schema import Scenario
 
@@ -67,7 +68,7 @@ def _records(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
     results: dict[str, Any] = {
         "format_version": RESULTS_FORMAT,
         "scenario": scenario.resolved(),
-        "run": _run(observed, how),
+        "run": _run(observed, how) | {"left_out": left_out(scenario)},
         "totals": totals(observed.measurement) | reordering(observed, reordered),
         "groups": {
             name: flow_figures.group_record(

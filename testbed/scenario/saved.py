@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from testbed.model.errors import BadInput, Location
 from testbed.scenario.control import Dcqcn
 from testbed.scenario.document import TOO_DEEP, Document, plain
+from testbed.scenario.left_out import leave_out_again
 
 RESULTS_FORMAT = 1
 
@@ -48,6 +49,8 @@ def scenario_in(results: Document, folder: Path) -> tuple[Document, Path]:
         message = "marks saved results, and these hold no 'scenario': remove it from a scenario"
         raise results.error(("format_version",), message)
     scenario = plain(saved["scenario"], origin)
+    with contextlib.suppress(KeyError, AttributeError):
+        scenario = leave_out_again(scenario, saved["run"].get("left_out"))
     with contextlib.suppress(KeyError, TypeError, AttributeError):
         for section in (scenario["nic"], *scenario["overrides"].values()):
             with contextlib.suppress(KeyError, TypeError, ValidationError):

@@ -1,0 +1,57 @@
+"""Saved results, run again with changes, give what their scenario gives with the same changes."""
+
+import copy
+
+import pytest
+from support import flow, one_switch, sample_config
+
+import testbed
+from testbed.api import prepare
+
+TRAFFIC = {"a": flow(src="h1", dst="h2", size="8KB")}
+SCENARIOS = {
+    "defaults": one_switch(2, TRAFFIC),
+    "own values": one_switch(2, TRAFFIC, switch={"pfc": {"xoff": "20KB"}, "ecn": {"max": "1MB"}}),
+    "alpha": one_switch(2, TRAFFIC, switch={"pfc": {"alpha": 1}}),
+    "both": one_switch(2, TRAFFIC, switch={"pfc": {"alpha": 1, "xoff": "100KB"}}),
+    "defaults given": one_switch(2, {"a": TRAFFIC["a"] | {"dscp": 26}}, switch={"trust": "dscp"}),
+}
+CHANGES = [
+    {},
+    {"nic.dscp": 0},
+    {"switch.config": {"text": "interface ethernet 1/1-1/2 qos trust L2\n"}},
+    {"switch.config": {"text": sample_config("onyx"), "like": "1/5"}},
+    {"overrides.h1.config": {"text": sample_config("host")}},
+]
+
+
+def meaning(source, changes):
+    experiment = prepare(source, changes, "sim")
+    ports = {name: (p.rate_bps, p.mtu, p.qos) for name, p in experiment.fabric.ports.items()}
+    return ports, [host.nic for host in experiment.fabric.hosts.values()], experiment.flows
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_a_change_means_the_same_to_saved_results(name):
+    saved = testbed.run(SCENARIOS[name], backend="sim")
+    twice = testbed.run(saved.directory)
+    assert twice["scenario"] == saved["scenario"]
+    for changes in CHANGES:
+        expected = meaning(SCENARIOS[name], changes)
+        assert meaning(saved.directory, changes) == meaning(twice.directory, changes) == expected
+
+
+@pytest.mark.parametrize("name", ["defaults", "own values", "alpha", "both"])
+def test_older_results_leave_out_whatever_equals_its_default(name):
+    saved = copy.deepcopy(dict(testbed.run(SCENARIOS[name], backend="sim")))
+    del saved["run"]["left_out"]
+    assert prepare(saved).loaded.scenario.resolved() == saved["scenario"]
+    for changes in CHANGES[:3]:
+        assert meaning(saved, changes) == meaning(SCENARIOS[name], changes)
+
+
+def test_a_value_that_was_edited_in_saved_results_holds():
+    saved = dict(testbed.run(SCENARIOS["defaults"], backend="sim"))
+    assert "switch.pfc" in saved["run"]["left_out"]
+    saved["scenario"]["switch"]["pfc"]["xoff"] = "30KB"
+    assert prepare(saved).loaded.scenario.switch.pfc.xoff == 30_000
