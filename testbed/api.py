@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from pathlib import Path
 from typing import Any, Literal
 
@@ -38,7 +37,6 @@ from testbed.results.observed import Observed
 from testbed.results.sampling import plan_sampling
 from testbed.results.scratch import scratch_folder
 from testbed.results.series import series_csv
-from testbed.scenario.changes import undoes
 from testbed.scenario.load import Loaded, Source, load
 from testbed.scenario.support import approximations
 from testbed.scenario.support.usage import Usage
@@ -116,18 +114,10 @@ def run(
     try:
         with Guest() as guest:
             experiment = prepare(scenario, set, backend)
-            _warn_of_undone(set or {})
             page: Page = "local" if out is None else "portable"
             return perform(experiment, guest, out, vm, pcap, overwrite, page=page)
     except Interrupted as interrupted:  # Python ends with status 130 only for the very class.
         raise KeyboardInterrupt(*interrupted.args) from None
-
-
-def _warn_of_undone(changes: Mapping[str, Any]) -> None:
-    """The command line refuses it, but a program may mean to, as in `defaults | own`."""
-    for earlier, key in combinations(changes, 2):
-        if undoes(key, changes[key], earlier):
-            _log.warning("set: '%s' is undone by '%s', which replaces the section", earlier, key)
 
 
 def prepare(

@@ -1,15 +1,22 @@
 """Changes to a document by dotted path: `--set`, and the chosen case."""
 
 import copy
+import functools
+import logging
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections import defaultdict
+from collections.abc import Container, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from testbed.model import limits
 from testbed.model.errors import BadInput, Location, suggest
 from testbed.scenario.document import TOO_DEEP, Document, KeyPath, dotted
 from testbed.scenario.yaml_reader import BLANK_SIZE, is_flow_size, read_yaml
 
+_log = logging.getLogger(__name__)
+
+_LONG_FORMS = {"congestion_control": "name", "config": "file", "mininet": "topo"}
 _ALTERNATIVES = {
     "delay": ("length",),
     "file": ("text",),
@@ -22,6 +29,12 @@ _ALTERNATIVES = {
 }
 _STEP = re.compile(r"""\[?"([^"]*)"\]?|\[?'([^']*)'\]?|\[(\d+)\]|([^.\[\]"']+)""")
 _PATH = re.compile(rf"(?:{_STEP.pattern})(?:(?:\.|(?=\[))(?:{_STEP.pattern}))*+")
+
+
+class _Change(NamedTuple):
+    key: str
+    value: Any
+    where: Location
 
 
 def split_path(text: str) -> tuple[str, ...]:
@@ -42,46 +55,75 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     return key.strip(), read_yaml(value, f"--set {key}", (key.strip(),)).data
 
 
-def undoes(key: str, value: Any, earlier: str) -> bool:
-    """Whether this change replaces a section with one that lacks the earlier change's key."""
-    try:
-        section, inner = split_path(key), split_path(earlier)
-    except ValueError:  # Making the change will explain it.
-        return False
-    if inner[: len(section)] == section:
-        for step in inner[len(section) :]:
-            if not isinstance(value, dict):
-                break
-            if step not in (value := {str(name): item for name, item in value.items()}):
-                return True
-            value = value[step]
-    return False
-
-
 def apply_changes(document: Document, changes: Mapping[str, Any]) -> None:
     """The chosen case first, so that explicit changes win over it."""
-    about_cases = {k: v for k, v in changes.items() if re.match(r"cases?\b", k)}
-    for key, value in about_cases.items():
-        _assign(document, key, value, Location(f"--set {key}"))
-    _apply_case(document)
-    for key, value in changes.items():
-        if key not in about_cases:
-            _assign(document, key, value, Location(f"--set {key}"))
+    given = [_Change(key, value, Location(f"--set {key}")) for key, value in changes.items()]
+    about_cases = [change for change in given if re.match(r"cases?\b", change.key)]
+    _apply(document, about_cases)
+    for name in reversed(_chosen_cases(document)):
+        case = document.data["cases"][name]
+        own = (key for key in case if key != "case")
+        _apply(document, [_Change(k, case[k], document.locate(("cases", name, k))) for k in own])
+    _apply(document, [change for change in given if change not in about_cases])
 
 
-def _apply_case(document: Document) -> None:
+def gives(key: str, value: Any, inner: str) -> bool | None:
+    """Whether the value of a section gives a key within it. None if that lies elsewhere."""
+    section, steps = split_path(key), split_path(inner)
+    if len(steps) <= len(section) or steps[: len(section)] != section:
+        return None
+    for outer, step in pairwise(steps[len(section) - 1 :]):
+        value = _in_long_form(outer, value)
+        items = enumerate(value) if isinstance(value, list) else ()
+        value = {str(k): v for k, v in (value.items() if isinstance(value, dict) else items)}
+        if step not in value:
+            return False
+        value = value[step]
+    return True
+
+
+def _chosen_cases(document: Document) -> list[str]:
+    """The one that was chosen, then the one that it builds on, and so on."""
     cases, chosen = document.data.get("cases") or {}, document.data.get("case")
     if chosen is None or not isinstance(cases, dict):
-        return
-    chosen = document.data["case"] = str(chosen)
-    if chosen not in cases:
-        raise document.error(("case",), f"there is no case '{chosen}': {suggest(chosen, cases)}")
-    if isinstance(cases[chosen], dict):
-        for key, value in cases[chosen].items():
-            _assign(document, key, value, document.locate(("cases", chosen, key)))
+        return []
+    document.data["case"] = str(chosen)
+    names: dict[str, None] = {}
+    where: KeyPath = ("case",)
+    while chosen is not None:
+        name = str(chosen)
+        if name not in cases:
+            raise document.error(where, f"there is no case '{name}': {suggest(name, cases)}")
+        if name in names and where[1] != name:
+            raise document.error(where, f"leads back to the case '{name}': remove it")
+        if name in names or not isinstance(cases[name], dict):
+            break
+        names[name] = None
+        chosen, where = cases[name].get("case"), ("cases", name, "case")
+    return list(names)
 
 
-def _assign(document: Document, key: str, value: Any, where: Location) -> None:
+def _apply(document: Document, changes: Sequence[_Change]) -> None:
+    made: set[KeyPath] = set()
+    within: defaultdict[KeyPath, list[_Change]] = defaultdict(list)
+    for change in changes:
+        path = _assign(document, change, made)
+        for earlier in within.pop(path, ()):
+            if not gives(change.key, change.value, earlier.key):
+                _warn_of_undone(earlier.where, change.key)
+        made.add(path)
+        for depth in range(1, len(path)):
+            within[path[:depth]].append(change)
+
+
+@functools.cache  # A sweep makes the same changes for every run.
+def _warn_of_undone(where: Location, section: str) -> None:
+    _log.warning("%s: is undone by the later %s, which replaces the section", where, section)
+
+
+def _assign(document: Document, change: _Change, made: Container[KeyPath]) -> KeyPath:
+    """`made` holds the paths of the earlier changes that were given with this one."""
+    key, value, where = change
     try:
         steps = split_path(key)
     except ValueError as error:
@@ -96,7 +138,9 @@ def _assign(document: Document, key: str, value: Any, where: Location) -> None:
         current = holder[step] if isinstance(holder, list) else holder.get(step)
         if value is not None and (depth == len(steps) or current is None):
             for alternative in _ALTERNATIVES.get(str(step), ()):
-                holder.pop(alternative, None)
+                # Both may hold, as when they are written side by side.
+                if step != "alpha" or not _is_under((*path[:-1], alternative), made):
+                    holder.pop(alternative, None)
         if depth == len(steps):
             holder[step] = copy.deepcopy(value)
             for replaced in [p for p in document.locations if p[:depth] == path]:
@@ -105,13 +149,19 @@ def _assign(document: Document, key: str, value: Any, where: Location) -> None:
         elif current is None:
             holder[step] = {}
             document.locations[path] = where
-        elif step == "congestion_control" and isinstance(current, str):
-            holder[step] = {"name": current}
-        elif step == "config" and isinstance(current, str):
-            holder[step] = {"file": current}
-        elif step == "mininet" and isinstance(current, str):
-            holder[step] = {"topo": current}
+        else:
+            holder[step] = _in_long_form(step, current)
         holder = holder[step]
+    return path
+
+
+def _is_under(path: KeyPath, others: Container[KeyPath]) -> bool:
+    return any(path[:depth] in others for depth in range(1, len(path) + 1))
+
+
+def _in_long_form(key: str | int, value: Any) -> Any:
+    is_short = key in _LONG_FORMS and isinstance(value, str)
+    return {_LONG_FORMS[str(key)]: value} if is_short else value
 
 
 def _step_into(holder: Any, step: str, path: KeyPath, where: Location) -> Any:

@@ -14,6 +14,7 @@ from testbed.cli.assignments import changes_of
 from testbed.linux import probes
 from testbed.model import commands
 from testbed.model.errors import CannotRun
+from testbed.scenario.changes import _warn_of_undone
 from testbed.scenario.load import load
 from testbed.scenario.shipped import shipped_scenarios
 
@@ -89,17 +90,48 @@ def test_the_last_change_to_a_setting_wins(order, xoff):
     assert scenario.resolved()["switch"]["pfc"]["xoff"] == xoff
 
 
-def test_a_section_may_not_drop_an_earlier_change(cli):
-    status, _, error = cli("run", "incast", "--set=switch.pfc.xoff=50KB", "--set=switch={pfc: {}}")
-    assert (status, "--set switch.pfc.xoff: is undone by --set switch," in error) == (2, True)
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"switch.pfc.xoff": "50KB", "switch.pfc": {"priorities": [3]}},
+        {"nic.congestion_control.min_rate": "5Gbit", "nic.congestion_control": "dcqcn"},
+    ],
+)
+@pytest.mark.parametrize("as_case", [False, True])
+def test_a_section_that_drops_an_earlier_change_is_warned_of(caplog, changes, as_case):
+    def load_with(own):
+        load("dcqcn", {"cases.own": own, "case": "own"} if as_case else own)
 
-
-def test_from_python_that_is_a_warning(caplog):
-    changes = {"switch.pfc.xoff": "50KB", "switch.pfc": {"priorities": [3]}}
-    testbed.run("incast", dict(reversed(changes.items())), "sim")
+    load_with(dict(reversed(changes.items())))
     assert "undone" not in caplog.text
-    testbed.run("incast", changes, "sim")
-    assert "'switch.pfc.xoff' is undone by 'switch.pfc'" in caplog.text
+    _warn_of_undone.cache_clear()
+    load_with(changes)
+    assert f"is undone by the later {[*changes][1]}," in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("changes", "xoff"),
+    [
+        (["pfc.alpha=2"], None),
+        (["pfc.xoff=20KB", "pfc.alpha=2"], 20_000),
+        (["pfc.alpha=2", "pfc.xoff=20KB"], 20_000),
+        (["pfc={xoff: 20KB}", "pfc.alpha=2"], 20_000),
+    ],
+)
+def test_alpha_replaces_only_an_xoff_that_was_not_given_with_it(changes, xoff):
+    given = changes_of(f"switch.{text}" for text in changes)
+    for way in (given, {"cases.own": given, "case": "own"}):
+        pfc = load("incast", way).scenario.switch.pfc
+        assert (pfc.xoff, pfc.alpha) == (xoff, 2)
+
+
+def test_a_case_may_build_on_another_but_not_in_a_circle():
+    cases = {"low": {"switch.pfc.xoff": "20KB", "seed": 5}, "other": {"seed": 2, "case": "low"}}
+    scenario = load("incast", {"cases": cases, "case": "other"}).scenario
+    assert (scenario.case, scenario.seed, scenario.switch.pfc.xoff) == ("other", 2, 20_000)
+    cases["low"]["case"] = "other"
+    with pytest.raises(testbed.BadInput, match="leads back to the case 'other'"):
+        load("incast", {"cases": cases, "case": "other"})
 
 
 def test_list_names_every_shipped_scenario(cli):
