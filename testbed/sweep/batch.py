@@ -4,9 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from testbed.api import Results
+from testbed.model.errors import BadInput
+from testbed.results.saved import load_saved
 from testbed.sweep.cluster import Cluster
 from testbed.sweep.grid import Changes
 from testbed.sweep.orders import Outcome
+from testbed.sweep.outcomes import outcome_of
 from testbed.sweep.store import Store, run_name
 from testbed.sweep.subject import Subject
 
@@ -26,7 +30,7 @@ class Batch:
         names = [run_name(changes) for changes in points]
         counts, missing = Counter(names), dict[str, Changes]()
         for name, changes in zip(names, points, strict=True):
-            if name not in self.outcomes and (kept := self.store.recall(name, self.paths)):
+            if name not in self.outcomes and (kept := self._recall(name, changes)):
                 self.outcomes[name] = kept
                 self.recalled += 1
             if name in self.outcomes:
@@ -46,3 +50,14 @@ class Batch:
             for _ in range(counts[name]):  # Two spellings may give one point.
                 self.tell(delivery.outcome)
         return [self.outcomes[name] for name in names]
+
+    def _recall(self, name: str, changes: Changes) -> Outcome | None:
+        kept = self.store.recall(name)
+        if kept is None or kept.figures.keys() >= set(self.paths):
+            return kept
+        try:  # A figure that was not asked for then is in the results.
+            saved = load_saved(self.store.folder_of(name))
+            with saved.naming_damage():
+                return outcome_of(Results(saved.results), self.subject.prepare(changes), self.paths)
+        except BadInput:
+            return None

@@ -15,6 +15,7 @@ from testbed.model.errors import CannotRun
 from testbed.model.files import create_file, opened_folder
 
 INPUTS_FOLDER = "inputs"
+WRITTEN_FOLDER = "written"
 
 Scalar = int | float | bool | str | None
 

@@ -21,10 +21,16 @@ from typing import BinaryIO, cast
 from testbed.model.caller import Caller
 from testbed.model.errors import Error
 from testbed.sweep.answers import WAITING, encode
-from testbed.sweep.orders import INPUTS_FOLDER, Delivery, Files, Order, Packed, unpack
+from testbed.sweep.orders import (
+    INPUTS_FOLDER,
+    WRITTEN_FOLDER,
+    Delivery,
+    Files,
+    Order,
+    Packed,
+    unpack,
+)
 from testbed.sweep.turns import share_of_machine
-
-_WRITTEN_FOLDER = "written"
 
 
 def main() -> None:
@@ -96,7 +102,7 @@ def _perform(order: Order, inputs: Path, out: Path, take_machine: Callable[[], N
     files = _files_in(out) | {RESULTS_FILE: Packed.of("".join(json_pieces(results)).encode())}
     for name, packed in _files_in(inputs).items():
         if name not in order.files or packed.contents() != order.files[name].contents():
-            files[f"{_WRITTEN_FOLDER}/{name}"] = packed
+            files[f"{WRITTEN_FOLDER}/{name}"] = packed
     return Delivery(outcome_of(results, experiment, order.paths), files)
 
 

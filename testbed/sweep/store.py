@@ -14,17 +14,34 @@ from typing import Any
 
 from testbed.model.caller import Caller
 from testbed.model.errors import BadInput, LabFailure, Location
-from testbed.model.files import create_folders
+from testbed.model.files import PROGRAMS_FOLDER, TC_FILE, create_folders
 from testbed.report.files import Target
-from testbed.results.folder import RESULTS_FILE
+from testbed.results.folder import PAGE_FILE, RESULTS_FILE, SERIES_FILE
 from testbed.sweep.grid import Changes
-from testbed.sweep.orders import INPUTS_FOLDER, Delivery, Outcome, Packed, release, unpack
+from testbed.sweep.orders import (
+    INPUTS_FOLDER,
+    WRITTEN_FOLDER,
+    Delivery,
+    Outcome,
+    Packed,
+    release,
+    unpack,
+)
 from testbed.sweep.subject import Subject
 
 RUNS_FOLDER = "runs"
 
 _MANIFEST = "manifest.json"
 _OUTCOME = "outcome.json"
+_OF_A_RUN = (
+    _OUTCOME,
+    RESULTS_FILE,
+    SERIES_FILE,
+    PAGE_FILE,
+    TC_FILE,
+    PROGRAMS_FOLDER,
+    WRITTEN_FOLDER,
+)
 _DRAFT = ".testbed-draft"
 _RUN_NAME = re.compile(r"[\w.-]*-[0-9a-f]{12}")
 _START_AGAIN = "choose another --out, or add --overwrite to replace it"
@@ -43,24 +60,27 @@ class Store:
     def folder_of(self, name: str) -> Path:
         return self.path / RUNS_FOLDER / name
 
-    def recall(self, name: str, paths: Sequence[str]) -> Outcome | None:
-        """None if it must run: it has not, or the machine let it down, or it lacks a figure."""
+    def recall(self, name: str) -> Outcome | None:
+        """None if it must run: it has not, or the machine let it down."""
         folder = self.folder_of(name)
         with contextlib.suppress(OSError, ValueError, TypeError):
             outcome = Outcome(**json.loads((folder / _OUTCOME).read_bytes()))
-            whole = (folder / RESULTS_FILE).is_file() and outcome.figures.keys() >= set(paths)
-            if outcome.is_measured and whole:
+            if outcome.is_measured and (folder / RESULTS_FILE).is_file():
                 return outcome
         return None
 
     def keep(self, name: str, delivery: Delivery) -> None:
-        """A run's folder appears whole, or not at all."""
+        """A run's folder appears whole, or else its outcome comes last."""
         record = Packed.of(json.dumps(asdict(delivery.outcome), indent=1).encode())
         with self._draft() as draft:
             unpack(delivery.files | {_OUTCOME: record}, draft, self._owner)
             create_folders(self.path / RUNS_FOLDER, self._owner)
-            _remove(self.folder_of(name))
-            draft.rename(self.folder_of(name))
+            _remove_run(folder := self.folder_of(name))
+            if folder.exists():  # with the user's files
+                for made in sorted(draft.iterdir(), key=lambda made: made.name == _OUTCOME):
+                    made.replace(folder / made.name)
+            else:
+                draft.rename(folder)
 
     def write(self, name: str, pieces: Iterable[bytes]) -> None:
         Target(self.path / name).write(pieces)
@@ -108,7 +128,7 @@ class Store:
         """Only what a sweep made, whatever the manifest says."""
         for folder in (self.path / RUNS_FOLDER).glob("*"):
             if _RUN_NAME.fullmatch(folder.name) and (folder / _OUTCOME).is_file():
-                _remove(folder)
+                _remove_run(folder)
         for file in list((self.path / INPUTS_FOLDER).rglob("*")):
             if str(file.relative_to(self.path / INPUTS_FOLDER)) in earlier["files"]:
                 file.unlink()
@@ -159,6 +179,17 @@ def _difference(earlier: dict[str, Any], now: dict[str, Any]) -> str | None:
     if earlier["release"] != now["release"]:
         return f"holds runs of rdma-testbed {earlier['release']}, and this is {now['release']}"
     return None
+
+
+def _remove_run(folder: Path) -> None:
+    """But not what its user has put there."""
+    if folder.is_symlink() or not folder.is_dir():
+        folder.unlink(missing_ok=True)
+        return
+    for name in _OF_A_RUN:
+        _remove(folder / name)
+    with contextlib.suppress(OSError):
+        folder.rmdir()
 
 
 def _remove(path: Path) -> None:

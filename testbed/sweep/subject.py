@@ -5,12 +5,13 @@ import hashlib
 import json
 import random
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import Any
 
 from testbed import api
 from testbed.model.errors import BadInput, Location, SettingError
 from testbed.results.assemble import check_judgeable
-from testbed.scenario.changes import apply_changes
+from testbed.scenario.changes import apply_changes, gives
 from testbed.scenario.load import Loaded, load_document, read_source
 from testbed.sweep.grid import Changes, in_order, steps_of
 from testbed.sweep.named_files import Collector, renamed
@@ -72,6 +73,7 @@ class Subject:
 
     def first_valid(self, candidates: Sequence[Changes], option: str) -> api.Experiment:
         """Tries a sample. A wrong key spoils every one, and then the first error is raised."""
+        self._check_none_is_overruled(candidates, option)
         errors = []
         for changes in _sample(candidates):
             try:
@@ -80,6 +82,16 @@ class Subject:
                 errors.append(str(error))
         key = next((key for key in candidates[0] if errors[0].startswith(f"--set {key}:")), None)
         raise BadInput(errors[0].replace("--set", option, 1) if key else errors[0])
+
+    def _check_none_is_overruled(self, candidates: Sequence[Changes], option: str) -> None:
+        """A run would be labelled with a value that it did not have."""
+        keys = self.changes(candidates[0])
+        for key, inner in product(candidates[0], keys):
+            if gives(key, None, inner) is None:
+                continue
+            if any(gives(key, changes.get(key), inner) for changes in candidates):
+                message = f"is undone in part by {inner}: give that in one place"
+                raise BadInput(message, Location(f"{option} {key}"))
 
 
 def check_paths(experiment: api.Experiment, paths: Iterable[str], option: str) -> None:

@@ -29,6 +29,22 @@ def made_at(out):
     return {file: file.stat().st_mtime_ns for file in out.glob("runs/*/results.json")}
 
 
+def test_a_new_figure_repeats_no_run_and_a_users_files_outlive_any(cli, tmp_path):
+    (tmp_path / "s.yaml").write_text(SMALL)
+    out, peak = tmp_path / "out", 'ports["leaf1:h3"].peak_queue_bytes'
+    sweep = ["sweep", "s.yaml", "--out", out, "--jobs", "1", "--vary", "seed=1"]
+    cli(*sweep)
+    [results] = before = made_at(out)
+    (notes := results.with_name("notes.txt")).write_text("mine")
+    assert (cli(*sweep, "--show", peak)[0], made_at(out)) == (0, before)
+    saved = json.loads(results.read_text())["ports"]["leaf1:h3"]
+    assert int(rows_of(out / "sweep.csv")[0][peak]) == saved["peak_queue_bytes"]
+    (page := results.with_name("report.html")).write_text("of the earlier run")
+    assert cli(*sweep, "--overwrite")[0] == 0
+    assert made_at(out)[results] > before[results]
+    assert (notes.read_text(), page.exists()) == ("mine", False)
+
+
 def test_a_sweep_gives_what_single_runs_give_and_resumes(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("SUDO_UID", "4321")
     scenario, out = tmp_path / "s.yaml", tmp_path / "out"
