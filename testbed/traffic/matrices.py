@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from testbed.traffic.rows import Row, read_rows
 _log = logging.getLogger(__name__)
 
 _FORMS = "htsim's starts with 'Nodes N', and HPCC's with the number of flows"
+_MOST_HEADINGS = 10
 _HTSIM_COUNTS = ("nodes", "connections", "triggers", "failures")
 _HTSIM_FIELDS = ("id", "start", "size")
 _TIMED = "flows cannot wait for one another, so give each a start"
@@ -40,15 +41,16 @@ class Demand(NamedTuple):
 
 def read_matrix(file: Path, named_at: KeyPath) -> tuple[int, Iterator[Demand]]:
     """How many flows the file declares, and then the flows, which are read only on demand."""
-    rows = read_rows(file, named_at)
+    rows, headings = read_rows(file, named_at), list[Row]()
     for row in rows:
         if row.cells[0].lower() in _HTSIM_COUNTS or "->" in row.cells[0]:
             return _htsim(row, rows)
         if len(row.cells) == 1 and not row.is_heading:
             count = row.whole(row.cells[0], "the number of flows")
-            return count, _hpcc_flows(row, count, rows)
+            return count, _hpcc_flows(row, count, chain(headings, rows))
         if not row.is_heading:
             raise row.error(f"this does not start a traffic matrix: {_FORMS}")
+        headings = [*headings[-_MOST_HEADINGS:], row]
     raise BadInput(f"holds no traffic matrix: {_FORMS}", Location(str(file)))
 
 
@@ -110,13 +112,25 @@ def _exactly(count: int, declared: Row, flows: Iterator[Demand]) -> Iterator[Dem
 
 def _hpcc_flows(declared: Row, count: int, rows: Iterator[Row]) -> Iterator[Demand]:
     """HPCC stops at the count, and its own sample has spare flows and prose after that."""
-    flows = (row for row in rows if row.cells[0].isdecimal() or not row.is_heading)
+    flows = filter(_is_hpcc_flow, dropwhile(_is_hpcc_heading, rows))
     first = list(islice(flows, min(count, 1)))
     counted = islice(chain(first, flows), count)
     yield from _exactly(count, declared, (_hpcc_flow(row, first[0]) for row in counted))
     if spare := sum(row.cells[0].isdecimal() for row in flows):
         message = "%s:%d: declares %d flows, so the %d after them are left out, as in HPCC"
         _log.warning(message, declared.file, declared.line, count, spare)
+
+
+def _is_hpcc_flow(row: Row) -> bool:
+    return row.cells[0].isdecimal() or not row.is_heading
+
+
+def _is_hpcc_heading(row: Row) -> bool:
+    if _is_hpcc_flow(row):
+        return False
+    row.check_heading_in_bytes()
+    row.check_heading_in_seconds()
+    return True
 
 
 def _hpcc_flow(row: Row, first: Row) -> Demand:

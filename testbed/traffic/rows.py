@@ -16,6 +16,9 @@ from testbed.scenario.document import KeyPath
 _LINE = re.compile(rf"([^\r\n]{{0,{limits.ROW_CHARACTERS + 1}}})(?:\r\n?|\n)?")
 _COMMENT = re.compile(r'(?<![,;"])#.*|#(?![A-Z]).*')  # A spreadsheet's #N/A is a cell.
 _NUMBER = re.compile(r"[-+]?(\d++[.,]?\d*+|\.\d+)([eE][-+]?\d+)?%?", re.ASCII)
+_ABOUT_A_NUMBER = re.compile(r"[<>≤≥=~]*\.?\d")
+_SIZE_UNITS = r"[kmg]i?b(?:ytes?)?|(?:kilo|mega|giga)bytes?|[kmg]?bits?|packets|pkts"
+_TIME_UNITS = r"[muµnp]s(?:ecs?)?|(?:milli|micro|nano|pico)sec(?:ond)?s?"
 _COMMAS_ONLY = re.compile(r"\s*[^\s,]*+(\s*+,\s*+[^\s,]*+)++\s*")
 
 
@@ -29,7 +32,21 @@ class Row(NamedTuple):
 
     @property
     def is_heading(self) -> bool:
-        return not _NUMBER.fullmatch(self.cells[0]) and not _NUMBER.fullmatch(self.cells[-1])
+        cells = self.cells
+        is_mistyped = len(cells) > 1 and all(map(_ABOUT_A_NUMBER.match, cells[:2]))
+        return not (is_mistyped or _NUMBER.fullmatch(cells[0]) or _NUMBER.fullmatch(cells[-1]))
+
+    def check_heading_in_bytes(self) -> None:
+        self._refuse_unit("size|len|length", _SIZE_UNITS, "give the sizes in bytes")
+
+    def check_heading_in_seconds(self) -> None:
+        self._refuse_unit("start|time|stamp", _TIME_UNITS, "give the times in seconds")
+
+    def _refuse_unit(self, columns: str, units: str, remedy: str) -> None:
+        """Only beside a column's name, since a title may speak of anything."""
+        named = rf"(?:{columns})s?[\W_]*+(?:in[\W_]*+)?({units})(?![a-z])"
+        if unit := re.search(named, " ".join(self.cells), re.I):
+            raise self.error(f"the heading speaks of {unit[1]}: {remedy}")
 
     def number(self, cell: str, what: str) -> float:
         try:

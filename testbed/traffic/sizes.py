@@ -94,9 +94,12 @@ def _refuse_thousands(row: Row | None) -> None:
 
 
 def _is_heading_in_bytes(row: Row) -> bool:
-    if row.is_heading and (unit := _OTHER_UNIT.search(" ".join(row.cells))):
+    if not row.is_heading:
+        return False
+    if unit := _OTHER_UNIT.search(" ".join(row.cells)):
         raise row.error(f"the heading speaks of {unit[0]}: give the sizes in bytes")
-    return row.is_heading
+    row.check_heading_in_bytes()
+    return True
 
 
 def _point(row: Row) -> tuple[float, float]:

@@ -102,6 +102,11 @@ def test_drawn_sizes_follow_any_distribution(file, steps):
         ("0 0\n10KB 100\n", 2, "no sign or unit"),
         ("0 0\nnan 100\n", 2, "not a size"),
         ("size_KB cdf\n0 0\n10 1\n", 1, "speaks of KB"),
+        ("flowSizeMB cdf\n0 0\n10 1\n", 1, "speaks of MB"),
+        ("size (kilobytes), cdf\n0 0\n10 1\n", 1, "speaks of kilobytes"),
+        ("size_bits cdf\n0 0\n10 1\n", 1, "speaks of bits"),
+        ("1K 10 pct\n10000 100\n", 1, "expected 2 columns"),
+        ("<1000 10pct\n10000 100\n", 1, "not a size"),
     ],
 )
 def test_mistakes_in_a_distribution_have_file_and_line(file, text, line, says):
@@ -113,6 +118,8 @@ def test_mistakes_in_a_distribution_have_file_and_line(file, text, line, says):
 @pytest.mark.parametrize(
     ("text", "line", "says"),
     [
+        ("1\nsrc,dst,priority,size(MB),start\n0,1,3,10,0\n", 2, "speaks of MB"),
+        ("src dst priority bytes start_us\n1\n0 1 3 10 0\n", 1, "speaks of us"),
         (HTSIM.replace("start 0", "trigger 1"), 3, "'trigger' is not supported"),
         (HTSIM.replace("id 1", "send_done_trigger 1"), 3, "'send_done_trigger' is not"),
         (HTSIM.replace("id 1", "prio 1"), 3, "'prio' is not supported"),
