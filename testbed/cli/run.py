@@ -43,14 +43,15 @@ def run_scenario(
 ) -> int:
     outlive_readers()
     try:
-        experiment = api.prepare(source, changes_of(assignments), backend)
+        with _errors_told_to(junit, source, overwrite=False):  # Its name is not yet checked.
+            experiment = api.prepare(source, changes_of(assignments), backend)
         title = experiment.loaded.scenario.name
         out = out or default_folder(title)
         own = (RESULTS_FILE, SERIES_FILE, PAGE_FILE, TC_FILE)
         captures = capture_files(pcap, experiment.fabric).values()
         files = [out / name for name in (*own, *captures)]
         exports = _checked_exports(csv, junit, overwrite, source, files)
-        with _errors_told_to(junit, title), Guest() as guest, progress_bar() as tell:
+        with _errors_told_to(junit, title, overwrite), Guest() as guest, progress_bar() as tell:
             results = api.perform(
                 experiment,
                 guest,
@@ -88,7 +89,7 @@ def _checked_exports(
 
 
 @contextlib.contextmanager
-def _errors_told_to(junit: Path | None, title: str) -> Iterator[None]:
+def _errors_told_to(junit: Path | None, title: str, overwrite: bool) -> Iterator[None]:
     try:
         yield
     except (api.Interrupted, BadInput):  # One has results, and the other is to change nothing.
@@ -98,7 +99,7 @@ def _errors_told_to(junit: Path | None, title: str) -> Iterator[None]:
             from testbed.report.exports import export_error
 
             told = _NO_RESULTS if isinstance(error, KeyboardInterrupt) else str(error)
-            export_error(junit, title, told or type(error).__name__)
+            export_error(junit, title, told or type(error).__name__, overwrite)
         raise
 
 

@@ -23,11 +23,11 @@ def plan_exports(csv_folder: Path | None, junit: Path | None) -> Exports:
     return exports
 
 
-def export_error(junit: Path, title: str, message: str) -> None:
+def export_error(junit: Path, title: str, message: str, overwrite: bool) -> None:
     """Or CI would show an earlier run's tests. A failure here must not hide the run's."""
     target = Target(junit, JUNIT_START)
     with contextlib.suppress(Error):
-        target.check(overwrite=False)
+        target.check(overwrite)
         target.write([junit_of_error(title, message)])
 
 

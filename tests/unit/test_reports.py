@@ -186,12 +186,15 @@ def test_junit_is_written_even_if_the_terminals_report_cannot_be(cli, monkeypatc
         (testbed.BadInput("wrong"), 2, "passed", "LOSSLESS"),
     ],
 )
-def test_a_run_that_breaks_leaves_no_earlier_pass(cli, monkeypatch, error, status, verdict, said):
+@pytest.mark.parametrize("step", ["prepare", "measure"])
+def test_a_run_that_breaks_leaves_no_earlier_pass(
+    cli, monkeypatch, step, error, status, verdict, said
+):
     def fail(*_):
         raise error
 
     (junit := Path("j.xml")).write_bytes(junit_xml(incast()[0]))
-    monkeypatch.setattr("testbed.api.measure", fail)
+    monkeypatch.setattr(f"testbed.api.{step}", fail)
     assert cli("run", "incast", "--backend=sim", "--junit", junit)[0] == status
     assert (outcomes(junit.read_bytes())["verdict"], said in junit.read_text()) == (verdict, True)
 
