@@ -73,20 +73,17 @@ class Scenario(Section):
     def gives_nic_dscp(self) -> bool:
         return any(nic.dscp is not None for nic in (self.nic, *self.overrides.values()))
 
-    def spelt_out(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", by_alias=True)
-
-    def resolved(self, *, for_text: bool = False) -> dict[str, Any]:
-        """With its defaults written out, and ready to run again."""
-        data, for_text = self.spelt_out(), for_text or self.has_vendor_text
+    def resolved(self) -> dict[str, Any]:
+        """With every default written out, and ready to run again."""
+        data = self.model_dump(mode="json", by_alias=True)
         # The case is already applied, and would otherwise undo a later --set.
         data["cases"] = {self.case: {}} if self.case else {}
         # A default that was written out would win over vendor text, and over the NIC's DSCP.
-        if for_text:
+        if self.has_vendor_text:
             leave_to_text(self.switch, data["switch"])
             leave_to_text(self.nic, data["nic"])
             leave_to_text(self.topology.link, data["topology"]["link"])
-        if for_text or self.gives_nic_dscp:
+        if self.has_vendor_text or self.gives_nic_dscp:
             for name, entry in self.traffic.items():
                 if "dscp" not in entry.model_fields_set:
                     data["traffic"][name].pop("dscp", None)

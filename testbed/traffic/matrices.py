@@ -50,6 +50,7 @@ def read_matrix(file: Path, named_at: KeyPath) -> tuple[int, Iterator[Demand]]:
             return count, _hpcc_flows(row, count, chain(headings, rows))
         if not row.is_heading:
             raise row.error(f"this does not start a traffic matrix: {_FORMS}")
+        row.check_heading_in_bytes()
         headings = [*headings[-_MOST_HEADINGS:], row]
     raise BadInput(f"holds no traffic matrix: {_FORMS}", Location(str(file)))
 

@@ -16,7 +16,8 @@ from testbed.scenario.document import KeyPath
 _LINE = re.compile(rf"([^\r\n]{{0,{limits.ROW_CHARACTERS + 1}}})(?:\r\n?|\n)?")
 _COMMENT = re.compile(r'(?<![,;"])#.*|#(?![A-Z]).*')  # A spreadsheet's #N/A is a cell.
 _NUMBER = re.compile(r"[-+]?(\d++[.,]?\d*+|\.\d+)([eE][-+]?\d+)?%?", re.ASCII)
-_ABOUT_A_NUMBER = re.compile(r"[<>≤≥=~]*\.?\d")
+_MISTYPED_POINT = re.compile(r"[<>≤≥=~]*[\d.,]++[a-z]* [\d.,]++ ?(%|pct|percent)?", re.I)
+_OF_COLUMNS = re.compile(r"(?<![a-z])(src|source|sender)", re.I)
 _SIZE_UNITS = r"[kmg]i?b(?:ytes?)?|(?:kilo|mega|giga)bytes?|[kmg]?bits?|packets|pkts"
 _TIME_UNITS = r"[muµnp]s(?:ecs?)?|(?:milli|micro|nano|pico)sec(?:ond)?s?"
 _COMMAS_ONLY = re.compile(r"\s*[^\s,]*+(\s*+,\s*+[^\s,]*+)++\s*")
@@ -33,7 +34,7 @@ class Row(NamedTuple):
     @property
     def is_heading(self) -> bool:
         cells = self.cells
-        is_mistyped = len(cells) > 1 and all(map(_ABOUT_A_NUMBER.match, cells[:2]))
+        is_mistyped = _MISTYPED_POINT.fullmatch(" ".join(cells))
         return not (is_mistyped or _NUMBER.fullmatch(cells[0]) or _NUMBER.fullmatch(cells[-1]))
 
     def check_heading_in_bytes(self) -> None:
@@ -43,9 +44,12 @@ class Row(NamedTuple):
         self._refuse_unit("start|time|stamp", _TIME_UNITS, "give the times in seconds")
 
     def _refuse_unit(self, columns: str, units: str, remedy: str) -> None:
-        """Only beside a column's name, since a title may speak of anything."""
-        named = rf"(?:{columns})s?[\W_]*+(?:in[\W_]*+)?({units})(?![a-z])"
-        if unit := re.search(named, " ".join(self.cells), re.I):
+        """A title may speak of anything, so there it counts only beside a column's name."""
+        text, before = " ".join(self.cells), rf"(?:{columns})s?[\W_]*+(?:in[\W_]*+)?"
+        if _OF_COLUMNS.search(text):
+            before += r"|(?<![a-z\d])(?<!\d )"
+        if unit := re.search(rf"(?:{before})({units})(?![a-z]|-?3)", text, re.I):
+            remedy += ", or put # before a title"
             raise self.error(f"the heading speaks of {unit[1]}: {remedy}")
 
     def number(self, cell: str, what: str) -> float:

@@ -119,6 +119,9 @@ def test_mistakes_in_a_distribution_have_file_and_line(file, text, line, says):
     ("text", "line", "says"),
     [
         ("1\nsrc,dst,priority,size(MB),start\n0,1,3,10,0\n", 2, "speaks of MB"),
+        ("1\nsrc dst priority MB start\n0 1 3 10 0\n", 2, "speaks of MB"),
+        ("1\nsrc dst priority bytes arrival_us\n0 1 3 10 0\n", 2, "speaks of us"),
+        (f"sizes in MB\n{HTSIM}", 1, "speaks of MB"),
         ("src dst priority bytes start_us\n1\n0 1 3 10 0\n", 1, "speaks of us"),
         (HTSIM.replace("start 0", "trigger 1"), 3, "'trigger' is not supported"),
         (HTSIM.replace("id 1", "send_done_trigger 1"), 3, "'send_done_trigger' is not"),
@@ -202,3 +205,11 @@ def test_any_damage_is_read_or_refused(file, text, at, pieces):
 def test_what_a_spreadsheet_made_doubtful_is_refused(file, read, text, says):
     with pytest.raises(BadInput, match=f":2: .*{says}"):
         read(file, text)
+
+
+@pytest.mark.parametrize(
+    "title", ["100G 8-host incast", "Start time ns-3 flows", "From each source 2 MB in 10 us flat"]
+)
+def test_a_title_is_no_heading_in_other_units(file, title):
+    file.write_text(f"{title}\n1\n0 1 3 100 2000 0\n")
+    assert [flow.size for flow in read_matrix(file, ())[1]] == [2000]
