@@ -59,6 +59,10 @@ def nic_commands(old: Experiment, new: Experiment) -> Commands:
         for name, value in sorted(exact.items())
         if abs(value - round(value)) > 1e-6
     ]
+    overrides = new.loaded.scenario.overrides.items()
+    own = [name for name, change in overrides if "congestion_control" in change.model_fields_set]
+    if lines and own:
+        caveats.append(f"they are not for {', '.join(own)}, whose congestion_control is overridden")
     return Commands(lines, caveats)
 
 

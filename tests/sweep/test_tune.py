@@ -14,6 +14,7 @@ from testbed.api import prepare
 from testbed.scenario.shipped import shipped_scenarios
 from testbed.sweep.orders import Outcome
 from testbed.sweep.subject import Subject
+from testbed.tune.commands import nic_commands
 from testbed.tune.ranges import parse_ranges
 from testbed.tune.recipes import recipes
 from testbed.tune.scores import Goal, Score, verdict
@@ -149,6 +150,13 @@ def test_the_commands_give_the_tuned_settings_or_say_what_they_do_not():
     nics = {"nic": {"config": {"text": made["mlx5"].text().replace("$DEV", "eth0")}}}
     control = prepare("ecn-tuning", nics).fabric.hosts["h1"].nic.congestion_control
     assert control == prepare("ecn-tuning", best).fabric.hosts["h1"].nic.congestion_control
+
+
+def test_the_nics_commands_name_the_hosts_that_they_are_not_for():
+    own = {"overrides.h1.congestion_control": "dcqcn"}
+    for fixed, caveats in (({}, 0), (own, 1)):
+        old, new = (prepare("ecn-tuning", fixed | {f"{CC}.g": g}) for g in (1 / 16, 1 / 64))
+        assert str(nic_commands(old, new).caveats).count("not for h1") == caveats
 
 
 def test_best_yaml_runs_without_the_original_and_is_absent_if_nothing_passed(cli, tmp_path):
