@@ -5,7 +5,7 @@ import functools
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -59,7 +59,12 @@ def apply_changes(document: Document, changes: Mapping[str, Any]) -> None:
     """The chosen case first, so that explicit changes win over it."""
     given = [_Change(key, value, Location(f"--set {key}")) for key, value in changes.items()]
     about_cases = [change for change in given if re.match(r"cases?\b", change.key)]
+    applied = document.data.get("case")
+    is_saved = document.data.get("cases") == {str(applied): {}}  # as `resolved` leaves them
     _apply(document, about_cases)
+    if is_saved and document.data.get("case") is None:
+        message = f"'{applied}' is part of these saved results: run their scenario's file instead"
+        raise document.error(("case",), message)
     for name in reversed(_chosen_cases(document)):
         case = document.data["cases"][name]
         own = (key for key in case if key != "case")
@@ -67,19 +72,34 @@ def apply_changes(document: Document, changes: Mapping[str, Any]) -> None:
     _apply(document, [change for change in given if change not in about_cases])
 
 
-def gives(key: str, value: Any, inner: str) -> bool | None:
-    """Whether the value of a section gives a key within it. None if that lies elsewhere."""
+def is_within(inner: str, key: str) -> bool:
     section, steps = split_path(key), split_path(inner)
-    if len(steps) <= len(section) or steps[: len(section)] != section:
-        return None
-    for outer, step in pairwise(steps[len(section) - 1 :]):
-        value = _in_long_form(outer, value)
-        items = enumerate(value) if isinstance(value, list) else ()
-        value = {str(k): v for k, v in (value.items() if isinstance(value, dict) else items)}
-        if step not in value:
+    return len(steps) > len(section) and steps[: len(section)] == section
+
+
+def is_overruled(key: str, value: Any, inner: str) -> bool:
+    """Whether a change within a section alters what its value says, and does not just add to it."""
+    for step, held in _on_the_way(key, value, inner):
+        rivals = () if step == "alpha" else _ALTERNATIVES.get(step, ())
+        if held is None or any(rival in held for rival in rivals):  # None was off, and would be on.
+            return True
+        if step not in held:
             return False
-        value = value[step]
     return True
+
+
+def _gives(key: str, value: Any, inner: str) -> bool:
+    return all(held and step in held for step, held in _on_the_way(key, value, inner))
+
+
+def _on_the_way(key: str, value: Any, inner: str) -> Iterator[tuple[str, dict[str, Any] | None]]:
+    """Each step from a section to a key within it, with the mapping that would hold it."""
+    for outer, step in pairwise(split_path(inner)[len(split_path(key)) - 1 :]):
+        value = in_long_form(outer, value)
+        value = dict(enumerate(value)) if isinstance(value, list) else value
+        held = {str(k): item for k, item in value.items()} if isinstance(value, dict) else None
+        yield step, held
+        value = (held or {}).get(step)
 
 
 def _chosen_cases(document: Document) -> list[str]:
@@ -109,7 +129,7 @@ def _apply(document: Document, changes: Sequence[_Change]) -> None:
     for change in changes:
         path = _assign(document, change, made)
         for earlier in within.pop(path, ()):
-            if not gives(change.key, change.value, earlier.key):
+            if not _gives(change.key, change.value, earlier.key):
                 _warn_of_undone(earlier.where, change.key)
         made.add(path)
         for depth in range(1, len(path)):
@@ -150,7 +170,7 @@ def _assign(document: Document, change: _Change, made: Container[KeyPath]) -> Ke
             holder[step] = {}
             document.locations[path] = where
         else:
-            holder[step] = _in_long_form(step, current)
+            holder[step] = in_long_form(step, current)
         holder = holder[step]
     return path
 
@@ -159,7 +179,7 @@ def _is_under(path: KeyPath, others: Container[KeyPath]) -> bool:
     return any(path[:depth] in others for depth in range(1, len(path) + 1))
 
 
-def _in_long_form(key: str | int, value: Any) -> Any:
+def in_long_form(key: str | int, value: Any) -> Any:
     is_short = key in _LONG_FORMS and isinstance(value, str)
     return {_LONG_FORMS[str(key)]: value} if is_short else value
 

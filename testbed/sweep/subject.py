@@ -11,7 +11,7 @@ from typing import Any
 from testbed import api
 from testbed.model.errors import BadInput, Location, SettingError
 from testbed.results.assemble import check_judgeable
-from testbed.scenario.changes import apply_changes, gives
+from testbed.scenario.changes import apply_changes, is_overruled, is_within
 from testbed.scenario.load import Loaded, load_document, read_source
 from testbed.sweep.grid import Changes, in_order, steps_of
 from testbed.sweep.named_files import Collector, renamed
@@ -87,10 +87,9 @@ class Subject:
         """A run would be labelled with a value that it did not have."""
         keys = self.changes(candidates[0])
         for key, inner in product(candidates[0], keys):
-            if gives(key, None, inner) is None:
-                continue
-            if any(gives(key, changes.get(key), inner) for changes in candidates):
-                message = f"is undone in part by {inner}: give that in one place"
+            values = (changes[key] for changes in candidates if key in changes)
+            if is_within(inner, key) and any(is_overruled(key, value, inner) for value in values):
+                message = f"is undone in part by {inner}: write that into the values instead"
                 raise BadInput(message, Location(f"{option} {key}"))
 
 

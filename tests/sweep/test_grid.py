@@ -49,6 +49,8 @@ def test_any_text_gives_values_or_a_refusal(listed):
         ("--vary switch.buffer=1MB..2MB", "needs a step"),
         ("--vary topology.link.delay=1us --vary topology.link.length=3m", "undone by another"),
         ("--vary switch.ecn={},{'max':1MB} --set switch.ecn.max=2MB", "undone in part"),
+        ("--vary switch.ecn={},off --set switch.ecn.max=2MB", "undone in part"),
+        ("--vary topology.link={'delay':1us} --set topology.link.length=2m", "undone in part"),
         ("--vary seed=1..99999999999999", "limit of 10,000 runs"),
         ("--vary seed=1..5000 --vary switch.trust=dscp,pcp,port", "15,000 runs"),
         ("--vary seed=1 --show totals.drop", "did you mean 'drops'"),
