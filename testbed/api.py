@@ -37,6 +37,7 @@ from testbed.results.observed import Observed
 from testbed.results.sampling import plan_sampling
 from testbed.results.scratch import scratch_folder
 from testbed.results.series import series_csv
+from testbed.scenario.left_out import left_out
 from testbed.scenario.load import Loaded, Source, load
 from testbed.scenario.support import approximations
 from testbed.scenario.support.usage import Usage
@@ -83,6 +84,10 @@ class Experiment:
     usage: Usage
     refused: dict[Backend, SettingError | None]  # by each backend that the scenario allows
     inputs: dict[str, str]  # taken now, since a file may be edited during the run
+
+    def warn_of_shadowed(self) -> None:
+        for note in self.usage.shadowed:
+            _log.warning("%s", note)
 
     def fabric_on(self, backend: Backend) -> Fabric:
         """tc has no shared buffer, so `kernel` takes vendor text without its pools.
@@ -159,6 +164,7 @@ def perform(
     captures = capture_files(pcap, experiment.fabric)
     choice = choose(experiment.refused, experiment.flows, vm)
     fabric = experiment.fabric_on(choice.backend)
+    experiment.warn_of_shadowed()
     if choice.backend == "sim":
         contain_on_sim(fabric, caller, may_give_up_root)
     path = scratch_folder() if out is None else Path(out)
@@ -191,6 +197,7 @@ def perform(
             str(job.folder),
             folder.files_of_run(),
             experiment.inputs,
+            tuple(left_out(scenario.resolved(), experiment.loaded.document.data)),
         )
         results = Results(assemble(scenario, observed, how))
         results.directory = folder.path

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from testbed.fabric.graph import Fabric
+from testbed.fabric.shadows import shadowed
 from testbed.model import compiled
 from testbed.model.commands import SETUP_REMEDY, require
 from testbed.model.errors import BadInput, CannotRun, Location, SettingError, suggest
@@ -34,7 +35,8 @@ class Choice:
 
 def usage_of(scenario: Scenario, fabric: Fabric, flows: Sequence[Flow]) -> Usage:
     nics = {name: host.nic for name, host in fabric.hosts.items()}
-    return Usage(scenario, flows, nics, len(fabric.switches), len(fabric.ports) // 2)
+    sizes = len(fabric.switches), len(fabric.ports) // 2
+    return Usage(scenario, flows, nics, *sizes, list(shadowed(scenario, fabric)))
 
 
 def refusals(usage: Usage, fabric: Fabric) -> dict[Backend, SettingError | None]:

@@ -30,6 +30,7 @@ def run_sweep(common: Common, varied: list[str], shown: list[str]) -> int:
             subject.portable({axis.key: value})
     experiment = subject.first_valid([point.changes for point in points], "--vary")
     check_paths(experiment, shown, "--show")
+    experiment.warn_of_shadowed()
     plan = {"sweep": sorted({axis.key for axis in axes} - {SEED})}
     stop: BaseException | None = None
     with open_batch(common, subject, plan, [_TABLE, _PAGE], shown, len(points)) as batch:

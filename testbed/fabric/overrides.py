@@ -21,12 +21,15 @@ def merged(base: S, change: Section | None) -> S:
     update: dict[str, Any] = {}
     for key in (change.model_fields_set if change else set()) & set(type(base).model_fields):
         old, new = getattr(base, key), getattr(change, key)
-        both_sections = isinstance(old, Section) and isinstance(new, Section)
-        in_part = both_sections and not isinstance(new, Control | VendorText)
+        in_part = isinstance(old, Section) and is_merged_by_key(new)
         update[key] = merged(old, new) if in_part else new
     if "delay" in update:
         update["length"] = None
     return base.model_copy(update=update)
+
+
+def is_merged_by_key(value: object) -> bool:
+    return isinstance(value, Section) and not isinstance(value, Control | VendorText)
 
 
 class Overrides:
@@ -36,24 +39,24 @@ class Overrides:
             _check(pattern, change, cabling)
 
     def matching(self, port: tuple[str, str]) -> tuple[str, ...]:
-        return tuple(pattern for pattern in self._overrides if _matches(pattern, *port))
+        return tuple(pattern for pattern in self._overrides if matches(pattern, *port))
 
     def apply(self, base: S, *ports: tuple[str, str]) -> S:
         """In the scenario's order, every override that matches one of the ports or its node."""
         for pattern, change in self._overrides.items():
-            if any(_matches(pattern, *port) for port in ports):
+            if any(matches(pattern, *port) for port in ports):
                 base = merged(base, change)
         return base
 
     def origin(self, port: tuple[str, str], key: str, otherwise: KeyPath) -> KeyPath:
         """The last place that set `key` for a port."""
         for pattern, change in reversed(self._overrides.items()):
-            if key in change.model_fields_set and _matches(pattern, *port):
+            if key in change.model_fields_set and matches(pattern, *port):
                 return ("overrides", pattern, key)
         return otherwise
 
 
-def _matches(pattern: str, node: str, peer: str) -> bool:
+def matches(pattern: str, node: str, peer: str) -> bool:
     return fnmatchcase(f"{node}:{peer}" if ":" in pattern else node, pattern)
 
 
@@ -62,7 +65,7 @@ def _check(pattern: str, change: Override, cabling: Cabling) -> None:
         message = f"a glob's {wide[0]} is one digit, and no range of numbers"
         raise SettingError(("overrides", pattern), f"{message}: write h[1-9], then h1[0-6]")
     ports = [(node, peer) for node, peers in cabling.neighbours.items() for peer in peers]
-    nodes = {node for node, peer in ports if _matches(pattern, node, peer)}
+    nodes = {node for node, peer in ports if matches(pattern, node, peer)}
     if not nodes:
         names = [":".join(port) for port in ports] if ":" in pattern else cabling.neighbours
         raise SettingError(("overrides", pattern), f"matches nothing: {suggest(pattern, names)}")

@@ -22,7 +22,6 @@ from testbed.results.infiniband_figures import add_infiniband_figures
 from testbed.results.observed import Observed
 from testbed.results.pause_figures import feed_records, pause_records
 from testbed.results.verdict import add_verdict, is_lossless
-from testbed.scenario.left_out import left_out
 from testbed.scenario.load import RESULTS_FORMAT
 from testbed.scenario.schema import Scenario
 
@@ -34,6 +33,7 @@ class Circumstances:
     scenario_folder: str = ""
     files: tuple[str, ...] = ()
     inputs: dict[str, str] = field(default_factory=dict)
+    left_out: tuple[str, ...] = ()
 
 
 def check_judgeable(scenario: Scenario, fabric: Fabric, flows: list[Flow]) -> None:
@@ -68,7 +68,7 @@ def _records(scenario: Scenario, observed: Observed, how: Circumstances) -> dict
     results: dict[str, Any] = {
         "format_version": RESULTS_FORMAT,
         "scenario": scenario.resolved(),
-        "run": _run(observed, how) | {"left_out": left_out(scenario)},
+        "run": _run(observed, how),
         "totals": totals(observed.measurement) | reordering(observed, reordered),
         "groups": {
             name: flow_figures.group_record(
@@ -112,6 +112,7 @@ def _run(observed: Observed, how: Circumstances) -> dict[str, Any]:
         "scenario_folder": how.scenario_folder,
         "files": list(how.files),
         "inputs": dict(how.inputs),
+        "left_out": list(how.left_out),
     }
 
 

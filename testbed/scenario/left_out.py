@@ -1,7 +1,7 @@
-"""Which of the defaults in saved results the scenario had left out.
+"""Which of the values in saved results are defaults that the scenario left out.
 
-A default that is written out wins over vendor text and over the NIC's DSCP, so a saved run that is
-given either by `--set` must leave it out again.
+Written out, they would win over vendor text, the NIC's DSCP or another profile, so a saved run must
+leave them out again for `--set` to act as it does on the scenario.
 """
 
 import contextlib
@@ -9,57 +9,66 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
+from testbed.scenario.changes import in_long_form
 from testbed.scenario.schema import Scenario
+from testbed.scenario.vendor import KEYS_OF_TEXT
 
 _Data = dict[str, Any]
 
-_ROUNDS = 4  # A value that is put back may change a default, as alpha does that of xoff.
+_ROUNDS = 8  # A value that is put back may change a default, as alpha does that of xoff.
 
 
-def left_out(scenario: Scenario) -> list[str]:
-    """As dotted paths, none of whose steps can hold a dot."""
-    return list(_missing(scenario.resolved(), scenario.resolved(for_text=True)))
+def left_out(resolved: _Data, written: _Data, prefix: str = "") -> Iterator[str]:
+    """As dotted paths."""
+    written = {str(key): value for key, value in written.items()}
+    for key, value in resolved.items():
+        if key not in written:
+            yield f"{prefix}{key}"
+        elif isinstance(value, dict) and isinstance(own := in_long_form(key, written[key]), dict):
+            yield from left_out(value, own, f"{prefix}{key}.")
 
 
 def leave_out_again(saved: _Data, paths: Any) -> _Data:
     """Except a value that has been edited, or is no longer the default."""
     with contextlib.suppress(ValueError, RuntimeError, LookupError, TypeError, AttributeError):
-        paths = _all_that_may_have_been(saved) if paths is None else paths
+        paths = _all_that_text_may_replace(saved) if paths is None else paths
+        paths = [path for path in paths if path != "name"]  # It would become the file's.
         for _ in range(_ROUNDS):
             shorter = _without(saved, paths)
-            filled = Scenario.model_validate(shorter).spelt_out()
-            same = [path for path in paths if _value(saved, path) == _value(filled, path)]
+            filled = Scenario.model_validate(shorter).resolved()
+            same = [kept for path in paths for kept in _alike(saved, filled, path)]
             if same == paths:
                 return shorter
             paths = same
     return saved  # Loading it will say what is wrong.
 
 
-def _all_that_may_have_been(saved: _Data) -> list[str]:
+def _all_that_text_may_replace(saved: _Data) -> Iterator[str]:
     """For results from before `run.left_out`."""
     scenario = Scenario.model_validate(saved)
     if scenario.has_vendor_text:  # They were never written out.
-        return []
-    bare = {"topology": saved["topology"] | {"link": {}}, "switch": {}, "nic": {}}
-    paths = left_out(Scenario.model_validate(saved | bare))
+        return
+    for section in ("switch", "nic", "topology.link"):
+        yield from (f"{section}.{key}" for key in KEYS_OF_TEXT if key in _value(saved, section))
     if not scenario.gives_nic_dscp:
-        paths += (f"traffic.{name}.dscp" for name in scenario.traffic)
-    return [*paths, *(f"switch.pfc.{key}" for key in saved["switch"]["pfc"])]
+        yield from (f"traffic.{name}.dscp" for name in scenario.traffic)
 
 
-def _missing(whole: _Data, part: _Data, prefix: str = "") -> Iterator[str]:
-    for key, value in whole.items():
-        if key not in part:
-            yield f"{prefix}{key}"
-        elif isinstance(value, dict):
-            yield from _missing(value, part[key], f"{prefix}{key}.")
+def _alike(saved: _Data, filled: _Data, path: str) -> Iterator[str]:
+    """The path, or else those within it at which the two agree."""
+    old, new = _value(saved, path), _value(filled, path)
+    if old == new:
+        yield path
+    elif isinstance(old, dict) and isinstance(new, dict):
+        for key in old:
+            yield from _alike(saved, filled, f"{path}.{key}")
 
 
 def _without(data: _Data, paths: list[str]) -> _Data:
     data = copy.deepcopy(data)
     for path in paths:
         section, _, key = path.rpartition(".")
-        if isinstance(holder := _value(data, section), dict):
+        if isinstance(holder := _value(data, section) if section else data, dict):
             holder.pop(key, None)
     return data
 

@@ -49,12 +49,13 @@ def scenario_in(results: Document, folder: Path) -> tuple[Document, Path]:
         message = "marks saved results, and these hold no 'scenario': remove it from a scenario"
         raise results.error(("format_version",), message)
     scenario = plain(saved["scenario"], origin)
-    with contextlib.suppress(KeyError, AttributeError):
-        scenario = leave_out_again(scenario, saved["run"].get("left_out"))
     with contextlib.suppress(KeyError, TypeError, AttributeError):
-        for section in (scenario["nic"], *scenario["overrides"].values()):
-            with contextlib.suppress(KeyError, TypeError, ValidationError):
-                _leave_to_profile(section["congestion_control"])
+        left_out = saved.get("run", {}).get("left_out")
+        scenario = leave_out_again(scenario, left_out)
+        if left_out is None:
+            for section in (scenario["nic"], *scenario["overrides"].values()):
+                with contextlib.suppress(KeyError, TypeError, ValidationError):
+                    _leave_to_profile(section["congestion_control"])
     with contextlib.suppress(KeyError, TypeError, ValueError, OSError):
         original = (folder / saved["run"]["scenario_folder"]).resolve()
         folder = original if original.is_dir() else folder
@@ -62,7 +63,7 @@ def scenario_in(results: Document, folder: Path) -> tuple[Document, Path]:
 
 
 def _leave_to_profile(control: Any) -> None:
-    """Saved results spell out DCQCN's parameters, which would win over a change of profile."""
+    """Older results do not say which of DCQCN's parameters were given, and win over a profile."""
     named = {key: control[key] for key in ("name", "profile")}
     for key, value in Dcqcn(**named).model_dump(mode="json").items():
         if key not in named and control.get(key) == value:

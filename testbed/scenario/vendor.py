@@ -10,7 +10,7 @@ from testbed.scenario.document import Document, KeyPath
 from testbed.scenario.fields import Section, only_what_was_given
 
 # The keys of `switch`, `nic` and `topology.link` that a text may set.
-_KEYS_OF_TEXT = (
+KEYS_OF_TEXT = (
     *("trust", "default_priority", "dscp_map", "pcp_map", "classes", "scheduler", "ecn"),
     *("flow_control", "sends_pause", "obeys_pause", "pfc", "watchdog", "pools", "groups", "queues"),
     *("dscp", "ect", "tcp_ecn", "cnp_dscp", "sends_cnps", "congestion_control", "rate", "mtu"),
@@ -47,7 +47,7 @@ Config = Annotated[
 def leave_to_text(section: Section, dumped: dict[str, Any]) -> None:
     """Removes the defaults that a text may replace."""
     given = only_what_was_given(section, dict(dumped))
-    for key in _KEYS_OF_TEXT:
+    for key in KEYS_OF_TEXT:
         if key not in given:
             dumped.pop(key, None)
         elif key != "congestion_control":

@@ -34,3 +34,21 @@ def test_it_is_listed_until_what_it_needs_is_given(key, value, waking):
 
 def test_one_in_an_override_is_listed_too():
     assert listed({"overrides.leaf1.flowlet_gap": "5us"}) == ["switch.flowlet_gap"]
+
+
+def test_what_later_overrides_replace_on_every_port_is_listed():
+    low, high = {"pfc": {"xoff": "20KB"}}, {"pfc": {"xoff": "90KB", "quanta": 100}}
+    assert listed({"switch.pfc.xoff": "1MB", "overrides": {"leaf1:h1": low}}) == []
+    assert listed({"overrides": {"leaf1": high, "leaf1:h1": low}}) == []
+    assert listed({"switch.pfc.xoff": "1MB", "overrides": {"leaf1:h1": low, "leaf1": high}}) == [
+        "switch.pfc.xoff",
+        "overrides.leaf1",
+    ]
+    assert listed({"topology.uplink.rate": "1G"}) == ["topology.uplink"]
+
+
+def test_what_an_override_drops_from_a_table_is_named():
+    scenario = one_switch(2, {"a": flow(size="8KB")}, switch={"groups": {3: {"headroom": 0}}})
+    for groups, is_named in (({0: {"limit": "1MB"}}, True), ({3: {"headroom": "9KB"}}, False)):
+        usage = prepare(scenario, {"overrides.leaf1.groups": groups}, "sim").usage
+        assert ("drops groups.3.headroom" in str(approximations("sim", usage))) == is_named

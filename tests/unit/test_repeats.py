@@ -50,8 +50,33 @@ def test_older_results_leave_out_whatever_equals_its_default(name):
         assert meaning(saved, changes) == meaning(SCENARIOS[name], changes)
 
 
+@pytest.mark.parametrize(
+    ("given", "change"),
+    [
+        ({"nic.congestion_control": "dcqcn"}, {"nic.congestion_control.profile": "paper"}),
+        (
+            {"nic.congestion_control": {"name": "dcqcn", "increase_period": "300us"}},
+            {"nic.congestion_control.profile": "paper"},
+        ),
+        ({"nic.congestion_control": "timely"}, {"nic.congestion_control.name": "hpcc"}),
+        ({"switch.pfc.alpha": 1}, {"switch.pfc.alpha": None}),
+        ({"traffic.a.kind": "uet"}, {"traffic.a.kind": "roce"}),
+    ],
+)
+def test_the_defaults_of_one_choice_do_not_cling_to_another(given, change):
+    saved = testbed.run(SCENARIOS["defaults"], given, "sim")
+    assert meaning(saved.directory, change) == meaning(SCENARIOS["defaults"], given | change)
+
+
+def test_a_case_cannot_be_taken_out_of_saved_results():
+    saved = testbed.run(SCENARIOS["defaults"], {"cases.own": {"seed": 2}, "case": "own"}, "sim")
+    assert prepare(saved.directory, {"case": "own"}).loaded.scenario.seed == 2
+    with pytest.raises(testbed.BadInput, match="'own' is part of these saved results"):
+        prepare(saved.directory, {"case": None})
+
+
 def test_a_value_that_was_edited_in_saved_results_holds():
     saved = dict(testbed.run(SCENARIOS["defaults"], backend="sim"))
-    assert "switch.pfc" in saved["run"]["left_out"]
+    assert "switch" in saved["run"]["left_out"]
     saved["scenario"]["switch"]["pfc"]["xoff"] = "30KB"
     assert prepare(saved).loaded.scenario.switch.pfc.xoff == 30_000

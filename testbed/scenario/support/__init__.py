@@ -14,7 +14,7 @@ from testbed.scenario.support.usage import Usage
 def approximations(backend: Backend, usage: Usage) -> list[str]:
     rows = (row for row in APPROXIMATED if backend in row.backends)
     listed = [f"{row.setting}: {row.how}" for row in rows if row.applies(usage)]
-    return [*listed, *dormant(usage.scenario)]
+    return [*listed, *dormant(usage.scenario), *usage.shadowed]
 
 
 def refuse_on(backend: Backend, usage: Usage) -> None:

@@ -26,6 +26,7 @@ class Usage:
     nics: Mapping[str, NicSettings]  # by host
     switches: int
     links: int
+    shadowed: Sequence[str]
 
 
 def values_of(usage: Usage, key: str) -> list[Any]:
