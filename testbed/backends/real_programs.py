@@ -61,7 +61,11 @@ class RealPrograms:
 
     def collect(self, clock: Clock, conversations: Conversations, measurement: Measurement) -> None:
         """Adds to what the measurement holds of the fabric and the synthetic flows."""
-        measurement.retransmitted_packets += sum(c.retransmitted for c in conversations.values())
+        measurement.retransmitted_packets += sum(
+            seen.retransmitted
+            for key, seen in conversations.items()
+            if seen.retransmitted and not any(driver.is_overhead(key) for driver in self._drivers)
+        )
         for driver in self._drivers:
             measurement.flows[driver.flow.index] = driver.outcome(clock, conversations)
         for host in self._lab.rdma_hosts:

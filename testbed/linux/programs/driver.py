@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from testbed.linux.agent.conversations import Conversations
+from testbed.linux.agent.conversations import Conversations, Key
 from testbed.linux.loop import Clock
 from testbed.linux.programs.crowding import Watched
 from testbed.linux.programs.process import Stage
@@ -37,6 +37,10 @@ class Driver:
     def connections(self) -> list[Connection]:
         """What tells its packets from others'."""
         return []
+
+    def is_overhead(self, key: Key) -> bool:
+        """Whether the tool only talks to itself there, and so carries none of the traffic."""
+        return False
 
     def longest_wait_ns(self) -> int:
         """For a CPU, where that adds to a latency and nothing else would show it."""

@@ -87,6 +87,11 @@ class Iperf3(Driver):
     def connections(self) -> list[Connection]:
         return [(self._src, self._port), (self._dst, self._data_port)]
 
+    def is_overhead(self, key: Key) -> bool:
+        """TCP sends a control message again if the program that should answer waits for a CPU."""
+        ends = (key.src, key.source_port), (key.dst, key.connection)
+        return bool(key.source_port) and (self._src, self._port) in ends and key != self._data_key()
+
     def outcome(self, clock: Clock, conversations: Conversations) -> FlowOutcome:
         outcome = FlowOutcome(
             bytes_delivered=0, retransmitted_packets=0, server=self._server.exit()
@@ -94,7 +99,7 @@ class Iperf3(Driver):
         outcome.client = self._client.exit() if self._client else None
         if failed := next((p for p in (self._client, self._server) if p and p.failed), None):
             outcome.failure = failed.complaint("iperf3")
-        data = conversations.get(Key(self._src, self._dst, self._port, self._data_port))
+        data = conversations.get(self._data_key())
         acks = self._acknowledgements(conversations)
         if data and acks and data.first_sent_ns and acks.last_progress_ns:
             outcome.start_ps = clock.scenario_ps(data.first_sent_ns)
@@ -108,6 +113,9 @@ class Iperf3(Driver):
     def steps(self, conversations: Conversations) -> Iterable[tuple[int, int]]:
         acks = self._acknowledgements(conversations)
         return acks.steps() if acks else ()
+
+    def _data_key(self) -> Key:
+        return Key(self._src, self._dst, self._port, self._data_port)
 
     def _acknowledgements(self, conversations: Conversations) -> Conversation | None:
         return conversations.get(Key(self._dst, self._src, self._data_port, self._port))
