@@ -2,6 +2,7 @@
 
 import contextlib
 import struct
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -12,12 +13,16 @@ from testbed import api
 from testbed.backends.real_programs import attribute
 from testbed.engine import codec
 from testbed.engine.packet import Conversation, Packet
-from testbed.linux.agent.conversations import RoceConversation, TcpConversation
-from testbed.linux.programs import outputs
+from testbed.linux.accounts import Account
+from testbed.linux.agent.conversations import Key, RoceConversation, TcpConversation
+from testbed.linux.programs import outputs, turns
 from testbed.linux.programs.curves import curve_of
 from testbed.linux.programs.driver import split_evenly
+from testbed.linux.programs.iperf3 import Iperf3
 from testbed.model import opcodes
 from testbed.model.measurement import Crossing
+
+MS = 10**6
 
 
 def sample(name):
@@ -138,3 +143,30 @@ def test_a_long_conversation_keeps_few_steps_and_all_its_bytes():
     assert sum(size for _, size in steps) == conversation.bytes == 1000 * count
     half = sum(size for at, size in steps if at <= 10**18 + 500 * count)
     assert half == pytest.approx(500 * count, rel=1e-4)
+
+
+def test_iperf3s_control_connection_is_none_of_the_traffic():
+    driver = object.__new__(Iperf3)
+    driver._src, driver._dst, driver._port, driver._data_port = "h1", "h2", 5000, 6000
+    control = [Key("h2", "h1", 7000, 5000), Key("h1", "h2", 5000, 7000)]
+    others = [Key("h1", "h2", 5000, 6000), Key("h3", "h2", 5000, 7000), Key("h2", "h1", 0, 5000)]
+    assert [driver.is_overhead(key) for key in control + others] == [True] * 2 + [False] * 3
+
+
+@pytest.mark.parametrize("wait_ms", [0, 60, 280])
+@pytest.mark.parametrize("from_ms", [300, 410, 495])
+def test_a_pollers_one_long_wait_is_seen_wherever_it_falls(monkeypatch, wait_ms, from_ms):
+    timers = [(0, None)]
+
+    def account(_):
+        now_ms = timers[-1][0] // MS
+        lost_ms = min(max(now_ms - from_ms, 0), wait_ms)
+        return Account((now_ms - lost_ms) * MS, wait_ms * MS * (lost_ms == wait_ms))
+
+    monkeypatch.setattr(turns, "now_ns", lambda: timers[-1][0])
+    monkeypatch.setattr(turns, "account_of", account)
+    loop = SimpleNamespace(at=lambda *timer: timers.append(timer))
+    seen = turns.Turns(SimpleNamespace(pid=1, running=True), loop, 160 * MS)
+    for _ in range(60):
+        timers[-1][1]()
+    assert wait_ms - 25 <= seen.longest_wait_ns / MS <= wait_ms

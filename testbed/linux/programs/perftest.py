@@ -43,7 +43,10 @@ class Perftest(Driver):
     def start(self, clock: Clock) -> None:
         self._relay.release()
         if self.flow.exchanges and self._client:
-            self._turns = [Turns(p, self.stage.loop) for p in (self._client, self._server)]
+            lab, loop = self.stage.lab, self.stage.loop
+            ports = (step[0] for step in lab.fabric.hops(*self.flow.hosts))
+            trip_ns = lab.wall_ns(2 * sum(port.delay_ps for port in ports))
+            self._turns = [Turns(p, loop, trip_ns) for p in (self._client, self._server)]
 
     def finished(self) -> bool:
         return self._server.failed or bool(self._client and not self._client.running)
