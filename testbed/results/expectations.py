@@ -12,7 +12,7 @@ from testbed.model.measurement import DROP_CAUSES
 from testbed.results.findings.finding import CODES
 from testbed.results.observed import Observed
 from testbed.results.port_figures import unused_priorities
-from testbed.scenario.changes import split_path
+from testbed.scenario.keys import split_path
 
 Value = int | float | bool | None
 Term = Value | tuple[str, ...]

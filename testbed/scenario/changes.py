@@ -5,43 +5,22 @@ import functools
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from testbed.model import limits
 from testbed.model.errors import BadInput, Location, suggest
 from testbed.scenario.document import TOO_DEEP, Document, KeyPath, dotted
+from testbed.scenario.keys import ALTERNATIVES, gives, in_long_form, split_path
 from testbed.scenario.yaml_reader import BLANK_SIZE, is_flow_size, read_yaml
 
 _log = logging.getLogger(__name__)
-
-_LONG_FORMS = {"congestion_control": "name", "config": "file", "mininet": "topo"}
-_ALTERNATIVES = {
-    "delay": ("length",),
-    "file": ("text",),
-    "length": ("delay",),
-    "alpha": ("xoff", "xon"),
-    "leaf_spine": ("fat_tree", "links", "mininet", "from_mininet"),
-    "fat_tree": ("leaf_spine", "links", "mininet", "from_mininet"),
-    "links": ("leaf_spine", "fat_tree", "mininet", "from_mininet"),
-    "mininet": ("leaf_spine", "fat_tree", "links", "from_mininet"),
-}
-_STEP = re.compile(r"""\[?"([^"]*)"\]?|\[?'([^']*)'\]?|\[(\d+)\]|([^.\[\]"']+)""")
-_PATH = re.compile(rf"(?:{_STEP.pattern})(?:(?:\.|(?=\[))(?:{_STEP.pattern}))*+")
 
 
 class _Change(NamedTuple):
     key: str
     value: Any
     where: Location
-
-
-def split_path(text: str) -> tuple[str, ...]:
-    """`a.b`, `a["b:c"].d` and `a[0]` as their steps."""
-    if not _PATH.fullmatch(text):
-        raise ValueError(f"'{text}' is not a path: write it as in switch.pfc.xoff")
-    return tuple("".join(groups) for groups in _STEP.findall(text))
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
@@ -65,62 +44,31 @@ def apply_changes(document: Document, changes: Mapping[str, Any]) -> None:
     if is_saved and document.data.get("case") is None:
         message = f"'{applied}' is part of these saved results: run their scenario's file instead"
         raise document.error(("case",), message)
-    for name in reversed(_chosen_cases(document)):
-        case = document.data["cases"][name]
+    for name, case in reversed(_chosen_cases(document).items()):
         own = (key for key in case if key != "case")
         _apply(document, [_Change(k, case[k], document.locate(("cases", name, k))) for k in own])
     _apply(document, [change for change in given if change not in about_cases])
 
 
-def is_within(inner: str, key: str) -> bool:
-    section, steps = split_path(key), split_path(inner)
-    return len(steps) > len(section) and steps[: len(section)] == section
-
-
-def is_overruled(key: str, value: Any, inner: str) -> bool:
-    """Whether a change within a section alters what its value says, and does not just add to it."""
-    for step, held in _on_the_way(key, value, inner):
-        rivals = () if step == "alpha" else _ALTERNATIVES.get(step, ())
-        if held is None or any(rival in held for rival in rivals):  # None was off, and would be on.
-            return True
-        if step not in held:
-            return False
-    return True
-
-
-def _gives(key: str, value: Any, inner: str) -> bool:
-    return all(held and step in held for step, held in _on_the_way(key, value, inner))
-
-
-def _on_the_way(key: str, value: Any, inner: str) -> Iterator[tuple[str, dict[str, Any] | None]]:
-    """Each step from a section to a key within it, with the mapping that would hold it."""
-    for outer, step in pairwise(split_path(inner)[len(split_path(key)) - 1 :]):
-        value = in_long_form(outer, value)
-        value = dict(enumerate(value)) if isinstance(value, list) else value
-        held = {str(k): item for k, item in value.items()} if isinstance(value, dict) else None
-        yield step, held
-        value = (held or {}).get(step)
-
-
-def _chosen_cases(document: Document) -> list[str]:
+def _chosen_cases(document: Document) -> dict[str, dict[str, Any]]:
     """The one that was chosen, then the one that it builds on, and so on."""
     cases, chosen = document.data.get("cases") or {}, document.data.get("case")
     if chosen is None or not isinstance(cases, dict):
-        return []
+        return {}
     document.data["case"] = str(chosen)
-    names: dict[str, None] = {}
+    found: dict[str, dict[str, Any]] = {}
     where: KeyPath = ("case",)
     while chosen is not None:
         name = str(chosen)
         if name not in cases:
             raise document.error(where, f"there is no case '{name}': {suggest(name, cases)}")
-        if name in names and where[1] != name:
+        if name in found and where[1] != name:
             raise document.error(where, f"leads back to the case '{name}': remove it")
-        if name in names or not isinstance(cases[name], dict):
+        if name in found or not isinstance(cases[name], dict):
             break
-        names[name] = None
+        found[name] = cases[name]
         chosen, where = cases[name].get("case"), ("cases", name, "case")
-    return list(names)
+    return found
 
 
 def _apply(document: Document, changes: Sequence[_Change]) -> None:
@@ -129,7 +77,7 @@ def _apply(document: Document, changes: Sequence[_Change]) -> None:
     for change in changes:
         path = _assign(document, change, made)
         for earlier in within.pop(path, ()):
-            if not _gives(change.key, change.value, earlier.key):
+            if not gives(change.key, change.value, earlier.key):
                 _warn_of_undone(earlier.where, change.key)
         made.add(path)
         for depth in range(1, len(path)):
@@ -157,7 +105,7 @@ def _assign(document: Document, change: _Change, made: Container[KeyPath]) -> Ke
         path = (*path, step)
         current = holder[step] if isinstance(holder, list) else holder.get(step)
         if value is not None and (depth == len(steps) or current is None):
-            for alternative in _ALTERNATIVES.get(str(step), ()):
+            for alternative in ALTERNATIVES.get(str(step), ()):
                 # Both may hold, as when they are written side by side.
                 if step != "alpha" or not _is_under((*path[:-1], alternative), made):
                     holder.pop(alternative, None)
@@ -177,11 +125,6 @@ def _assign(document: Document, change: _Change, made: Container[KeyPath]) -> Ke
 
 def _is_under(path: KeyPath, others: Container[KeyPath]) -> bool:
     return any(path[:depth] in others for depth in range(1, len(path) + 1))
-
-
-def in_long_form(key: str | int, value: Any) -> Any:
-    is_short = key in _LONG_FORMS and isinstance(value, str)
-    return {_LONG_FORMS[str(key)]: value} if is_short else value
 
 
 def _step_into(holder: Any, step: str, path: KeyPath, where: Location) -> Any:

@@ -9,7 +9,7 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
-from testbed.scenario.changes import in_long_form
+from testbed.scenario.keys import in_long_form
 from testbed.scenario.schema import Scenario
 from testbed.scenario.vendor import KEYS_OF_TEXT
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from testbed.model import limits, units
 from testbed.model.errors import BadInput, Location
-from testbed.scenario.changes import parse_assignment, split_path
+from testbed.scenario.changes import parse_assignment
+from testbed.scenario.keys import split_path
 
 SEED = "seed"
 

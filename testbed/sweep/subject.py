@@ -11,7 +11,8 @@ from typing import Any
 from testbed import api
 from testbed.model.errors import BadInput, Location, SettingError
 from testbed.results.assemble import check_judgeable
-from testbed.scenario.changes import apply_changes, is_overruled, is_within
+from testbed.scenario.changes import apply_changes
+from testbed.scenario.keys import is_overruled, is_within
 from testbed.scenario.load import Loaded, load_document, read_source
 from testbed.sweep.grid import Changes, in_order, steps_of
 from testbed.sweep.named_files import Collector, renamed

@@ -129,6 +129,8 @@ def test_a_case_may_build_on_another_but_not_in_a_circle():
     cases = {"low": {"switch.pfc.xoff": "20KB", "seed": 5}, "other": {"seed": 2, "case": "low"}}
     scenario = load("incast", {"cases": cases, "case": "other"}).scenario
     assert (scenario.case, scenario.seed, scenario.switch.pfc.xoff) == ("other", 2, 20_000)
+    cases["low"]["cases"] = {"other": {}}  # It takes itself away.
+    assert load("incast", {"cases": cases, "case": "other"}).scenario.seed == 2
     cases["low"]["case"] = "other"
     with pytest.raises(testbed.BadInput, match="leads back to the case 'other'"):
         load("incast", {"cases": cases, "case": "other"})

@@ -13,7 +13,8 @@ from testbed.fabric.hosts import host_set
 from testbed.model import units
 from testbed.model.errors import SettingError
 from testbed.results.expectations import Expectation
-from testbed.scenario.changes import parse_assignment, split_path
+from testbed.scenario.changes import parse_assignment
+from testbed.scenario.keys import split_path
 from testbed.scenario.load import load
 from testbed.scenario.yaml_reader import read_yaml
 from testbed.traffic.rows import read_rows

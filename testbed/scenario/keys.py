@@ -1,0 +1,62 @@
+"""Dotted keys, and what a change to one means for a change to another."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+_LONG_FORMS = {"congestion_control": "name", "config": "file", "mininet": "topo"}
+ALTERNATIVES = {
+    "delay": ("length",),
+    "file": ("text",),
+    "length": ("delay",),
+    "alpha": ("xoff", "xon"),
+    "leaf_spine": ("fat_tree", "links", "mininet", "from_mininet"),
+    "fat_tree": ("leaf_spine", "links", "mininet", "from_mininet"),
+    "links": ("leaf_spine", "fat_tree", "mininet", "from_mininet"),
+    "mininet": ("leaf_spine", "fat_tree", "links", "from_mininet"),
+}
+_STEP = re.compile(r"""\[?"([^"]*)"\]?|\[?'([^']*)'\]?|\[(\d+)\]|([^.\[\]"']+)""")
+_PATH = re.compile(rf"(?:{_STEP.pattern})(?:(?:\.|(?=\[))(?:{_STEP.pattern}))*+")
+
+
+def split_path(text: str) -> tuple[str, ...]:
+    """`a.b`, `a["b:c"].d` and `a[0]` as their steps."""
+    if not _PATH.fullmatch(text):
+        raise ValueError(f"'{text}' is not a path: write it as in switch.pfc.xoff")
+    return tuple("".join(groups) for groups in _STEP.findall(text))
+
+
+def in_long_form(key: str | int, value: Any) -> Any:
+    is_short = key in _LONG_FORMS and isinstance(value, str)
+    return {_LONG_FORMS[str(key)]: value} if is_short else value
+
+
+def is_within(inner: str, key: str) -> bool:
+    section, steps = split_path(key), split_path(inner)
+    return len(steps) > len(section) and steps[: len(section)] == section
+
+
+def is_overruled(key: str, value: Any, inner: str) -> bool:
+    """Whether a change within a section alters what its value says, and does not just add to it."""
+    for step, held in _on_the_way(key, value, inner):
+        rivals = () if step == "alpha" else ALTERNATIVES.get(step, ())
+        if held is None or any(rival in held for rival in rivals):  # None was off, and would be on.
+            return True
+        if step not in held:
+            return False
+    return True
+
+
+def gives(key: str, value: Any, inner: str) -> bool:
+    return all(held and step in held for step, held in _on_the_way(key, value, inner))
+
+
+def _on_the_way(key: str, value: Any, inner: str) -> Iterator[tuple[str, dict[str, Any] | None]]:
+    """Each step from a section to a key within it, with the mapping that would hold it."""
+    for outer, step in pairwise(split_path(inner)[len(split_path(key)) - 1 :]):
+        value = in_long_form(outer, value)
+        value = dict(enumerate(value)) if isinstance(value, list) else value
+        held = {str(k): item for k, item in value.items()} if isinstance(value, dict) else None
+        yield step, held
+        value = (held or {}).get(step)
