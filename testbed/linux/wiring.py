@@ -18,6 +18,9 @@ from testbed.model.pause import PRIORITIES
 
 _SIOCETHTOOL, _ETHTOOL_SET_TX_CHECKSUM = 0x8946, 0x17
 _SIOCGIFMTU = 0x8921
+# TCP's tail-loss probe waits 2 ms beyond two round trips, and nothing scales that. From this scale
+# it would come after the shortest RTO, 200 ms on the wall clock, so the RTO takes its place.
+_SCALE_WITHOUT_PROBES = 100
 _SWITCH_SYSCTLS = {
     "net/ipv4/ip_forward": "1",
     "net/ipv4/ip_forward_update_priority": "0",  # Keep the priority that the ingress port chose.
@@ -35,8 +38,12 @@ def make_namespaces(lab: Lab) -> None:
 def _sysctls(lab: Lab, node: str) -> dict[str, str]:
     if node in lab.fabric.switches:
         return _SWITCH_SYSCTLS
-    asks = lab.fabric.hosts[node].nic.tcp_ecn
-    return {} if asks is None else {"net/ipv4/tcp_ecn": "1" if asks else "2"}
+    sysctls = {}
+    if (asks := lab.fabric.hosts[node].nic.tcp_ecn) is not None:
+        sysctls["net/ipv4/tcp_ecn"] = "1" if asks else "2"
+    if lab.time_scale >= _SCALE_WITHOUT_PROBES:
+        sysctls["net/ipv4/tcp_early_retrans"] = "0"
+    return sysctls
 
 
 def make_links(lab: Lab) -> None:

@@ -2,8 +2,10 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
+import pytest
 from support import findings, flow, one_switch, report_text
 
 
@@ -95,3 +97,21 @@ def test_perftest_says_when_it_cannot_send_the_exact_size(testbed):
     results = testbed.run(one_switch(2, {"a": flow(kind="rxe", size="1KB", message="300B")}))
     assert (results.passed, results["groups"]["a"]["bytes_delivered"]) == (True, 1500)
     assert any("each flow is 1500 B" in note for note in results["run"]["approximations"])
+
+
+@pytest.mark.parametrize("loses", [False, True])
+def test_tcp_sends_again_for_a_loss_and_not_for_a_reader_that_is_late(testbed, loses):
+    """Such a reader's ACKs wait 40 ms on the wall clock, which would set off a tail-loss probe."""
+    program = [sys.executable, str(Path(__file__).with_name("late_reader.py"))]
+    entry = flow(kind="exec", command=[*program, "client", "{peer}"], ready={"port": 7000})
+    entry["server"] = [*program, "server", "{address}"]
+    topology = {"link": {"delay": "100ns"}}
+    scenario = one_switch(2, {"a": entry}, topology=topology, time_scale=2000, duration="30ms")
+    if loses:
+        scenario["faults"] = [{"kind": "loss", "at": "leaf1:h2", "rate": "20%"}]
+    else:
+        scenario["nic"] = {"timeout": "1ms"}  # so that no stall of the machine outlasts it
+    results = testbed.run(scenario, backend="hybrid")
+    totals = results["totals"]
+    assert results["groups"]["a"]["completed"] == 1, report_text(results)
+    assert (totals["drops"] > 0, totals["retransmitted_packets"] > 0) == (loses, loses)

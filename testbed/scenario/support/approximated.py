@@ -17,6 +17,11 @@ from testbed.scenario.support.usage import (
     values_of,
 )
 
+_NO_PROBES = (
+    "From time_scale 100, only hosts with rxe send TCP's tail-loss probes, "
+    "which come far too early."
+)
+
 _CONTROL_NAMES = {
     "DCQCN": DcqcnSettings,
     "TIMELY": TimelySettings,
@@ -108,7 +113,7 @@ APPROXIMATED = (
     Approximated(
         "iperf3 traffic",
         "TCP's minimum RTO is nic.timeout, but at least 200 ms and at most 30 s on the wall clock. "
-        "Its other timers, such as the delayed ACK's, are not scaled.",
+        f"Its other timers, such as the delayed ACK's, are not scaled. {_NO_PROBES}",
         has_kind("iperf3"),
         LIVE,
     ),
@@ -129,7 +134,7 @@ APPROXIMATED = (
     Approximated(
         "exec traffic",
         "Timers inside your programs, their QP timeouts and rdma_cm's are not scaled, "
-        "and their CPU time counts for less than it would on hardware.",
+        "and their CPU time counts for less than it would on hardware. " + _NO_PROBES,
         has_kind("exec"),
         LIVE,
     ),
