@@ -16,8 +16,10 @@ from testbed.scenario.document import KeyPath
 _LINE = re.compile(rf"([^\r\n]{{0,{limits.ROW_CHARACTERS + 1}}})(?:\r\n?|\n)?")
 _COMMENT = re.compile(r'(?<![,;"])#.*|#(?![A-Z]).*')  # A spreadsheet's #N/A is a cell.
 _NUMBER = re.compile(r"[-+]?(\d++[.,]?\d*+|\.\d+)([eE][-+]?\d+)?%?", re.ASCII)
-_MISTYPED_POINT = re.compile(r"[<>≤≥=~]*[\d.,]++[a-z]* [\d.,]++ ?(%|pct|percent)?", re.I)
-_OF_COLUMNS = re.compile(r"(?<![a-z])(src|source|sender)", re.I)
+_ROUGH_NUMBER = r"[<>≤≥=~]*[\d.,]++"
+_MISTYPED_POINT = re.compile(rf"{_ROUGH_NUMBER}[a-z]* {_ROUGH_NUMBER} ?(%|pct|percent)?", re.I)
+_BOTH_ENDS = r"(src|source|sender).{1,40}(dst|dest|receiver|target|sink)|from to(?![a-z])"
+_OF_COLUMNS = re.compile(rf"(?<![a-z])({_BOTH_ENDS})", re.I)
 _SIZE_UNITS = r"[kmg]i?b(?:ytes?)?|(?:kilo|mega|giga)bytes?|[kmg]?bits?|packets|pkts"
 _TIME_UNITS = r"[muµnp]s(?:ecs?)?|(?:milli|micro|nano|pico)sec(?:ond)?s?"
 _COMMAS_ONLY = re.compile(r"\s*[^\s,]*+(\s*+,\s*+[^\s,]*+)++\s*")

@@ -107,6 +107,7 @@ def test_drawn_sizes_follow_any_distribution(file, steps):
         ("size_bits cdf\n0 0\n10 1\n", 1, "speaks of bits"),
         ("1K 10 pct\n10000 100\n", 1, "expected 2 columns"),
         ("<1000 10pct\n10000 100\n", 1, "not a size"),
+        ("<1000 ~15%\n10000 100\n", 1, "not a size"),
     ],
 )
 def test_mistakes_in_a_distribution_have_file_and_line(file, text, line, says):
@@ -120,6 +121,7 @@ def test_mistakes_in_a_distribution_have_file_and_line(file, text, line, says):
     [
         ("1\nsrc,dst,priority,size(MB),start\n0,1,3,10,0\n", 2, "speaks of MB"),
         ("1\nsrc dst priority MB start\n0 1 3 10 0\n", 2, "speaks of MB"),
+        ("1\nfrom to priority MB start\n0 1 3 10 0\n", 2, "speaks of MB"),
         ("1\nsrc dst priority bytes arrival_us\n0 1 3 10 0\n", 2, "speaks of us"),
         (f"sizes in MB\n{HTSIM}", 1, "speaks of MB"),
         ("src dst priority bytes start_us\n1\n0 1 3 10 0\n", 1, "speaks of us"),
@@ -208,7 +210,13 @@ def test_what_a_spreadsheet_made_doubtful_is_refused(file, read, text, says):
 
 
 @pytest.mark.parametrize(
-    "title", ["100G 8-host incast", "Start time ns-3 flows", "From each source 2 MB in 10 us flat"]
+    "title",
+    [
+        "100G 8-host incast",
+        "Start time ns-3 flows",
+        "From each source 2 MB in 10 us flat",
+        "Source: MS datacenter trace",
+    ],
 )
 def test_a_title_is_no_heading_in_other_units(file, title):
     file.write_text(f"{title}\n1\n0 1 3 100 2000 0\n")
