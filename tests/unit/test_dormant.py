@@ -52,3 +52,37 @@ def test_what_an_override_drops_from_a_table_is_named():
     for groups, is_named in (({0: {"limit": "1MB"}}, True), ({3: {"headroom": "9KB"}}, False)):
         usage = prepare(scenario, {"overrides.leaf1.groups": groups}, "sim").usage
         assert ("drops groups.3.headroom" in str(approximations("sim", usage))) == is_named
+
+
+def shadows_of(changes):
+    return prepare(one_switch(2, {"a": flow(size="8KB")}), changes, "sim").usage.shadowed
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "override", "everywhere", "somewhere"),
+    [
+        ("topology.link.rate", "10G", {"rate": "25G"}, "h*", "h1"),
+        ("topology.link.delay", "9us", {"length": "2m"}, "leaf1", "leaf1:h1"),
+        ("topology.link.length", "9m", {"delay": "2us"}, "leaf1", "leaf1:h1"),
+        ("topology.link.mtu", 9000, {"mtu": 5000}, "*", "h*"),
+        ("switch.pfc.xoff", "20KB", {"pfc": {"alpha": 1}}, "leaf1", "leaf1:h1"),
+        ("switch.ecn.min", "1KB", {"ecn": None}, "leaf1", "leaf1:h1"),
+    ],
+)
+def test_a_setting_is_shadowed_however_it_is_replaced(key, value, override, everywhere, somewhere):
+    (note,) = shadows_of({key: value, "overrides": {everywhere: override}})
+    assert note.startswith(f"{key}: It has no effect")
+    assert shadows_of({key: value, "overrides": {somewhere: override}}) == []
+
+
+def test_the_xon_that_alpha_implies_is_not_called_shadowed():
+    fixed = {"xoff": "50KB", "xon": "30KB"}
+    assert shadows_of({"switch.pfc.alpha": 1, "overrides.leaf1.pfc": fixed}) == []
+
+
+@pytest.mark.parametrize("key", ["dscp_map", "scheduler.weights"])
+def test_what_an_override_drops_from_a_map_is_named(key):
+    given = {f"switch.{key}": {1: 3, 2: 4}}
+    (note,) = shadows_of(given | {f'overrides["leaf1:h1"].{key}': {1: 5}})
+    assert note.endswith(f"drops {key}.2.")
+    assert shadows_of(given | {f'overrides["leaf1:h1"].{key}': {1: 5, 2: 4}}) == []
