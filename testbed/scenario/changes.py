@@ -39,9 +39,8 @@ def apply_changes(document: Document, changes: Mapping[str, Any]) -> None:
     given = [_Change(key, value, Location(f"--set {key}")) for key, value in changes.items()]
     about_cases = [change for change in given if re.match(r"cases?\b", change.key)]
     applied = document.data.get("case")
-    is_saved = document.data.get("cases") == {str(applied): {}}  # as `resolved` leaves them
     _apply(document, about_cases)
-    if is_saved and document.data.get("case") is None:
+    if document.is_saved and applied is not None and document.data.get("case") is None:
         message = f"'{applied}' is part of these saved results: run their scenario's file instead"
         raise document.error(("case",), message)
     for name, case in reversed(_chosen_cases(document).items()):

@@ -17,6 +17,7 @@ class Document:
     data: Any
     origin: Location
     locations: dict[KeyPath, Location] = field(default_factory=dict)
+    is_saved: bool = False  # It comes from results, so its case is already applied.
 
     def locate(self, path: KeyPath) -> Location:
         """Where the value was written or, failing that, the nearest one around it."""

@@ -22,7 +22,7 @@ def left_out(resolved: _Data, written: _Data, prefix: str = "") -> Iterator[str]
     """As dotted paths."""
     written = {str(key): value for key, value in written.items()}
     for key, value in resolved.items():
-        if key not in written:
+        if key not in written or (written[key] is None and value is not None):
             yield f"{prefix}{key}"
         elif isinstance(value, dict) and isinstance(own := in_long_form(key, written[key]), dict):
             yield from left_out(value, own, f"{prefix}{key}.")

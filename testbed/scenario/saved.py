@@ -59,7 +59,7 @@ def scenario_in(results: Document, folder: Path) -> tuple[Document, Path]:
     with contextlib.suppress(KeyError, TypeError, ValueError, OSError):
         original = (folder / saved["run"]["scenario_folder"]).resolve()
         folder = original if original.is_dir() else folder
-    return Document(scenario, origin), folder
+    return Document(scenario, origin, is_saved=True), folder
 
 
 def _leave_to_profile(control: Any) -> None:

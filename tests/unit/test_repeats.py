@@ -58,6 +58,10 @@ def test_older_results_leave_out_whatever_equals_its_default(name):
             {"nic.congestion_control": {"name": "dcqcn", "increase_period": "300us"}},
             {"nic.congestion_control.profile": "paper"},
         ),
+        (
+            {"nic.congestion_control": {"name": "dcqcn", "g": None}},
+            {"nic.congestion_control.profile": "paper"},
+        ),
         ({"nic.congestion_control": "timely"}, {"nic.congestion_control.name": "hpcc"}),
         ({"switch.pfc.alpha": 1}, {"switch.pfc.alpha": None}),
         ({"traffic.a.kind": "uet"}, {"traffic.a.kind": "roce"}),
@@ -73,6 +77,11 @@ def test_a_case_cannot_be_taken_out_of_saved_results():
     assert prepare(saved.directory, {"case": "own"}).loaded.scenario.seed == 2
     with pytest.raises(testbed.BadInput, match="'own' is part of these saved results"):
         prepare(saved.directory, {"case": None})
+
+
+def test_an_empty_case_can_be_taken_out_of_a_scenario():
+    scenario = SCENARIOS["defaults"] | {"cases": {"base": {}}, "case": "base"}
+    assert prepare(scenario, {"case": None}).loaded.scenario.case is None
 
 
 def test_a_value_that_was_edited_in_saved_results_holds():
