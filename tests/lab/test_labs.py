@@ -178,7 +178,8 @@ def test_a_wrong_request_is_refused_by_name(lab, cli, monkeypatch, words, messag
 
 
 def test_watch_gives_a_line_of_json_a_second(lab):
-    with lab.start("status", "--watch", "--json") as process:
+    hearing = ["env", "--default-signal=INT"]  # A script's `&` would leave it ignored.
+    with lab.start("status", "--watch", "--json", wrapper=hearing) as process:
         first, second = (json.loads(process.stdout.readline()) for _ in range(2))
         process.send_signal(signal.SIGINT)
         assert process.wait(PATIENCE_S) == 0
