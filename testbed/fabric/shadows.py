@@ -9,10 +9,10 @@ from testbed.fabric.graph import Fabric
 from testbed.fabric.overrides import is_merged_by_key, matches
 from testbed.scenario.buffers import PauseThresholds
 from testbed.scenario.fields import Section
+from testbed.scenario.keys import ALTERNATIVES
 from testbed.scenario.schema import Scenario
 
 _OF_BOTH_ENDS = ("rate", "delay", "length")
-_REPLACES = {"delay": "length", "length": "delay"}
 
 _Layers = tuple[str, ...]  # the sections that apply to a port, each over those before it
 _Given = dict[str, dict[str, Any]]  # by section, then by dotted key
@@ -63,8 +63,9 @@ def _holding(given: _Given, near: _Layers, far: _Layers) -> dict[str, str]:
                 continue
             if value is None:
                 holding = {k: by for k, by in holding.items() if not k.startswith(f"{key}.")}
-            elif key in _REPLACES:
-                holding.pop(_REPLACES[key], None)
+            else:
+                for rival in ALTERNATIVES.get(key, ()):
+                    holding.pop(rival, None)
             holding[key] = name
     return holding
 
