@@ -1,6 +1,7 @@
 """Runs a job on its backend, and again if the time scale proves too small."""
 
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -12,7 +13,9 @@ from testbed.vm.guest import Guest
 
 _log = logging.getLogger(__name__)
 
-_ATTEMPTS = 3
+# A host's long stalls are rare, so the first attempts can all fall just short of one.
+_ATTEMPTS, _BRIEF_ATTEMPTS = 3, 6
+_BRIEF_S = 30
 
 
 def measure(
@@ -36,19 +39,28 @@ def measure(
 
     warn_if_long(job)
     may_repeat = job.time_scale is None and not any(flow.program for flow in job.flows)
-    measurement = dispatch.execute(job, guest, tell, interruption)
-    for _ in range(_ATTEMPTS - 1):
-        must_stop = interruption.asked or measurement.leftovers
-        if may_repeat and not must_stop and (scale := measurement.suggested_time_scale):
-            interruption.stop_deferring()
-            _log.info("%s: running again at time_scale %d", measurement.doubts[0], scale)
-            folder.discard_run()
-            measurement = dispatch.execute(
-                replace(job, time_scale=scale), guest, tell, interruption
-            )
+    for attempts in range(1, _BRIEF_ATTEMPTS + 1):
+        began = time.monotonic()
+        measurement = dispatch.execute(job, guest, tell, interruption)
+        scale = _next_scale(measurement, attempts, time.monotonic() - began)
+        if not may_repeat or not scale or interruption.asked or measurement.leftovers:
+            break
+        interruption.stop_deferring()
+        _log.info("%s: running again at time_scale %d", measurement.doubts[0], scale)
+        folder.discard_run()
+        job = replace(job, time_scale=scale)
     interruption.defer()
     _point_to_saved_output(measurement, folder)
     return measurement
+
+
+def _next_scale(last: Measurement, attempts: int, took_s: float) -> int | None:
+    scale = last.suggested_time_scale
+    if not scale or attempts < _ATTEMPTS:
+        return scale
+    growth = scale / (last.time_scale or 1)
+    is_worth_it = attempts < _BRIEF_ATTEMPTS and growth > 1 and took_s * growth <= _BRIEF_S
+    return scale if is_worth_it else None
 
 
 def _point_to_saved_output(measurement: Measurement, folder: OutputFolder) -> None:

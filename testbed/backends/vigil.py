@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from testbed.linux.helper import Helper
+from testbed.linux.idle_polling import idle_cpus_poll
 from testbed.linux.lab import Lab
 from testbed.linux.loop import Clock, Loop
 from testbed.linux.programs.process import stopped_on_purpose
@@ -25,6 +26,7 @@ class Vigil:
     def __init__(self, lab: Lab, flows: Sequence[Flow], tolerance_ps: int) -> None:
         self.doubts: list[str] = []
         self._clock_watch: ClockWatch
+        self._until_the_end = contextlib.ExitStack()
         # An ordinary process also waits for all the real-time ones.
         self.waits = Lateness(2 * lab.wall_ns(tolerance_ps))
         make = partial(Canary, self.waits.tolerable_ns)
@@ -36,6 +38,7 @@ class Vigil:
             self._ballast = Helper("the ballast", lab.journal, lambda loop: loop)
 
     def start(self, clock: Clock) -> None:
+        self._until_the_end.enter_context(idle_cpus_poll())
         self._clock_watch = ClockWatch()
         signal.signal(signal.SIGCONT, lambda *_: self._was_stopped(os.getpid()))
         signal.signal(signal.SIGCHLD, lambda *_: self._look_at_children())
@@ -55,6 +58,7 @@ class Vigil:
             with contextlib.suppress(PermissionError):
                 os.sched_setscheduler(self._ballast.pid, os.SCHED_OTHER, os.sched_param(0))
         self._canary = self._ballast = None
+        self._until_the_end.close()
 
     def _look_at_children(self) -> None:
         with contextlib.suppress(ChildProcessError):
