@@ -33,6 +33,15 @@ def flow(**keys):
     return {"from": keys.pop("src", "h1"), "to": keys.pop("dst", "h2"), **keys}
 
 
+def run_as_advised(testbed, scenario, changes=None, **options):
+    """A set scale is never raised for us, so take an untrusted run's advice, twice at most."""
+    results = testbed.run(scenario, changes, **options)
+    for _ in range(2):
+        if scale := results["run"]["suggested_time_scale"]:
+            results = testbed.run(scenario, (changes or {}) | {"time_scale": scale}, **options)
+    return results
+
+
 def report_text(results):
     console = Console(width=400)
     with console.capture() as capture:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import flow, one_switch, report_text
+from support import flow, one_switch, report_text, run_as_advised
 
 WORK = {
     "spinning": "pass",
@@ -101,6 +101,6 @@ def test_rxe_drops_only_where_the_fabric_would(testbed, backend, case):
 
 def test_a_command_is_trusted_at_a_scale_that_makes_its_waits_slight(testbed):
     scenario = ping_pong("sleep") | {"time_scale": 20_000}
-    results = testbed.run(scenario, backend="hybrid")
+    results = run_as_advised(testbed, scenario, backend="hybrid")
     assert results.passed, report_text(results)
     assert printed_time(results) == pytest.approx(ROUND_TRIP_US, rel=0.2)

@@ -101,6 +101,7 @@ def urgent_policy():
 
 def test_a_class_on_hybrid_keeps_only_what_the_gates_need(home):
     scenario = live_scenario(home, "hybrid", b=flow(kind="iperf3", size="100KB"))
+    scenario["time_scale"] = 20_000  # A repeat would load the class again.
     under_sudo(home, scenario, "--pcap", "leaf1:h2", mode=0o700)  # Only root can read the package.
     assert_ran_once_as_nobody(home, NET_ADMIN, urgent_policy())
     results = json.loads((home / "new/out/results.json").read_text())

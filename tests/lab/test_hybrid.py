@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support import ROOT, findings, flow, one_switch, report_text, tshark
+from support import ROOT, findings, flow, one_switch, report_text, run_as_advised, tshark
 
 import testbed as package
 
@@ -53,7 +53,7 @@ def test_ping_takes_the_time_of_its_cables_and_frames(testbed):
     links = [["h1", "s1"], ["s1", "s2", {"rate": "25G", "length": "990m"}], ["s2", "h2"]]
     traffic = {"ping": flow(kind="ping", count=5, message="4000B", gap="20us")}
     scenario = {"topology": {"links": links}, "traffic": traffic, "time_scale": 15_000}
-    results = testbed.run(scenario, backend="hybrid")
+    results = run_as_advised(testbed, scenario, backend="hybrid")
     assert results.passed, report_text(results)
     bits = (4000 + 42 + 24) * 8
     one_way = 1 + 5 + 1 + bits / 100e3 + bits / 25e3 + bits / 100e3
@@ -74,15 +74,15 @@ def test_a_paused_udp_sender_blocks_loses_nothing_and_sees_the_marks(testbed):
         faults=[STORM | {"stop": "1ms"}],
         time_scale=4000,
     )
-    results = testbed.run(scenario, pcap=["leaf1:h2"])
+    results = run_as_advised(testbed, scenario, pcap=["leaf1:h2"])
     seen = printed(results, "udp")
     assert (seen["received"], seen["dscps"], results["totals"]["drops"]) == (300, [26], 0)
-    assert seen["longest_wait_s"] / 4000 > 0.3e-3
+    assert seen["longest_wait_s"] / results["run"]["time_scale"] > 0.3e-3
     assert seen["sent_before_it"] < 100  # The switch, the NIC and the socket hold the rest.
     assert seen["marked"] == results["totals"]["ecn_marks"] > 0
     assert len(tshark(results.directory / "leaf1-h2.pcap", "ip.dsfield.ecn == 3")) == seen["marked"]
 
-    twin = testbed.run(scenario, {"overrides.h1.flow_control": "none"})
+    twin = run_as_advised(testbed, scenario, {"overrides.h1.flow_control": "none"})
     assert 300 - printed(twin, "udp")["received"] > 100
     assert twin["totals"]["drops"] >= 300 - printed(twin, "udp")["received"]
 
@@ -123,7 +123,7 @@ def test_two_real_hosts_share_a_fabric_with_hundreds_of_modelled_ones(testbed):
             "count": {"kind": "exec", "from": "h1", "command": count},
         },
     }
-    results = testbed.run(scenario, {"time_scale": 10_000}, backend="hybrid")
+    results = run_as_advised(testbed, scenario, {"time_scale": 10_000}, backend="hybrid")
     assert results.passed, report_text(results)
     assert printed(results, "count") == 3  # The third is where their cables end.
     assert results["groups"]["incast"]["completed"] == 254
