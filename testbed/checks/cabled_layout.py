@@ -65,6 +65,7 @@ class CabledLayout:
         self._by_pcp = {node for node, own in wiring.devices.items() if _trusts_pcp(own.config)}
         self._cables: dict[Hashable, Cable] = {}
         self._untagged = config_layout.trust_only_dscp(d.config for d in wiring.devices.values())
+        self._degrees = Counter(port.node for link in wiring.links for port in link[:2])
         self._lay_out()
 
     def _lay_out(self) -> None:
@@ -208,9 +209,14 @@ class CabledLayout:
 
     def _add_back_to_back(self, one: Port, other: Port, link: Link) -> None:
         self.on_paths.update((one.node, other.node))
-        for nic in (one, other):
-            access = _Access(self._nic_ends(nic), None, "", self._on(link), False)
-            self._add(self._uplink_hops(access, USUAL_DSCP))
+        ends = self._nic_ends(one), self._nic_ends(other)
+        hops = LinkHops([end for nics in ends for end in nics if end])
+        for nics, peers in (ends, ends[::-1]):
+            peer = peers[0] if nics[0] else None  # A host without a text is taken to match.
+            way = self._uplink_hops(_Access(nics, peer, "", self._on(link), False), USUAL_DSCP)
+            hops.data += way.data
+            hops.cnps += way.cnps
+        self._add(hops)
 
     def _add(self, hops: LinkHops) -> None:
         kind_of, layout = self._kind_of, self.layout
@@ -245,13 +251,14 @@ class CabledLayout:
             device = self._switches[port.node] = device_of(
                 config, self._given.chip, self._given.buffer
             )
-            self._kind_of[device] = self._kind(*_settings_of(config))
+            self._kind_of[device] = self._kind(self._degrees[port.node], *_settings_of(config))
         device, settings = self._switches[port.node], config.ports[port.label]
         if not settings.mtu and config.default_mtu and (config.hostname or _states_mtu(config)):
             settings = settings.changed(mtu=config.default_mtu)
         config_port = PortConfig(config, port.label)
         end = End(str(port), device, on_its_chip(settings, device), config_port, role)
         self._kind_of[end] = self._kind(self._kind_of[device], settings)
+        self.layout.fan_in[end.name] = self._degrees[port.node] - 1
         return end
 
     def _nic_ends(self, nic: Port) -> list[End | None]:

@@ -21,7 +21,7 @@ from testbed.fabric.graph import PortConfig
 from testbed.fabric.headroom import standard_response_ps
 
 _USUAL_RATE, _USUAL_CABLE_M, _LARGEST_ROCE = 100 * 10**9, 5, 4200
-_STANDARD_MTU = 1500
+_STANDARD_MTU, _USUAL_PORTS = 1500, 32
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ def lay_out(configs: list[Config], given: Assumptions) -> tuple[Layout, list[Pro
     problems: list[Problem] = []
     for ends in switches or [[]]:
         in_use = [end for end in ends if end.role]
+        layout.fan_in |= dict.fromkeys((end.name for end in in_use), _count_ports(in_use) - 1)
         # With PCP trusted throughout, the hosts' VLANs may simply be set up elsewhere.
         by_pcp = {end.settings.trust for end in in_use if end.settings.has_pfc} == {"pcp"}
         for host in list[End | None](hosts) or [None]:
@@ -94,6 +95,16 @@ def report_unstated_mtu(configs: list[Config], log: Diagnostics) -> None:
         switch = max(silent, key=lambda config: config.default_mtu is not None)
         message = f"{switch.name} states no MTU, and is taken to pass packets of {jumbo.mtu} B."
         log.note(jumbo.origins["mtu"], message, "warning" if switch.default_mtu else "note")
+
+
+def _count_ports(ends: list[End]) -> int:
+    """Counts a switch's ports that carry RoCE. Settings for all ports serve unnamed ones too."""
+    count = 0
+    for end in ends:
+        if end.label == OTHER_PORTS:
+            return max(len(ends) - 1, end.device.chip.ports if end.device.chip else _USUAL_PORTS)
+        count += not (end.config and end.label in end.config.device.unused)
+    return count
 
 
 def _has_rival(config: Config, configs: list[Config]) -> bool:
@@ -183,7 +194,8 @@ def from_host(
         host = replace(host, settings=host.settings.changed(trust="pcp"))
     tagged = host.settings.trust == "pcp" if host else on_vlan
     # A host's text that names no interface may not be all that the host is told.
-    certain = (port is None or bool(port.role)) and not (host and host.label == OTHER_PORTS)
+    is_in_use = port is None or bool(port.role) or port.device.is_host
+    certain = is_in_use and not (host and host.label == OTHER_PORTS)
     marking = host.marking if host and given.dscp is None else None
     certain &= marking is None or marking.is_certain
 
@@ -220,7 +232,7 @@ def needing_vlan(ends: list[End], dscp: int) -> Iterator[Problem]:
         priority = end.settings.classify(dscp, dscp // 8)
         if priority in end.settings.pfc_sent and end.settings.default_priority != priority:
             text = explain(
-                f"trusts PCP, so RoCE is lossless only on a VLAN, with PCP {dscp // 8}",
+                f"it trusts PCP, so RoCE is lossless only on a VLAN, with PCP {dscp // 8}",
                 f"Untagged, it gets priority {end.settings.default_priority} and can be dropped",
                 "Have the port trust DSCP, or see that all hosts send RoCE on a VLAN",
             )

@@ -126,7 +126,7 @@ def hosts(layout: Layout) -> Iterator[Problem]:
         by_pcp, unreached = end.marking and end.marking.vlan, end.marking and end.marking.unreached
         if host.tos is None and end.settings.has_pfc and end.config and not by_pcp:
             text = explain(
-                "sets no ToS",
+                "it sets no ToS",
                 f"RoCE has DSCP 0 unless each program asks for {hop.dscp}",
                 f"Set the host's default ToS for RoCE to {hop.dscp << 2 | ECT}",
             )
@@ -150,7 +150,7 @@ def hosts(layout: Layout) -> Iterator[Problem]:
         for name, verb in (("sends_cnps", "sends no"), ("obeys_cnps", "ignores")):
             if getattr(host, name)[hop.sent_on] is False and expects_marks:
                 text = explain(
-                    f"{verb} CNPs on RoCE's priority {hop.sent_on}",
+                    f"it {verb} CNPs on RoCE's priority {hop.sent_on}",
                     "ECN marks slow no sender down",
                     f"Have the NIC {name.removesuffix('s_cnps')} CNPs on priority {hop.sent_on}",
                 )

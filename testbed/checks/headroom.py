@@ -115,6 +115,8 @@ def assumptions(layout: Layout) -> list[str]:
 
 def _pausing_hops(layout: Layout) -> Iterator[tuple[Hop, End, Cable]]:
     for hop in layout.data:
+        if hop.is_back_to_back:  # `of_nics` judges a NIC's headroom.
+            continue
         if hop.into and hop.cable and hop.arrives_on in hop.into.settings.pfc_tx:
             yield hop, hop.into, hop.cable
 

@@ -94,6 +94,15 @@ class Hop:
         pcp = self.sent_on if self.tagged else None
         return self.into.settings.classify(self.dscp, pcp) if self.into else self.sent_on
 
+    @property
+    def is_back_to_back(self) -> bool:
+        return bool(self.out and self.into and self.out.device.is_host and self.into.device.is_host)
+
+    @property
+    def is_uplink(self) -> bool:
+        """Tells whether it leads from a host to its switch, which the host is to follow."""
+        return bool(self.out and self.out.device.is_host) and not self.is_back_to_back
+
 
 @dataclass
 class LinkHops:
@@ -109,7 +118,7 @@ class Layout:
     ends: list[End] = field(default_factory=list)
     data: list[Hop] = field(default_factory=list)
     cnps: list[Hop] = field(default_factory=list)
-    fan_in: Mapping[str, int] = field(default_factory=dict)  # by port, where a scenario tells
+    fan_in: dict[str, int] = field(default_factory=dict)  # by port, the most others that feed it
     lossy_by_design: bool = False
     overridden: frozenset[str] = frozenset()  # the keys that a scenario's overrides give
     alike: list[list[LinkHops]] = field(default_factory=list)  # a cabling plan's links, by kind

@@ -38,7 +38,7 @@ def frame_sizes(layout: Layout) -> Iterator[Problem]:
             other = max(other, sent) if drops else other
             like = 0 if end.device.is_host else of_devices.get(end.device, 0)
             wanted = end.settings.changed(mtu=max(other, like))
-            cause = f"has an MTU of {own}, but packets of {other} B can reach it"
+            cause = f"it has an MTU of {own}, but packets of {other} B can reach it"
             text = explain(cause, effect, f"Raise its MTU to {wanted.mtu}")
             lines = tuple(peer.settings.lines(("mtu",))) if peer else ()
             severity = harm(hop) if drops else "warning"

@@ -41,7 +41,7 @@ def odd_ports(layout: Layout) -> Iterator[Problem]:
                 # The hosts behind a port may well use the larger MTU, so it is never lowered.
                 fix = None if (wanted.mtu or 0) < (end.settings.mtu or 0) else wanted
                 text = explain(
-                    f"{said[end]}, unlike its neighbours: most {_plural(said[model])}",
+                    f"it {said[end]}, unlike its neighbours: most {_plural(said[model])}",
                     "Traffic can fare differently here than on ports with the same role",
                     "Unless that is meant, set it like its neighbours"
                     if fix

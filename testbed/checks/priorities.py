@@ -22,9 +22,9 @@ def compared_trust(port: PortQos) -> Trust:
 
 def follow_roce(layout: Layout) -> Iterator[Problem]:
     for hop in layout.data:
-        if hop.into and hop.into.device.is_host:
-            continue
-        yield from list(_misread(hop)) or _lossy(hop, layout) or _unheeded(hop)
+        # A switch's hop to a host is judged with the hop that comes back.
+        if hop.is_back_to_back or not (hop.into and hop.into.device.is_host):
+            yield from list(_misread(hop)) or _lossy(hop, layout) or _unheeded(hop)
 
 
 def _misread(hop: Hop) -> Iterator[Problem]:
@@ -34,8 +34,8 @@ def _misread(hop: Hop) -> Iterator[Problem]:
         meant = into.settings.dscp_map[dscp]
         if meant != hop.arrives_on and hop.arrives_on not in into.settings.pfc_tx:
             text = explain(
-                f"{TRUSTS[into.settings.trust]}, so {'' if hop.tagged else 'untagged '}RoCE with "
-                f"DSCP {dscp} gets priority {hop.arrives_on} and not {meant}",
+                f"it {TRUSTS[into.settings.trust]}, so {'' if hop.tagged else 'untagged '}RoCE "
+                f"with DSCP {dscp} gets priority {hop.arrives_on} and not {meant}",
                 f"Priority {hop.arrives_on} is lossy, so RoCE can be dropped",
                 "Have the port trust DSCP",
             )
@@ -50,7 +50,8 @@ def _misread(hop: Hop) -> Iterator[Problem]:
     if out.device.is_host and out.settings.trust == "port":
         if hop.sent_on not in out.settings.pfc_rx:
             text = explain(
-                f"does not trust DSCP, so without a VLAN it sends RoCE on priority {hop.sent_on}",
+                f"it does not trust DSCP, so without a VLAN it sends RoCE on priority "
+                f"{hop.sent_on}",
                 f"Pauses for priority {joined(sorted(out.settings.pfc_rx))} do not stop it, so "
                 "RoCE can be dropped",
                 "Have the NIC trust DSCP",
@@ -60,14 +61,15 @@ def _misread(hop: Hop) -> Iterator[Problem]:
             yield Problem("trust_mismatch", severity, out, text, ("trust", "pfc_obeyed"), wanted)
     elif into and hop.arrives_on != hop.sent_on and hop.arrives_on in into.settings.pfc_sent:
         cause = (
-            f"sends DSCP {dscp} on priority {hop.sent_on}, but its peer reads it as priority "
+            f"it sends DSCP {dscp} on priority {hop.sent_on}, but its peer reads it as priority "
             f"{hop.arrives_on}"
         )
         end, meant = out, hop.arrives_on
-        if not out.device.is_host and hop.sent_on == dscp // 8:  # The peer is the odd one.
+        if not hop.is_uplink and hop.sent_on == dscp // 8:  # The peer is the odd one.
             end, meant = into, hop.sent_on
             cause = (
-                f"reads DSCP {dscp} as priority {hop.arrives_on}, but its peer sends it on {meant}"
+                f"it reads DSCP {dscp} as priority {hop.arrives_on}, but its peer sends it on "
+                f"{meant}"
             )
         text = explain(
             cause,
@@ -75,7 +77,7 @@ def _misread(hop: Hop) -> Iterator[Problem]:
             f"Have this port trust DSCP, and map DSCP {dscp} to priority {meant}",
         )
         wanted = end.settings.changed(trust="dscp").with_items("dscp_map", [dscp], meant)
-        if not end.device.is_host:
+        if not hop.is_uplink:
             wanted = _with_pfc(wanted, meant)
             # PFC that is left on an empty priority would have to spread to every other switch.
             if (former := end.settings.classify(dscp, None)) not in wanted.dscp_map:
@@ -93,7 +95,7 @@ def trust_across_links(layout: Layout) -> Iterator[Problem]:
             continue
         untagged = out.config and out.config.label in out.config.device.vlan_assumed
         text = explain(
-            f"trusts PCP, but its peer {TRUSTS[into.settings.trust]}",
+            f"it trusts PCP, but its peer {TRUSTS[into.settings.trust]}",
             "Without a VLAN it sends RoCE on priority 0, which the peer's pauses do not stop",
             "Have the NIC trust DSCP",
         )
@@ -107,11 +109,13 @@ def _lossy(hop: Hop, layout: Layout) -> list[Problem]:
     if end is None or not (hop.into or end.device.is_host) or end.device.host.willing:
         return []
     port = end.settings
-    if priority in (port.pfc_rx if end.device.is_host else port.pfc_tx):
+    if priority in (port.pfc_tx if hop.into else port.pfc_rx):
         return []
     number = port.group_number(priority)
     advice = f"Put priority {priority} in a lossless group"
-    if priority in port.pfc_obeyed:
+    if hop.is_back_to_back and priority in port.pfc_rx:
+        cause, advice = f"it sends no pauses for RoCE's priority {priority}", "Have it send them"
+    elif priority in port.pfc_obeyed:
         cause = f"RoCE's priority {priority} is in group {number}, which is lossy and never pauses"
         if number and not port.group_buffers[number]:
             cause = f"RoCE's priority {priority} has PFC, but no lossless group, so it never pauses"
@@ -122,9 +126,10 @@ def _lossy(hop: Hop, layout: Layout) -> list[Problem]:
         )
         advice = f"Give RoCE a priority that PFC covers, or turn PFC on for priority {priority}"
     else:
-        cause = f"there is no lossless class, so DSCP {dscp} is lossy"
+        cause = f"it has no lossless class, so DSCP {dscp} is lossy"
         advice = "Turn on flow control for RoCE's priority"
-    text = explain(cause, "RoCE is dropped when a queue fills", advice)
+    when = "it comes faster than the host takes it in" if hop.is_back_to_back else "a queue fills"
+    text = explain(cause, f"RoCE is dropped when {when}", advice)
     severity: Severity = "warning" if layout.lossy_by_design else harm(hop)
     blame = (f"dscp_map.{dscp}", f"group_buffers.{number}", f"pfc_sent.{priority}", "pause_sent")
     problem = Problem("roce_on_lossy_queue", severity, end, text, blame)
@@ -171,8 +176,8 @@ def _unheeded(hop: Hop) -> Iterator[Problem]:
     if not hop.out or not hop.into or hop.out.device.host.willing:
         return
     end, peer, priority = hop.out, hop.into, hop.arrives_on
-    # Of two switches, only the one with global pause is to change, or they would swap.
-    if end.settings.has_pfc and not peer.settings.has_pfc and not end.device.is_host:
+    # Of two switches or two hosts, only the one with global pause is to change, or they would swap.
+    if end.settings.has_pfc and not peer.settings.has_pfc and not hop.is_uplink:
         end, peer = peer, end
     out, into = end.settings, peer.settings
     obeyed = out.flow_control == into.flow_control and priority in out.pfc_rx
@@ -183,10 +188,10 @@ def _unheeded(hop: Hop) -> Iterator[Problem]:
         effect = "RoCE's own priority is on at both ends, so only other traffic can suffer"
     else:
         severity, effect = harm(hop), "It ignores the pauses that keep RoCE from being dropped"
-    cause = f"has {flow_control_of(out)}, but its peer has {flow_control_of(into)}"
+    cause = f"it has {flow_control_of(out)}, but its peer has {flow_control_of(into)}"
     text = explain(cause, effect, "Give both ends the same flow control, on the same priorities")
-    # Two switches with PFC meet at the priorities of both, or they too would swap.
-    meet = out.has_pfc and into.has_pfc and not end.device.is_host
+    # Two such with PFC meet at the priorities of both, or they too would swap.
+    meet = out.has_pfc and into.has_pfc and not hop.is_uplink
     priorities = into.pfc_sent | out.pfc_sent if meet else into.pfc_sent
     if meet and priorities <= out.pfc_obeyed:
         return
@@ -254,7 +259,7 @@ def pause_modes(layout: Layout) -> Iterator[Problem]:
         ):
             does = "sends pauses but ignores" if port.pfc_tx else "obeys pauses but never sends"
             text = explain(
-                f"{does} them",
+                f"it {does} them",
                 "One direction of its link can lose packets",
                 "Have the port both send and obey pauses",
             )

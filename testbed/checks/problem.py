@@ -29,6 +29,7 @@ from testbed.dialects.registry import DIALECTS
 from testbed.dialects.values import ranges
 
 _MOST_NAMED, _MOST_APART = 6, 3
+_ALL_PORTS = "all ports"
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Problem:
     code: Code
     severity: Severity
     end: End
-    text: Message  # whose cause follows the names of the ports
+    text: Message  # for `said_of`, which puts the names of the ports into its cause
     blame: tuple[str, ...] = ()  # keys of the settings' origins
     wanted: PortQos | None = None
     commands: tuple[str, ...] = ()  # for what is no setting of the port
@@ -102,7 +103,7 @@ def gather(problems: Iterable[Problem], layout: Layout) -> Iterator[Finding]:
             first.code,
             first.severity,
             where,
-            cited(with_lead(f"{_named(group, where)}: ", first.text), lines),
+            cited(said_of(_named(group, where), len(where), first.text), lines),
             lines,
             in_order(_fix(group, options)),
             harmless=all(problem.harmless for problem in group),
@@ -113,6 +114,14 @@ def gather(problems: Iterable[Problem], layout: Layout) -> Iterator[Finding]:
                 if ":" not in end.name
             },
         )
+
+
+def said_of(names: str, count: int, text: Message) -> Message:
+    """Begins a cause with its places. They replace an opening "it", or else say where it holds."""
+    if not text.startswith("Cause: it "):
+        return with_lead(f"At {names}, ", text)
+    subject = f"Each of {names}" if count > 1 else names.replace(_ALL_PORTS, "every port")
+    return Message(text.replace("it", subject, 1))
 
 
 def _aliases(end: End) -> tuple[str, ...]:
@@ -145,7 +154,7 @@ def port_names(names: Iterable[str]) -> str:
         for device, ports in by_device.items()
         for index, span in enumerate(ranges(ports))
     ]
-    unnamed = "any other port" if by_device else "all ports"
+    unnamed = "any other port" if by_device else _ALL_PORTS
     parts += (name.replace(OTHER_PORTS, unnamed) for name in others)
     if len(parts) > _MOST_NAMED:
         parts[_MOST_NAMED - 1 :] = [f"{len(parts) - _MOST_NAMED + 1} more"]

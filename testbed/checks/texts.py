@@ -154,22 +154,22 @@ def _check_cabled(
 def _on_paths(wiring: Wiring, laid: CabledLayout) -> Iterator[Finding]:
     lacking = laid.on_paths - wiring.devices.keys()
     text = explain(
-        "on RoCE's path, but without a configuration",
+        "it is on RoCE's path, but has no configuration",
         "Whether RoCE is lossless there is not known",
         "Add its configuration, leave the node out with --exclude, or name it with --hosts if it "
         "is a host",
     )
     yield from about("no_config", "warning", lacking - wiring.hosts, text, harmless=False)
     text = explain(
-        "without a configuration",
+        "it has no configuration",
         "Such a host is taken to match the switch",
         "To have it checked, add a file with its commands",
     )
     yield from about("no_config", "note", lacking & wiring.hosts, text)
     unused = wiring.nodes - laid.on_paths
-    text = explain("on no path between two hosts", "It is not checked", _IF_IN_USE)
+    text = explain("it is on no path between two hosts", "It is not checked", _IF_IN_USE)
     yield from about("left_out", "note", unused & wiring.devices.keys(), text)
-    cause = "without a configuration, but on no path between two hosts"
+    cause = "it has no configuration, but is on no path between two hosts"
     text = explain(cause, "It is not checked", _IF_IN_USE)
     yield from about("no_config", "note", unused - wiring.devices.keys(), text)
     if not laid.has_hosts:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from itertools import permutations
 from typing import NamedTuple
 
-from testbed.checks.problem import port_names
+from testbed.checks.problem import port_names, said_of
 from testbed.core.errors import BadInput, Location, suggest
-from testbed.core.finding import Code, Finding, Message, Severity, explain, one_line, with_lead
+from testbed.core.finding import Code, Finding, Message, Severity, explain, one_line
 from testbed.core.units import format_rate
 from testbed.dialects.config import OTHER_PORTS, Config
 from testbed.dialects.host.state import DEFAULT as UNTOUCHED_NIC
@@ -55,13 +55,13 @@ def about(
     """Yields one finding for nodes or ports, if there are any."""
     if where := sorted(set(map(str, places)), key=natural_order):
         aliases = {place: tuple(place.split(":", 1)) for place in where}
-        message = with_lead(f"{port_names(where)}: ", text)
+        message = said_of(port_names(where), len(where), text)
         yield Finding(code, severity, where, message, harmless=harmless, aliases=aliases)
 
 
 def suspected(nodes: Sequence[str]) -> Iterator[Finding]:
     text = explain(
-        "may be a management network",
+        "it may be a management network",
         "It is judged as if it carried RoCE",
         f"If it carries none, leave it out with {exclude_options(nodes)}",
     )
@@ -102,7 +102,7 @@ class _Matcher:
         self.wiring.findings += suspected(pruned.suspects)
         looped = (f"{node}:{port}" for link in pruned.loops for node, port in link.ends)
         text = explain(
-            "looped back to the same device",
+            "it is looped back to the same device",
             _LINK_LEFT_OUT,
             "If that is not meant, correct the cabling",
         )
@@ -153,7 +153,7 @@ class _Matcher:
         cutting = {
             port for link, port in shut if self._is_trunk(link) and cut_off & {link.node, link.peer}
         }
-        cause = "cabled, but shut down"
+        cause = "it is cabled, but shut down"
         text = explain(cause, _LINK_LEFT_OUT, "If the link should be up, enable the port")
         self._add("port_shut", "warning", {port for _, port in shut} - cutting, text)
         effect = "Some hosts are left without a path to others"
@@ -186,13 +186,13 @@ class _Matcher:
         ports = {node: iter(self._ports(node, own)) for node, own in by_node.items()}
         self.wiring.links = [(next(ports[n.node]), next(ports[n.peer]), n) for n in links]
         text = explain(
-            "not named in the config",
+            "it is not named in the config",
             "The device's defaults and switch-wide settings apply",
             "If it needs other settings, add it to the config",
         )
         self._add("port_not_in_config", "note", self._absent, text)
         text = explain(
-            "not named in the host's text",
+            "it is not named in the host's text",
             "The text's interfaces are alike, and are taken to be these",
             "Nothing needs to change, if they are",
         )
@@ -254,7 +254,7 @@ class _Matcher:
                 members = [port for port, d in stated if d and port.name in d.config.port_channels]
                 if len(members) == 1:
                     text = explain(
-                        "in a port channel, but its peer is not",
+                        "it is in a port channel, but its peer is not",
                         "The link may carry no traffic",
                         "Put both ends in a port channel, or neither",
                     )
@@ -269,7 +269,7 @@ class _Matcher:
             config = device.config
             alike = [node for node in lacking if (node in self.wiring.hosts) == config.is_host]
             text = explain(
-                f"has a config ({config.source}), but is not in the cabling",
+                f"it has a config ({config.source}), but is not in the cabling",
                 "It is not checked",
                 f"Give it the name that the cabling has for it: {suggest(device.name, alike)}"
                 if alike
@@ -300,7 +300,7 @@ class _Matcher:
                     )
                 ]
         text = explain(
-            "in the config and not shut down, but not in the cabling",
+            "it is in the config and not shut down, but not in the cabling",
             "Such a port is not checked",
             "If it is in use, add its link to the cabling",
         )
@@ -337,7 +337,7 @@ def _with_ports(config: Config, names: list[str]) -> Config:
 
 def _management(nodes: list[str]) -> Message:
     return explain(
-        "taken to be the management network",
+        "it is taken to be the management network",
         f"It is left out, as by {exclude_options(nodes)}",
         "Nothing needs to change, unless it carries RoCE",
     )

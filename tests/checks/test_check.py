@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from support import assert_explained, flow, one_switch, sample_config
 
+import testbed
 from testbed.scenario.shipped import shipped_scenarios
 
 ONYX, NVUE, SONIC, HOST = map(sample_config, ("onyx", "nvue", "sonic", "host"))
@@ -63,6 +64,20 @@ def test_one_port_without_trust_is_named_with_its_row_and_its_mend(check, cli):
     assert status == 1
     assert "1/5-1/7 RoCE dscp 26 3 3 3 pfc 60 KB to 600 KB" in " ".join(out.split())
     assert "\n    interface ethernet 1/8 qos trust L3\n" in out
+
+
+@pytest.mark.parametrize(("ports", "drops"), [(3, False), (16, True)])
+def test_an_egress_limit_in_a_text_is_held_against_all_its_other_ports(check, ports, drops):
+    text = ONYX.replace("1/5-1/8", f"1/1-1/{ports}").replace("16000000", "3200000")
+    incast = {"a": flow(src=f"h2-h{ports}", dst="h1", size="2MB")}
+    scenario = one_switch(ports, incast, switch={"config": {"text": text}}) | {"duration": "150us"}
+    assert bool(testbed.run(scenario, backend="sim")["totals"]["drops"]) == drops
+    links = "".join(f"h{n},eth0,f0,1/{n}\n" for n in range(1, ports + 1))
+    Path("links.csv").write_text(f"device,port,peer,peer port\n{links}")
+    for options in ([], ["--cabling", "links.csv"]):
+        checked = check(text, options=options)
+        assert checked["lossless"] is (None if drops else True)
+        assert any("15 senders can bring in" in f["message"] for f in grave(checked)) == drops
 
 
 @pytest.mark.parametrize("tos", [104, 106])

@@ -368,8 +368,6 @@ def test_a_nic_that_the_script_leaves_out_gets_a_fix_under_its_own_name(cli, lef
         return json.loads(cli("check", "s.yaml", "--json")[1])
 
     (finding,) = (f for f in check(script)["findings"] if f["severity"] == "error")
-    assert finding["message"].startswith(
-        f"Cause: {', '.join(f'h1:{nic}' for nic in left_out)}: has "
-    )
+    assert f" {', '.join(f'h1:{nic}' for nic in left_out)} has global" in finding["message"]
     assert "cma_roce_tos -d $(ls /sys/class/net/eth1/device/infiniband) -t 106" in finding["mend"]
     assert verdict(check(script + "\n".join(finding["mend"]))) == LOSSLESS

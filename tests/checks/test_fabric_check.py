@@ -2,6 +2,7 @@
 
 import json
 import random
+import shlex
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -14,6 +15,7 @@ from testbed.core.errors import BadInput
 from testbed.dialects.port_names import SwitchPorts
 from testbed.dialects.sources import Reader, Source
 from testbed.fabric.host_paths import Paths
+from testbed.scenario.changes import parse_assignments
 from tests.support import sample_config
 
 ROCE = "nv set qos roce mode lossless\nnv set interface swp1-2,swp49-50 link mtu 9216\n"
@@ -353,3 +355,68 @@ def test_a_ring_can_deadlock(check, size, locks):
         rows += f"gpu{n},eth1,s{n},swp1", f"s{n},swp49,s{(n + 1) % size},swp50"
     Path("links.csv").write_text("\n".join(rows))
     assert len(places(check(), "pfc_deadlock")) == size * locks
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_lossless"),
+    [
+        ({}, True),
+        ({"switch.flow_control": "pause"}, True),
+        ({"switch.flow_control": "none"}, False),
+        ({"switch.pfc.priorities": "[4]"}, False),
+        ({"overrides.h1.flow_control": "none"}, False),
+        ({"overrides.h1.flow_control": "pause"}, False),
+        ({"overrides.h1.obeys_pause": "false"}, False),
+        ({"overrides.h2.flow_control": "none"}, False),
+        ({"overrides.h2.sends_pause": "false"}, False),
+        ({"overrides.h2.dscp_map": "{26: 4}", "overrides.h2.pfc.priorities": "[4]"}, False),
+        ({"nic.model": "connectx5", "switch.flow_control": "none"}, False),
+    ],
+)
+def test_check_and_a_run_with_a_slow_receiver_agree_on_back_to_back_hosts(
+    cli, changes, is_lossless
+):
+    append(
+        "pair.yaml", "topology: {links: [[h1, h2]]}\ntraffic: {a: {from: h1, to: h2, size: 1MB}}\n"
+    )
+    options = [word for item in changes.items() for word in ("--set", "=".join(item))]
+    checked = json.loads(cli("check", "pair.yaml", "--json", *options)[1])
+    assert checked["lossless"] is is_lossless
+
+    def drops(*more):
+        slow = "faults=[{kind: slow_receiver, at: h2, rate: 10G}]"
+        changed = parse_assignments([*options[1::2], *more, slow, "duration=200us"])
+        return testbed.run("pair.yaml", set=changed, backend="sim")["totals"]["drops"]
+
+    assert (drops() == 0) is is_lossless
+    mends = (shlex.split(line)[1] for finding in checked["findings"] for line in finding["mend"])
+    assert drops(*dict.fromkeys(mends)) == 0
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [
+        (HOST.format(106), LOSSLESS),
+        (
+            "mlnx_qos -i eth1 --trust dscp --pfc 0,0,0,0,1,0,0,0\ncma_roce_tos -d mlx5_0 -t 130\n",
+            LOSSY,
+        ),
+        ("mlnx_qos -i eth1 --trust dscp --pfc 0,0,0,0,0,0,0,0\n", LOSSY),
+    ],
+)
+def test_hosts_that_are_cabled_back_to_back_must_pause_each_other(cli, other, expected):
+    append("configs/gpu1.sh", HOST.format(106))
+    append("configs/gpu2.sh", other)
+    append("links.csv", "device,port,peer,peer port\ngpu1,eth1,gpu2,eth1\n")
+    status, out, _ = cli("check", "configs", "--cabling", "links.csv", "--json")
+    assert (json.loads(out)["lossless"], status) == expected
+
+
+def test_a_cause_reads_as_a_sentence_about_its_ports(check):
+    def causes():
+        return [finding["message"].partition("\n")[0] for finding in check()["findings"]]
+
+    append("configs/a.cfg", PCP.format("swp49"))
+    assert any(cause.startswith("Cause: leaf1:swp49 trusts PCP") for cause in causes())
+    append("configs/b.cfg", PCP.format("swp49"))
+    assert any(c.startswith("Cause: Each of leaf1:swp49, leaf2:swp49 trusts") for c in causes())

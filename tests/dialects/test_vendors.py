@@ -281,7 +281,7 @@ def test_a_breakout_port_is_named_once():
     (odd,) = (
         f for f in check(edited("junos", "set interfaces et-0/0/9:1 mtu 9100")).findings if f.where
     )
-    assert odd.message.startswith("Cause: et-0/0/9:1: has an MTU")
+    assert odd.message.startswith("Cause: et-0/0/9:1 has an MTU")
 
 
 def test_no_fix_lowers_an_mtu():
