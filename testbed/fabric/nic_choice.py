@@ -41,25 +41,28 @@ class NicChooser:
         return sender, _hashed(self._reachability.nearest(sender, members), f"{key} to")
 
 
-def nics_of_gpu(fabric: Fabric, nic: Nic) -> Sequence[Nic]:
-    return next(own for own in fabric.gpus_of(nic.host) if any(other is nic for other in own))
-
-
 def usual_rate_bps(fabric: Fabric, flows: Iterable[Flow]) -> int:
-    """Returns the rate of the fastest NIC that these flows use, or 1 if they use none.
-
-    A switch without uplinks counts only if all are so, since it may stand for NVLink.
-    """
+    """Returns the rate of the fastest NIC that these flows use, or 1 if they use none."""
     names = {name for flow in flows for pair in flow.nic_pairs for name in pair}
-    ports = [fabric.nics[name].port for name in names]
-    routed = [p for p in ports if p.peer in fabric.switches and fabric.switches[p.peer].routes]
-    return max((port.rate_bps for port in routed or ports), default=1)
+    nics = [fabric.nics[name] for name in names]
+    routed = [nic for nic in nics if _has_uplinks(fabric, nic)]
+    return max((nic.port.rate_bps for nic in routed or nics), default=1)
+
+
+def planes_of(fabric: Fabric, nic: Nic) -> list[Nic]:
+    """Returns a GPU's NICs that do the same job as this one, which is among them."""
+    own = next(own for own in fabric.gpus_of(nic.host) if any(other is nic for other in own))
+    return [other for other in own if _has_uplinks(fabric, other) == _has_uplinks(fabric, nic)]
+
+
+def _has_uplinks(fabric: Fabric, nic: Nic) -> bool:
+    """Tells whether its switch has uplinks. One that has none may stand for NVLink."""
+    return nic.port.peer in fabric.switches and bool(fabric.switches[nic.port.peer].routes)
 
 
 def standbys(fabric: Fabric, nic: Nic, of_job: bool) -> Sequence[Nic]:
     """Returns the NICs that can take a queue pair over: its bond's, or a job's other planes."""
-    has_planes = of_job and fabric.scale_up and not nic.bond
-    return nics_of_gpu(fabric, nic) if has_planes else fabric.bond_of(nic)
+    return planes_of(fabric, nic) if of_job and not nic.bond else fabric.bond_of(nic)
 
 
 def failed_over(

@@ -181,6 +181,32 @@ def test_a_rank_with_more_work_is_named_without_any_fault(tmp_path, last_us, whe
     assert "about 300 us" in found["message"]
 
 
+def two_planes_as_in_simai():
+    inside = [[f"h{n + 1}", f"nv{n // 2}", {"rate": "800Gbit"}] for n in range(4)]
+    outside = [[f"h{n + 1}", f"{plane}{n % 2}"] for n in range(4) for plane in "ab"]
+    return {"links": [*inside, *outside, ["a0", "a1"], ["b0", "b1"]]}
+
+
+def test_a_job_outlives_a_plane_where_each_gpu_is_a_host():
+    down = [
+        {"kind": "link_down", "at": f"h{n}:b{(n - 1) % 2}", "reroute": "50us"} for n in (1, 2, 3, 4)
+    ]
+    shape, nic = two_planes_as_in_simai(), {"timeout": "200us"}
+    healthy, failed = (simulate(shape, TRAINING, faults=faults, nic=nic) for faults in ([], down))
+    assert job_of(failed)["bytes_delivered"] == job_of(healthy)["bytes_delivered"]
+    assert "Plane 2 was down" in findings(failed, "job_bottleneck")[0]["message"]
+
+
+@pytest.mark.parametrize(("reroute", "is_advised"), [("50us", False), ("never", True)])
+def test_a_failed_nvlink_ends_the_job_and_only_a_missing_reroute_is_advised(reroute, is_advised):
+    down = [{"kind": "link_down", "at": "nv0", "reroute": reroute}]
+    sections = {"faults": down, "duration": "20ms", "nic": {"timeout": "200us"}}
+    results = simulate(two_planes_as_in_simai(), TRAINING, **sections)
+    message = findings(results, "incomplete")[0]["message"]
+    assert "another path" in message
+    assert ("'reroute'" in message) == is_advised
+
+
 def test_a_fast_switch_inside_each_server_makes_no_other_link_slow():
     """As in SimAI's topologies, where each GPU is a host and NVLink is a switch."""
     inside = [[f"h{n + 1}", f"nv{n // 2}", {"rate": "800Gbit"}] for n in range(4)]

@@ -51,11 +51,9 @@ class DeadEnds:
             since = f"from {about_time(fault.start_ps)} on"
             if isinstance(fault, LinkDown):
                 cause = f"the link between {link_ends(port)} was down {since}"
-                fix = (
-                    "Give the link_down fault a 'stop', or give the flow another path and the "
-                    "fault a 'reroute'"
-                )
                 rerouted = fault.reroute_ps is not None
+                fix = "Give the link_down fault a 'stop', or give the flow another path"
+                fix += "" if rerouted else " and the fault a 'reroute'"
                 for name in (port.name, far.name):
                     self._by_port[name] = DeadEnd(fault.start_ps, cause, fix, rerouted)
                     self._down.add(name)

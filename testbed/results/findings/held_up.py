@@ -11,7 +11,7 @@ from testbed.core.flows import Flow
 from testbed.core.job_outcome import JobOutcome
 from testbed.core.units import about_size, format_rate
 from testbed.fabric.graph import Port
-from testbed.fabric.nic_choice import nics_of_gpu, usual_rate_bps
+from testbed.fabric.nic_choice import planes_of, usual_rate_bps
 from testbed.results.findings import waits
 from testbed.results.findings.evidence import Evidence
 from testbed.results.findings.pause_trees import Trees
@@ -177,8 +177,8 @@ class _Judge:
         """Numbers the plane, from 1, if several NICs failed and all are in one."""
         fabric = self._evidence.fabric
         nics = [fabric.nic_at(fabric.ports[name]) for name in names]
-        planes = {nics_of_gpu(fabric, nic).index(nic) + 1 for nic in nics}
-        is_one_of_several = len(planes) == 1 and nics_of_gpu(fabric, nics[0])[1:]
+        planes = {planes_of(fabric, nic).index(nic) + 1 for nic in nics}
+        is_one_of_several = len(planes) == 1 and planes_of(fabric, nics[0])[1:]
         return planes.pop() if is_one_of_several and len({n.port.peer for n in nics}) > 1 else None
 
     def _at(self, port: Port) -> _Cause | None:
