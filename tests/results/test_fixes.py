@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 from support import findings, flow, one_switch, report_text
-from test_findings import INCAST, codes, only, run
+from test_findings import INCAST, codes, lossy, only, run, with_bystander
 
 from testbed import BadInput, api
 from testbed.core.finding import CHECK_CODES, CODES, RUN_CODES, set_option
@@ -22,6 +22,8 @@ DOTTED = {
 MARKING = {"switch.ecn": {"min": "5KB", "max": "50KB"}}
 DCQCN = MARKING | {"nic.congestion_control": "dcqcn"}
 TIGHT = {"switch.pfc.headroom": "2KB", "duration": "300us"}
+SLOW = {"faults": [{"kind": "slow_receiver", "at": "h4", "rate": "10G"}]}
+UET = lossy(buffer="1MB") | {"traffic": {"a": INCAST["incast"] | {"kind": "uet"}}}
 
 
 @pytest.mark.parametrize(
@@ -43,6 +45,16 @@ TIGHT = {"switch.pfc.headroom": "2KB", "duration": "300us"}
         ("marks_ignored", FOUR, MARKING),
         ("cc_without_marks", FOUR, DCQCN | {"nic.ect": False}),
         ("cc_without_marks", FOUR, DCQCN | {"nic.sends_cnps": False}),
+        ("buffer_overflow", lossy(buffer="700KB"), {}),
+        ("buffer_overflow", lossy(buffer="100KB"), {}),  # too small for PFC's headroom
+        ("buffer_overflow", lossy(buffer="700KB"), {"nic.flow_control": "none"}),
+        ("buffer_overflow", lossy(), SLOW),
+        ("buffer_overflow", FOUR, {"traffic.incast.dscp": 8, "switch.buffer": "700KB"}),
+        ("buffer_overflow", UET, {"switch.buffer": "100KB"}),
+        ("head_of_line_blocking", with_bystander(), {}),
+        ("head_of_line_blocking", with_bystander(), {"switch.flow_control": "pause"}),
+        ("head_of_line_blocking", "slow-receiver", {"backend": "sim"}),
+        ("head_of_line_blocking", "victim", {}),
     ],
 )
 def test_the_fix_cures_its_finding(code, scenario, changes):
@@ -52,7 +64,11 @@ def test_the_fix_cures_its_finding(code, scenario, changes):
     fix = {key: value for finding in found for key, value in finding["fix"].items()}
     options = shlex.split(" ".join(set_option(key, value) for key, value in fix.items()))
     assert parse_assignments(options[1::2]) == fix
-    assert code not in codes(run(scenario, changes | fix))
+    cured = run(scenario, changes | fix)
+    assert code not in codes(cured)
+    if code in ("buffer_overflow", "head_of_line_blocking"):
+        assert "buffer" not in cured["totals"]["drops_by_cause"]
+        assert {f["code"] for f in cured["findings"] if f["severity"] == "error"} <= {"incomplete"}
 
 
 @pytest.mark.parametrize(
@@ -73,6 +89,25 @@ def test_a_fix_that_another_key_would_overrule_is_not_given(code, changes):
     found = findings(run(FOUR, changes | {"duration": "300us"}), code)
     assert found
     assert not any(finding["fix"] for finding in found)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"switch.queues": {3: {"limit": "200KB"}}},
+        {"switch.groups": {3: {"limit": "50KB"}}},
+        {"overrides.h1.flow_control": "none"},
+        {"switch.trust": "pcp", "nic.trust": "dscp"},
+    ],
+)
+def test_pfc_is_not_given_as_the_fix_where_it_would_not_end_the_drops(changes):
+    assert only(run(lossy(buffer="700KB"), changes), "buffer_overflow")["fix"] == {}
+
+
+def test_an_entry_that_holds_itself_up_is_not_moved():
+    traffic = flow(src=["h1", "h5", "h2"], dst=["h4", "h4", "h6"], pattern="pairs", size="2MB")
+    results = run(with_bystander() | {"traffic": {"all": traffic}})
+    assert only(results, "head_of_line_blocking")["fix"] == {}
 
 
 def test_no_fix_replaces_the_congestion_control_that_was_chosen():

@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator
 
-from testbed.core.finding import Finding, explain
+from testbed.core.finding import Finding, Fix, explain, setting
 from testbed.core.measurement import SHARED_HEADROOM, Crossing, Refusals
 from testbed.core.qos import BufferProfile
 from testbed.core.units import about_size
 from testbed.fabric.graph import Port
 from testbed.results.findings.evidence import Evidence, Queue
+from testbed.results.findings.fixes import lossless_everywhere
 from testbed.results.findings.phrases import counted, flows_of, listed
 
 
 def full_queues(evidence: Evidence) -> Iterator[Finding]:
     """Reports each queue or NIC that dropped packets because it was full."""
-    for queue, drops in evidence.drops("buffer"):
+    full = evidence.drops("buffer")
+    with_pfc = lossless_everywhere(evidence.fabric, {q[1] for q, _ in full}) if full else ()
+    for queue, drops in full:
         port = evidence.fabric.ports[queue[0]]
         if port.node in evidence.fabric.switches:
-            yield _full_queue(evidence, queue, drops)
+            yield _full_queue(evidence, queue, drops, with_pfc)
             continue
         held = about_size(evidence.queue(queue).peak_ingress_bytes or 0)
         message = explain(
@@ -26,7 +29,7 @@ def full_queues(evidence: Evidence) -> Iterator[Finding]:
             f"Make that priority lossless, with {queue[1]} among the pfc.priorities of "
             f"{port.name} and {port.peer_port}, or lower the senders' 'rate'",
         )
-        yield Finding("buffer_overflow", "warning", [port.name], message)
+        yield Finding("buffer_overflow", "warning", [port.name], message, fix=with_pfc)
 
 
 def overcommitted(evidence: Evidence) -> Iterator[Finding]:
@@ -45,7 +48,7 @@ def overcommitted(evidence: Evidence) -> Iterator[Finding]:
             yield Finding("buffer_overcommitted", "error", [name], message)
 
 
-def _full_queue(evidence: Evidence, queue: Queue, drops: int) -> Finding:
+def _full_queue(evidence: Evidence, queue: Queue, drops: int, with_pfc: Fix) -> Finding:
     name, priority = queue
     port, here = evidence.fabric.ports[name], evidence.leaving(*queue)
     losing = [crossing for crossing in here if crossing.dropped] or here
@@ -70,14 +73,20 @@ def _full_queue(evidence: Evidence, queue: Queue, drops: int) -> Finding:
     if lossless:
         message = explain(cause, f"{what}, although it is lossless", f"To cure it, {remedy}")
         return Finding("lossless_drops", "error", [name], message)
+    # An egress limit drops a lossless priority too, and a pause stops only the sender's own.
+    is_limited = bool(port.qos.queues) and port.qos.queues[priority] != BufferProfile()
+    is_misread = any(port.qos.dscp_priorities[c.dscp] != priority for c in losing)
+    fix = () if is_limited or is_misread else with_pfc
     if losing and not any(map(evidence.is_data, losing)):
         what += ". They were ACKs or CNPs, not data"
-        cure = f"To make room for them, {remedy}"
+        cure, fix = f"To make room for them, {remedy}", ()
     elif losing and all(c.flow is not None and evidence.flows[c.flow].delivery for c in losing):
         cure = (
             "UET is meant to run lossy, so lower switch.ecn.min and switch.ecn.max, set "
             f"'switch.trimming: true', or {remedy}"
         )
+        can_trim = not (port.qos.trims or evidence.measurement.voqs)
+        fix = setting({"switch.trimming": True}) if can_trim else ()
     elif all(entry.qos.flow_control == "none" for entry in unpaused):
         cause += ". Flow control is off, so nothing paused the senders"
         cure = (
@@ -88,7 +97,7 @@ def _full_queue(evidence: Evidence, queue: Queue, drops: int) -> Finding:
         places = listed(entry.name for entry in unpaused)
         cause += f". Priority {priority} is lossy at {places}, so nothing paused the senders"
         cure = f"Make it lossless there, with {priority} among pfc.priorities, or {remedy}"
-    return Finding("buffer_overflow", "warning", [name], explain(cause, what, cure))
+    return Finding("buffer_overflow", "warning", [name], explain(cause, what, cure), fix=fix)
 
 
 def _entries(evidence: Evidence, crossings: list[Crossing]) -> list[Port]:

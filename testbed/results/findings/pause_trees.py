@@ -5,17 +5,20 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from testbed.core.cc_settings import DcqcnSettings
-from testbed.core.finding import Finding, explain
+from testbed.core.finding import Finding, Fix, explain, setting
 from testbed.core.flows import Flow
 from testbed.core.measurement import Crossing
 from testbed.core.wire import TTL
 from testbed.results.findings.evidence import Evidence, Queue
+from testbed.results.findings.fixes import lossless_everywhere
 from testbed.results.findings.phrases import about_time, flow_name, flows_between, flows_of
+from testbed.scenario.names import as_step
 
 _LEAST_HARM = 0.1  # of a flow's time
 _MOSTLY_PAUSED = 0.2  # of a queue's waiting, above which it passes another port's congestion on
 _GUILTY = 0.1  # a flow whose own ports caused this share of a queue's pauses is no victim there
 _MOST_ROOTS = 16
+_SPARE_DSCPS = (34, 42, 18, 10, 26)  # one for each priority from 1 to 5, by the usual map
 
 
 class Victim(NamedTuple):
@@ -30,8 +33,12 @@ def victims(evidence: Evidence) -> Iterator[Finding]:
     if not evidence.pauses:
         return
     by_root = victims_by_root(evidence, Trees(evidence))
+    at_roots = (c.flow for root in by_root for c in evidence.leaving(root) if evidence.is_data(c))
+    guilty = {evidence.flows[index].group for index in at_roots if index is not None}
     for root in sorted(by_root, key=lambda root: -sum(v.lost_ps for v in by_root[root])):
-        yield _finding(evidence, root, by_root[root])
+        held = list(dict.fromkeys(victim.flow.group for victim in by_root[root]))
+        fix = _to_a_spare_priority(evidence, held) if guilty.isdisjoint(held) else ()
+        yield _finding(evidence, root, by_root[root], fix)
 
 
 def victims_by_root(evidence: Evidence, trees: "Trees") -> dict[str, list[Victim]]:
@@ -134,6 +141,20 @@ def _as_victim(evidence: Evidence, trees: Trees, flow: Flow) -> tuple[str, Victi
     return (worst[2], Victim(flow, worst[1], worst[0], lost)) if lost > least else None
 
 
+def _to_a_spare_priority(evidence: Evidence, groups: list[str]) -> Fix:
+    """Returns the fix that gives these traffic entries a lossless priority of their own."""
+    qos = next(iter(evidence.fabric.ports.values())).qos
+    used = {qos.dscp_priorities[flow.dscp] for flow in evidence.flows}
+    taken = {qos.classes[priority] for priority in (*used, *qos.strict)}
+    spare = [dscp for dscp in _SPARE_DSCPS if qos.classes[qos.dscp_priorities[dscp]] not in taken]
+    # A program of the user's may choose its own DSCP.
+    if not spare or any(evidence.groups[group][0].program for group in groups):
+        return ()
+    lossless = {qos.dscp_priorities[spare[0]], *(used & qos.pfc_tx)}
+    with_pfc = lossless_everywhere(evidence.fabric, lossless)
+    return with_pfc and with_pfc + setting({f"traffic.{as_step(g)}.dscp": spare[0] for g in groups})
+
+
 def _how_to_slow(evidence: Evidence, root: str, culprits: list[Crossing]) -> str:
     senders = [nic for c in culprits if c.roce and (nic := evidence.sender(c))]
     controls = [sender.settings.congestion_control for sender in senders]
@@ -144,7 +165,7 @@ def _how_to_slow(evidence: Evidence, root: str, culprits: list[Crossing]) -> str
     return "The senders' congestion control was too late: make it act sooner, raise switch.pfc.xoff"
 
 
-def _finding(evidence: Evidence, root: str, hurt: list[Victim]) -> Finding:
+def _finding(evidence: Evidence, root: str, hurt: list[Victim], fix: Fix) -> Finding:
     port, worst = evidence.fabric.ports[root], hurt[0]
     culprits = sorted(evidence.leaving(root), key=lambda crossing: -crossing.bytes)
     culprits = [crossing for crossing in culprits if evidence.is_data(crossing)] or culprits
@@ -176,4 +197,4 @@ def _finding(evidence: Evidence, root: str, hurt: list[Victim]) -> Finding:
     )
     message = explain(cause, effect, remedy)
     where = [root, *(victim.queue[0] for victim in hurt)]
-    return Finding("head_of_line_blocking", "warning", where, message)
+    return Finding("head_of_line_blocking", "warning", where, message, fix=fix)
