@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
+from typing import get_args
 
 from testbed.checks import (
     buffer_pools,
@@ -12,7 +14,7 @@ from testbed.checks import (
     scenario_layout,
 )
 from testbed.checks.allow import Allowance
-from testbed.checks.deadlock import credit_loops, deadlocks
+from testbed.checks.deadlock import deadlocks
 from testbed.checks.devices import DeviceSettings, lossless_classes
 from testbed.checks.hooks import check_hooks
 from testbed.checks.layout import Layout
@@ -20,29 +22,36 @@ from testbed.checks.odd_ports import odd_ports
 from testbed.checks.port_table import port_table
 from testbed.checks.problem import Problem, gather, of_diagnostic
 from testbed.checks.verdict import Checked, judge
-from testbed.core.finding import Command, Finding, explain, one_line, with_lead
+from testbed.core.finding import Command, ConfigCode, Finding, explain, one_line, with_lead
 from testbed.core.flows import Flow
 from testbed.core.units import about_size
 from testbed.dialects.dialect import ConfigFile
 from testbed.fabric.graph import Fabric
 from testbed.scenario.schema import Scenario
 
-_RULES = (
-    priorities.follow_roce,
-    priorities.trust_across_links,
-    priorities.pause_modes,
-    priorities.unstopped_queues,
-    odd_ports,
-    mtu.frame_sizes,
-    headroom.of_ports,
-    headroom.of_shared_pools,
-    buffer_pools.pools,
-    buffer_pools.egress_limits,
-    priorities.vlan_priority,
-    headroom.of_nics,
-    congestion.hosts,
-    congestion.marking,
-    congestion.cnps,
+# Each rule, with the codes that it reports.
+_RULES = {
+    priorities.follow_roce: ["flow_control_mismatch", "roce_on_lossy_queue", "trust_mismatch"],
+    priorities.trust_across_links: ["trust_mismatch"],
+    priorities.pause_modes: ["pause_one_way", "pause_with_pfc"],
+    priorities.unstopped_queues: ["pause_one_way"],
+    odd_ports: ["flow_control_mismatch", "mtu_mismatch", "trust_mismatch"],
+    mtu.frame_sizes: ["mtu_mismatch"],
+    headroom.of_ports: ["headroom_too_small"],
+    headroom.of_shared_pools: ["headroom_too_small"],
+    buffer_pools.pools: ["pool_oversubscribed"],
+    buffer_pools.egress_limits: ["pool_oversubscribed"],
+    priorities.vlan_priority: ["roce_on_lossy_queue"],
+    headroom.of_nics: ["headroom_too_small"],
+    congestion.hosts: ["cnp_disabled", "ect_missing", "no_tos"],
+    congestion.marking: ["ecn_after_pfc", "no_ecn"],
+    congestion.cnps: ["cnp_can_be_paused", "cnp_can_starve"],
+}
+# What is found while the input is read, matched to its cabling and laid out.
+_OF_THE_INPUT = (
+    *get_args(ConfigCode),
+    *("left_out", "link_mismatch", "needs_vlan", "no_config", "not_cabled", "not_checked"),
+    *("pfc_deadlock", "port_not_in_config", "port_shut"),
 )
 # These judge each link by itself, so like links have like problems.
 _OF_LINKS = {
@@ -60,6 +69,12 @@ _OF_LINKS = {
 }
 
 
+def check_codes() -> list[str]:
+    """Lists the codes that `check` can report. `--allow` refuses any other."""
+    of_extensions = (extension.codes for extension in check_hooks())
+    return sorted({*chain(_OF_THE_INPUT, *_RULES.values(), *of_extensions)})
+
+
 def check_scenario(
     name: str,
     scenario: Scenario,
@@ -68,16 +83,18 @@ def check_scenario(
     allowances: Sequence[Allowance] = (),
 ) -> Checked:
     allowances = [*allowances, *map(Allowance, scenario.allow)]
-    if fabric.is_infiniband:  # Credits leave no setting that could lose a packet.
-        checked = judge(credit_loops(fabric, flows), allowances)
-        checked.files.append({"file": name, "dialects": ["scenario", "infiniband"]})
+    extra = [found for extension in check_hooks() for found in extension.findings(fabric, flows)]
+    if fabric.link_layer != "ethernet":  # Only its own rules know what could lose a packet.
+        has_flow_control = all(port.qos.pfc_tx for port in fabric.ports.values())
+        checked = judge(extra, allowances, has_roce=has_flow_control)
+        checked.files.append({"file": name, "dialects": ["scenario", fabric.link_layer]})
         return checked
     only_aggregates = all(entry.kind == "switchml" for entry in scenario.traffic.values())
     layout = Layout() if only_aggregates else scenario_layout.lay_out(fabric, flows)
     layout.overridden = scenario_layout.overridden(scenario)
     findings = [*map(of_diagnostic, fabric.diagnostics), *findings_on(layout)]
     findings += () if only_aggregates else _short_of_headroom(fabric)
-    findings += (found for extension in check_hooks() for found in extension.findings(fabric))
+    findings += extra
     roce = scenario_layout.roce_ways(fabric, flows)
     # Paths that go up and then down cannot close a circle.
     if scenario.topology.links or scenario.topology.routes:

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from testbed.core.errors import BadInput, Location, suggest
-from testbed.core.finding import CHECK_CODES, Finding
+from testbed.core.finding import Finding
 
 
 @dataclass(frozen=True)
@@ -15,10 +15,10 @@ class Allowance:
     where: str = "*"  # a glob for a port, a device, a file or FILE:LINE
 
 
-def parse_allowance(text: str) -> Allowance:
+def parse_allowance(text: str, codes: Sequence[str]) -> Allowance:
     code, at, where = text.partition("@")
-    if code not in CHECK_CODES:
-        raise BadInput(f"'{code}' is no finding: {suggest(code, CHECK_CODES)}", Location("--allow"))
+    if code not in codes:
+        raise BadInput(f"'{code}' is no finding: {suggest(code, codes)}", Location("--allow"))
     if at and not where:
         message = f"'{text}' names no place: write it as in {code}@swp1, or leave out the '@'"
         raise BadInput(message, Location("--allow"))

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from testbed.core.finding import Command, Finding, Message, Severity, explain
-from testbed.core.flows import Flow
 from testbed.fabric.graph import Fabric
 from testbed.fabric.routing import Reachability
 from testbed.scenario.names import as_step
@@ -18,9 +17,9 @@ def deadlocks(fabric: Fabric, used: Collection[tuple[str, str]]) -> Iterator[Fin
     distance = Reachability(fabric).distance
     anywhere = ((src, dst) for src, dst in pairs if distance(fabric.nics[src], fabric.nics[dst]))
     severity: Severity
-    if cycle := _cycle(fabric, used):
+    if cycle := waiting_cycle(fabric, used):
         severity, whose = "error", "This traffic's routes"
-    elif cycle := _cycle(fabric, sorted(anywhere)):
+    elif cycle := waiting_cycle(fabric, sorted(anywhere)):
         severity, whose = "warning", "Routes that this traffic does not all use"
     else:
         return
@@ -45,25 +44,8 @@ def _quoted(assignment: str) -> str:
     return f"'{assignment}'" if '"' in assignment else assignment
 
 
-def credit_loops(fabric: Fabric, flows: Iterable[Flow]) -> Iterator[Finding]:
-    """Warns of a circle among all shortest paths, of which a switch takes only one."""
-    by_lane: dict[int, list[tuple[str, str]]] = {}
-    for flow in flows:
-        for src, dst in flow.nic_pairs:
-            lane = fabric.nics[src].port.qos.dscp_priorities[flow.dscp]
-            by_lane.setdefault(lane, []).append((src, dst))
-    for lane, pairs in by_lane.items():
-        if cycle := _cycle(fabric, pairs):
-            message = explain(
-                f"On lane {lane}, {' -> '.join([*cycle, cycle[0]])} can each wait for the next "
-                "one's credits",
-                "These ports can stand still for good",
-                f"Route around {cycle[-1]} with topology.routes, or change a flow's lane with 'sl'",
-            )
-            yield Finding("credit_loop", "warning", cycle, message)
-
-
-def _cycle(fabric: Fabric, pairs: Iterable[tuple[str, str]]) -> list[str]:
+def waiting_cycle(fabric: Fabric, pairs: Iterable[tuple[str, str]]) -> list[str]:
+    """Returns ports that can each wait for the next, on the paths between these pairs of NICs."""
     waits_for: dict[str, dict[str, None]] = {}
     seen: set[tuple[str, str]] = set()
     for src, dst in pairs:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from testbed.checks.layout import ANY_HOST, End, Layout
 from testbed.checks.priorities import TRUSTS, compared_trust, flow_control_of
 from testbed.checks.problem import Problem
-from testbed.core.finding import Code, explain
+from testbed.core.finding import explain
 from testbed.core.qos import FLOW_CONTROL, PortQos
 from testbed.core.wire import SMALLEST_MTU, roce_payload
 
-_Aspect = tuple[Code, tuple[str, ...], Callable[[PortQos], str | None]]
+_Aspect = tuple[str, tuple[str, ...], Callable[[PortQos], str | None]]
 _ASPECTS: tuple[_Aspect, ...] = (
     ("trust_mismatch", ("trust",), lambda p: TRUSTS[compared_trust(p)] if p.has_pfc else None),
     ("flow_control_mismatch", FLOW_CONTROL, lambda port: f"has {flow_control_of(port)}"),
@@ -50,7 +50,7 @@ def odd_ports(layout: Layout) -> Iterator[Problem]:
                 yield Problem(code, "warning", end, text, names, fix, harmless=harmless)
 
 
-def _is_harmless(code: Code, port: PortQos, usual: PortQos, mtu_known: bool) -> bool:
+def _is_harmless(code: str, port: PortQos, usual: PortQos, mtu_known: bool) -> bool:
     """Tells whether the difference cannot matter, or another rule judges it for RoCE itself."""
     if code == "mtu_mismatch":
         payloads = {roce_payload(max(p.mtu or 0, SMALLEST_MTU)) for p in (port, usual)}

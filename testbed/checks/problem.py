@@ -11,7 +11,6 @@ from testbed.checks.layout import Device, End, Hop, Layout
 from testbed.checks.set_options import Options
 from testbed.core.errors import Location
 from testbed.core.finding import (
-    Code,
     Command,
     Finding,
     Message,
@@ -36,7 +35,7 @@ _ALL_PORTS = "all ports"
 class Problem:
     """What one of check's rules found at one port."""
 
-    code: Code
+    code: str
     severity: Severity
     end: End
     text: Message  # for `said_of`, which puts the names of the ports into its cause

@@ -17,7 +17,6 @@ _HARMLESS = {
     "cnp_can_be_paused",
     "cnp_can_starve",
     "cnp_disabled",
-    "credit_loop",
     "ecn_after_pfc",
     "ect_missing",
 }

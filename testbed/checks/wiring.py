@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from testbed.checks.problem import port_names, said_of
 from testbed.core.errors import BadInput, Location, suggest
-from testbed.core.finding import Code, Finding, Message, Severity, explain, one_line
+from testbed.core.finding import Finding, Message, Severity, explain, one_line
 from testbed.core.units import format_rate
 from testbed.dialects.config import OTHER_PORTS, Config
 from testbed.dialects.host.state import DEFAULT as UNTOUCHED_NIC
@@ -50,7 +50,7 @@ class Wiring:
 
 
 def about(
-    code: Code, severity: Severity, places: Iterable[object], text: Message, harmless: bool = True
+    code: str, severity: Severity, places: Iterable[object], text: Message, harmless: bool = True
 ) -> Iterator[Finding]:
     """Yields one finding for nodes or ports, if there are any."""
     if where := sorted(set(map(str, places)), key=natural_order):
@@ -122,7 +122,7 @@ class _Matcher:
 
     def _add(
         self,
-        code: Code,
+        code: str,
         severity: Severity,
         places: Iterable[object],
         text: Message,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from testbed import api
-from testbed.checks.all_rules import check_scenario, check_without_fabric
+from testbed.checks.all_rules import check_codes, check_scenario, check_without_fabric
 from testbed.checks.allow import Allowance, parse_allowance
 from testbed.checks.config_files import check_sources, scenario_with
 from testbed.checks.config_layout import Assumptions
@@ -83,7 +83,7 @@ def check_files(request: Request) -> int:
 
 
 def _check(request: Request, paths: list[str], cabling: str | None, with_fixes: bool) -> Checked:
-    allowances = [parse_allowance(text) for text in request.allow]
+    allowances = [parse_allowance(text, check_codes()) for text in request.allow]
     given = Assumptions(
         request.dscp,
         _option("--cable", request.cable, units.parse_length),

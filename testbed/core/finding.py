@@ -11,7 +11,7 @@ from testbed.core.errors import Location
 Severity = Literal["error", "warning", "note"]
 Message = NewType("Message", str)  # from `explain`, so that mypy refuses one that lacks a part
 
-# Each code stands once, under what can report it. `allow` and `expect` refuse any other.
+# The codes of what the dialects say of a text. Any other is listed beside its rule.
 ConfigCode = Literal[
     "config_note",
     "may_drop",
@@ -21,88 +21,6 @@ ConfigCode = Literal[
     "unconfirmed_default",
     "undefined_policy",
 ]
-_OfBoth = Literal[
-    ConfigCode,
-    "credit_loop",
-    "flow_control_mismatch",
-    "headroom_too_small",
-    "mtu_mismatch",
-    "pfc_deadlock",
-    "roce_on_lossy_queue",
-    "switchml_cross_pipe",
-    "switchml_dead_pass",
-    "switchml_reserved_port",
-    "switchml_slow_recirculation",
-    "switchml_small_pool",
-    "switchml_wrong_pipe",
-    "trust_mismatch",
-]
-_OfCheck = Literal[
-    "cnp_can_be_paused",
-    "cnp_can_starve",
-    "cnp_disabled",
-    "ecn_after_pfc",
-    "ect_missing",
-    "left_out",
-    "link_mismatch",
-    "needs_vlan",
-    "no_config",
-    "no_ecn",
-    "no_tos",
-    "not_cabled",
-    "not_checked",
-    "pause_one_way",
-    "pause_with_pfc",
-    "pool_oversubscribed",
-    "port_not_in_config",
-    "port_shut",
-    "switchml_ports",
-]
-_OfRuns = Literal[
-    "buffer_overcommitted",
-    "buffer_overflow",
-    "capture_incomplete",
-    "cc_without_marks",
-    "credits_too_few",
-    "ecmp_collision",
-    "fabric_unused",
-    "head_of_line_blocking",
-    "headroom_exceeds_buffer",
-    "headroom_pool_exhausted",
-    "ideal_nic",
-    "incomplete",
-    "interrupted",
-    "job_bottleneck",
-    "link_down",
-    "link_loss",
-    "lossless_drops",
-    "marks_ignored",
-    "needless_retransmissions",
-    "never_marked",
-    "never_paused",
-    "no_route",
-    "pause_ineffective",
-    "pause_storm",
-    "pfc_underrun",
-    "program_failed",
-    "reordering",
-    "slow_receiver",
-    "starved_flow",
-    "straggler",
-    "switchml_malformed",
-    "switchml_recirculation_overflow",
-    "switchml_wrong_elements",
-    "unscaled_timers",
-    "untrusted",
-    "uplink_imbalance",
-    "watchdog_tripped",
-    "xoff_below_credit_loop",
-]
-Code = Literal[_OfBoth, _OfCheck, _OfRuns]
-
-CODES: tuple[str, ...] = get_args(Code)
-CHECK_CODES: tuple[str, ...] = get_args(_OfBoth) + get_args(_OfCheck)
-RUN_CODES: tuple[str, ...] = get_args(_OfBoth) + get_args(_OfRuns)
 
 
 class ConfiguredDevice(Protocol):
@@ -133,7 +51,7 @@ Fix = tuple[Command, ...]
 
 @dataclass(frozen=True)
 class Finding:
-    code: Code
+    code: str
     severity: Severity
     where: list[str]
     message: Message

@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple
 
 from testbed.extensions.uet.model import UetDelivery
 
-Kind = Literal["roce", "ib", "uet", "rxe", "iperf3", "ping", "exec", "mpi", "switchml"]
 _PROGRAMS = frozenset({"rxe", "iperf3", "ping", "exec", "mpi"})
 Verb = Literal["write", "read", "send"]
 
@@ -46,7 +45,7 @@ class Step(NamedTuple):
 class Flow:
     index: int
     group: str
-    kind: Kind
+    kind: str  # as in its traffic entry
     src: str
     dst: str | None
     dscp: int

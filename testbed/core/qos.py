@@ -8,7 +8,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from testbed.core.cc_settings import ControlSettings
 from testbed.core.errors import Location
@@ -16,10 +16,12 @@ from testbed.core.flows import NIC_TIMEOUT_PS
 from testbed.core.nic_models import IDEAL, NicModel
 from testbed.core.origins import Traced
 from testbed.core.pause import PRIORITIES
-from testbed.extensions.infiniband.model import DATA_LANES, CreditLink
+from testbed.core.wire import ETHERNET_HEADER, FRAME_OVERHEAD
+from testbed.extensions.infiniband.model import CreditLink
 from testbed.extensions.uet.controls import UetControl
 
-FlowControl = Literal["none", "pause", "pfc", "credit"]
+ETHERNET_FLOW_CONTROLS = "none", "pause", "pfc"
+FlowControl = str  # one of those, or the one that selects another link layer
 Trust = Literal["dscp", "pcp", "port"]
 
 ALL = frozenset(PRIORITIES)
@@ -106,7 +108,13 @@ class Marking:
 
 @dataclass(frozen=True)
 class PortQos(Traced):
-    """A port's settings. Its properties give them by priority, as packets meet them."""
+    """A port's settings. Its properties give them by priority, as packets meet them.
+
+    Another link layer has a subclass, with its own settings and framing.
+    """
+
+    link_layer: ClassVar[str] = "ethernet"
+    frame_overhead: ClassVar[int] = FRAME_OVERHEAD  # what a frame takes on the wire beyond its size
 
     trust: Trust = "pcp"
     default_priority: int = 0  # of all under `port` trust, and of untagged frames under `pcp`
@@ -148,6 +156,9 @@ class PortQos(Traced):
         stated = (name for name in names if name.partition(".")[0] not in self.scenario_keys)
         return (self.origins[name] for name in stated if name in self.origins)
 
+    def largest_frame(self, mtu: int) -> int:
+        return mtu + ETHERNET_HEADER
+
     def with_pfc(
         self, priorities: Collection[int], tx: bool, rx: bool, where: Location | None = None
     ) -> Self:
@@ -178,8 +189,6 @@ class PortQos(Traced):
         return self._controlled(self.pfc_obeyed, self.pause_obeyed)
 
     def _controlled(self, by_pfc: frozenset[int], by_pause: bool) -> frozenset[int]:
-        if self.credit:
-            return frozenset(range(DATA_LANES))
         return ALL if by_pause and not self.has_pfc else by_pfc
 
     def classify(self, dscp: int, pcp: int | None) -> int:
@@ -218,7 +227,7 @@ class PortQos(Traced):
         return tuple(self.queue_buffers[number] or BufferProfile() for number in self.classes)
 
     def marking_of(self, priority: int) -> Marking | None:
-        return None if self.credit else self.ecn[self.classes[priority]]
+        return self.ecn[self.classes[priority]]
 
     @cached_property
     def marking(self) -> Marking | None:

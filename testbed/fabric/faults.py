@@ -70,8 +70,8 @@ def _fault(entry: entries.Fault, port: Port, fabric: Fabric, where: KeyPath) -> 
     common = (port.name, entry.start, entry.stop)
     if isinstance(entry, entries.Loss):
         return faults.Loss(*common, entry.rate)
-    if isinstance(entry, entries.CreditLoss):
-        return faults.CreditLoss(*common, entry.rate)
+    if isinstance(entry, entries.PortFault):
+        return entry.at_port(port.name)
     if isinstance(entry, entries.Mark):
         if (
             port.peer in fabric.switches

@@ -10,8 +10,6 @@ from testbed.core.errors import suggest
 from testbed.core.faults import Fault
 from testbed.core.flows import Flow
 from testbed.core.qos import NicSettings, PortQos
-from testbed.core.wire import ETHERNET_HEADER, FRAME_OVERHEAD
-from testbed.extensions.infiniband.model import largest_packet
 from testbed.extensions.scheduled.model import Scheduling
 from testbed.extensions.switchml.model import Job, Pipes
 
@@ -67,12 +65,12 @@ class Port:
 
     @property
     def largest_frame(self) -> int:
-        return largest_packet(self.mtu) if self.qos.credit else self.mtu + ETHERNET_HEADER
+        return self.qos.largest_frame(self.mtu)
 
     @property
     def frame_overhead(self) -> int:
         """What a frame takes on the wire beyond its size."""
-        return 0 if self.qos.credit else FRAME_OVERHEAD
+        return self.qos.frame_overhead
 
     @property
     def mac(self) -> bytes:
@@ -195,9 +193,13 @@ class Fabric:
         return switch.pipes.job_of(host) if switch and switch.pipes else None
 
     @property
+    def link_layer(self) -> str:
+        """Names the link layer, which is the same throughout."""
+        return next(iter(self.ports.values())).qos.link_layer
+
+    @property
     def is_infiniband(self) -> bool:
-        """It is so throughout or not at all, so a layer asks once and then takes its own way."""
-        return next(iter(self.ports.values())).qos.credit is not None
+        return self.link_layer == "infiniband"
 
     def find_port(self, name: str) -> Port | None:
         """Finds a port by its name, or by `node:peer` or a host's name where that is unique."""

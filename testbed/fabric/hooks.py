@@ -25,7 +25,7 @@ class LinkLayer(NamedTuple):
 class FabricHooks(NamedTuple):
     """An extension gives one as `HOOKS` in its `plan.py`. Any hook may raise a SettingError."""
 
-    finish: Callable[[Scenario, Fabric, "Resolver"], None]
+    finish: Callable[[Scenario, Fabric, "Resolver"], None] = lambda *_: None
     """Checks or changes the fabric, once it has its ports, hosts and routes."""
     check_scenario: Callable[[Scenario], None] = lambda _: None
     """Runs before anything is built."""

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from testbed.core.qos import NicSettings, Pool, PortQos
 from testbed.core.wire import CABLE_METRES_PER_SECOND, ETHERNET_HEADER, SMALLEST_MTU
-from testbed.extensions.scheduled.model import Scheduling
 from testbed.fabric.buffers import PortBuffers
 from testbed.fabric.cabling import Cabling
 from testbed.fabric.chips.hardware import Hardware, check_ports, hardware_of, slices_of
@@ -76,9 +75,6 @@ class Resolver:
         memory = divide_memory(merge, hardware, self._config_pools(end), ports, slice_of)
         name = chip.name if chip else None
         switch = Switch(end.node, ports, hardware.buffer, memory, kind=keys.fabric, chip=name)
-        if keys.fabric == "scheduled":
-            cells = Scheduling(**dict(keys.scheduled))
-            return replace(switch, load_balancing="cells", scheduling=cells)
         return replace(switch, load_balancing=keys.load_balancing, flowlet_gap_ps=keys.flowlet_gap)
 
     def keys_of(self, switch: Switch) -> Merge[Override]:

@@ -13,8 +13,9 @@ from testbed.fabric.graph import Port
 from testbed.linux import namespaces, wiring
 from testbed.linux.journal import Journal, Kind
 from testbed.linux.layout import Layout
-from testbed.scenario.devices import Switch
+from testbed.scenario.devices import ExtraSwitchKeys, Switch
 from testbed.scenario.document import Document, KeyPath, dotted, plain
+from testbed.scenario.hooks import link_layers
 from testbed.scenario.load import load_document
 from testbed.scenario.mininet.graph import Graph, Options
 from testbed.scenario.mininet.options import refuse_the_rest, shaping_of
@@ -23,8 +24,8 @@ from testbed.scenario.mininet.translate import blaming, translate
 _USUAL_MEGABITS, _MOST_MEGABITS = 100, 1000
 _SHAPING = ("bw", "delay", "loss")
 _SWITCH_KEYS = Switch.model_fields.keys() - {
-    *("credit", "virtual_lanes", "fecn", "switchml", "fabric", "scheduled"),
-    *("trimming", "trim_threshold"),
+    *ExtraSwitchKeys.model_fields,
+    *("fabric", "trimming", "trim_threshold"),
 }
 # A script's traffic has no DSCP, so priority 0 is lossless beside RoCE's.
 _PFC = {"priorities": [0, 3]}
@@ -73,8 +74,8 @@ def namespace_of(node: Any) -> str:
 def switch_settings(options: Options, ignore: Collection[str]) -> Options:
     refuse_the_rest(options, {*_SWITCH_KEYS, *ignore, "cls"})
     given = {key: options[key] for key in _SWITCH_KEYS & options.keys() - {*ignore}}
-    if given.get("flow_control") == "credit":
-        raise ValueError("flow_control='credit' is refused, since Mininet's hosts speak Ethernet")
+    if (kind := given.get("flow_control")) in link_layers():
+        raise ValueError(f"flow_control='{kind}' is refused, since Mininet's hosts speak Ethernet")
     if given.get("config"):  # Defaults would win over the vendor text.
         return given
     for key, usual in (("pfc", _PFC), ("ecn", _ECN)):

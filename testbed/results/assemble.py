@@ -7,7 +7,7 @@ from platform import python_version
 from typing import Any, cast
 
 from testbed.core.errors import SettingError, suggest
-from testbed.core.finding import CODES, Finding
+from testbed.core.finding import Finding
 from testbed.core.flows import Flow
 from testbed.core.measurement import DROP_CAUSES, Measurement
 from testbed.core.results import EventRecord, FindingRecord, ResultsFile, RunRecord, Totals
@@ -16,7 +16,7 @@ from testbed.results import port_metrics
 from testbed.results.config_lines import config_approximations, with_citations
 from testbed.results.drop_limits import drop_limit_records
 from testbed.results.expectations import Expectation, readable
-from testbed.results.findings.diagnose import SummedUp, diagnose
+from testbed.results.findings.diagnose import SummedUp, diagnose, run_codes
 from testbed.results.findings.evidence import Evidence
 from testbed.results.findings.fixes import takes_effect
 from testbed.results.flow_metrics import flow_records, group_record, microseconds, reordering
@@ -38,13 +38,19 @@ class Circumstances:
     left_out: tuple[str, ...] = ()
 
 
+def all_codes() -> list[str]:
+    from testbed.checks.all_rules import check_codes  # The checks are slow to import.
+
+    return sorted({*run_codes(), *check_codes()})
+
+
 def check_judgeable(
     scenario: Scenario, fabric: Fabric, flows: list[Flow], jobs: dict[str, JobPlan]
 ) -> None:
     """Tries `expect` and `allow` on the results of an empty run, before anything is built."""
     for index, code in enumerate(scenario.allow):
-        if code not in CODES:
-            raise SettingError(("allow", index), f"'{code}' is no finding: {suggest(code, CODES)}")
+        if code not in run_codes() and code not in (codes := all_codes()):
+            raise SettingError(("allow", index), f"'{code}' is no finding: {suggest(code, codes)}")
     if not scenario.expect:
         return
     empty = Evidence(fabric, flows, Measurement(), jobs)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from testbed.core.errors import Location
-from testbed.core.finding import CODES, Finding, by_severity, cited, one_line
+from testbed.core.finding import Finding, by_severity, cited, one_line
 from testbed.core.qos import PortQos
 from testbed.fabric.chips.hardware import why_ports_do_not_fit
 from testbed.fabric.chips.profiles import CHIPS
@@ -26,7 +26,6 @@ _CAUSES = {
     "headroom_too_small": ("group_buffers.{g}",),
     "headroom_pool_exhausted": ("group_buffers.{g}",),
     "mtu_mismatch": ("mtu",),
-    **{code: () for code in CODES if code.startswith("switchml_")},
     "pause_storm": (*_PAUSING, "watchdog"),
     **dict.fromkeys(("incomplete", "program_failed", "untrusted", "ecmp_collision"), ()),
 }
@@ -68,7 +67,8 @@ def with_citations(findings: list[Finding], evidence: Evidence) -> list[Finding]
 
 
 def _cite(finding: Finding, fabric: Fabric, dscps: set[int]) -> Finding:
-    causes, places = _CAUSES.get(finding.code, _MEMORY), finding.where[:_MOST_PORTS]
+    usual = () if finding.code.startswith("switchml_") else _MEMORY
+    causes, places = _CAUSES.get(finding.code, usual), finding.where[:_MOST_PORTS]
     names = [name for name in places if name in fabric.configs]
     lines = [line for name in names for line in _lines(fabric.ports[name].qos, causes, dscps)]
     if finding.code == "roce_on_lossy_queue":

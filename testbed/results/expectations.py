@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from testbed.core.errors import suggest
-from testbed.core.finding import RUN_CODES
 from testbed.core.measurement import DROP_CAUSES
 from testbed.core.results import ExpectationRecord, Record, Results
+from testbed.results.findings.diagnose import run_codes
 from testbed.results.findings.evidence import Evidence
 from testbed.results.port_metrics import unused_priorities
 from testbed.scenario.keys import split_path
@@ -88,7 +88,7 @@ def readable(results: Results, evidence: Evidence, expressions: Sequence[str]) -
         **results,
         "totals": with_causes(results["totals"]),
         "ports": ports,
-        "findings": {code: found[code] for code in RUN_CODES},
+        "findings": {code: found[code] for code in run_codes()},
     }
 
 

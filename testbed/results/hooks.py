@@ -1,6 +1,6 @@
 """What an extension may add to a run's metrics and findings."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from testbed import extensions
@@ -12,6 +12,8 @@ from testbed.results.findings.evidence import Evidence
 from testbed.scenario.schema import Scenario
 
 Rule = Callable[[Evidence], Iterable[Finding]]
+Rules = Mapping[Rule, Sequence[str]]
+"""Gives each rule the codes that it reports."""
 RuleChoice = Callable[[Fabric, Sequence[Rule]], Sequence[Rule]]
 """Turns the rules so far into those for a fabric."""
 
@@ -19,6 +21,7 @@ RuleChoice = Callable[[Fabric, Sequence[Rule]], Sequence[Rule]]
 class RuleHooks(NamedTuple):
     """An extension gives one as `HOOKS` in its `rules.py`."""
 
+    codes: Rules
     rules: RuleChoice
     freezes: RuleChoice = lambda _, rules: rules
     """Chooses the rules that find what holds traffic still, such as a deadlock."""
@@ -58,6 +61,6 @@ def freezes(evidence: Evidence, *rules: Rule) -> list[Finding]:
     return [finding for rule in rules for finding in rule(evidence)]
 
 
-def inserted(rules: Sequence[Rule], new: Sequence[Rule], before: Rule) -> Sequence[Rule]:
+def inserted(rules: Sequence[Rule], new: Iterable[Rule], before: Rule) -> Sequence[Rule]:
     """Adds rules ahead of one that they explain. A link layer without that rule gets none."""
     return [one for rule in rules for one in ((*new, rule) if rule is before else (rule,))]

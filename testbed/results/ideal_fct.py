@@ -6,7 +6,7 @@ from itertools import accumulate, groupby, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
-from testbed.core.flows import Flow, Kind, Verb
+from testbed.core.flows import Flow, Verb
 from testbed.core.nic_models import NicModel
 from testbed.core.opcodes import MOST_READS
 from testbed.core.units import SECOND
@@ -74,7 +74,7 @@ def _on_the_wire_ps(flow: Flow, size: int, taken: FlowPaths, framing: _Framing) 
 
 @cache
 def _framing(
-    kind: Kind, verb: Verb, payload: int, with_telemetry: bool, interval_ps: int, answer_ps: int
+    kind: str, verb: Verb, payload: int, with_telemetry: bool, interval_ps: int, answer_ps: int
 ) -> _Framing:
     if kind == "iperf3":
         headers = FRAME_OVERHEAD + _TCP_HEADERS

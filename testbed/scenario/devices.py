@@ -1,17 +1,14 @@
 """The `switch`, `nic` and `overrides` sections."""
 
 import re
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import PlainSerializer, PlainValidator, StrictBool, WithJsonSchema
 
 from testbed.core.nic_models import ModelName
 from testbed.core.pause import PRIORITIES
-from testbed.core.qos import FlowControl, Trust
+from testbed.core.qos import ETHERNET_FLOW_CONTROLS, Trust
 from testbed.core.units import MICROSECOND, MILLISECOND
-from testbed.extensions.infiniband.schema import Credit, Fecn, VirtualLanes
-from testbed.extensions.scheduled.schema import Scheduled
-from testbed.extensions.switchml.schema import Switchml
 from testbed.scenario.buffers import WITHIN_TC, Group, Marking, NicPfc, Pfc, Pool, Queue
 from testbed.scenario.congestion_control import CongestionControl, NoControl
 from testbed.scenario.fields import (
@@ -32,6 +29,7 @@ from testbed.scenario.fields import (
     Time,
     whole,
 )
+from testbed.scenario.hooks import link_layers, schema_hooks
 from testbed.scenario.topology import LinkChange
 from testbed.scenario.vendor import Config
 
@@ -50,6 +48,22 @@ AllOrSome = Annotated[
     PlainSerializer(lambda value: value),
     WithJsonSchema({"type": ["boolean", "array"]}),
 ]
+
+
+if TYPE_CHECKING:
+    from testbed.core.qos import FlowControl
+
+    class ExtraSwitchKeys(Section): ...
+
+    class ExtraNicKeys(Section): ...
+else:
+    FlowControl = Literal[(*ETHERNET_FLOW_CONTROLS, *link_layers())]
+
+    class ExtraSwitchKeys(*filter(None, (own.switch_keys for own in schema_hooks())), Section):
+        pass
+
+    class ExtraNicKeys(*filter(None, (own.nic_keys for own in schema_hooks())), Section):
+        pass
 
 
 class Ecn(Marking):
@@ -97,7 +111,7 @@ ChipName = Literal[
 ]
 
 
-class Switch(_Port):
+class Switch(_Port, ExtraSwitchKeys):
     chip: ChipName | None = None
     """Its profile sets the memory and the latency. Left out: that of a text's `hwsku` or model."""
     buffer: Annotated[Size, WITHIN_TC] = 12_000_000
@@ -116,10 +130,6 @@ class Switch(_Port):
     """Frames take whole cells of this size in the buffer. Left out: their own bytes."""
     flow_control: FlowControl = "pfc"
     """`pause` is IEEE 802.3x, `pfc` is 802.1Qbb, and `credit` makes the fabric InfiniBand."""
-    credit: Credit = Credit()
-    virtual_lanes: VirtualLanes = VirtualLanes()
-    fecn: Fecn | None = None
-    """Left out: its defaults if a NIC has a congestion control, and otherwise no marking."""
     pfc: Pfc = Pfc()
     pools: dict[Name, Pool] = {}  # noqa: RUF012
     groups: dict[Priority, Group] = {}  # noqa: RUF012
@@ -139,8 +149,6 @@ class Switch(_Port):
     scheduler: Scheduler = Scheduler()
     pause_response: AutoTime = "auto"
     """From a pause frame's arrival to its effect. `auto` is IEEE's bound for the rate."""
-    switchml: Switchml | None = None
-    """The pipes and ports of a switch that aggregates."""
     load_balancing: Literal["ecmp", "flowlet", "spray", "adaptive"] = "ecmp"
     """By hash; by hash after each gap; each packet in turn; or each to the shortest queue."""
     flowlet_gap: Period = 20 * MICROSECOND
@@ -151,7 +159,6 @@ class Switch(_Port):
     """The depth that counts as full. `auto` is what the port sends in an idle round trip."""
     fabric: Literal["ethernet", "scheduled"] = "ethernet"
     """`scheduled` has virtual output queues, credits and cells."""
-    scheduled: Scheduled = Scheduled()
 
 
 def _messages_a_second(value: object) -> int:
@@ -171,7 +178,7 @@ MessageRate = Annotated[
 ]
 
 
-class _Transport(Section):
+class _Transport(ExtraNicKeys):
     model: ModelName = "ideal"
     """The NIC whose delays, limits and defaults it has. The keys that are given win over those."""
     message_rate: MessageRate | None = None
@@ -224,7 +231,8 @@ class Override(Switch, _Transport, LinkChange):
     _dump = Section.dump_only_what_was_given()
 
 
-_OF_THE_FABRIC = {"load_balancing", "flowlet_gap", "fabric", "scheduled"}
+_OF_THE_FABRIC = {"load_balancing", "flowlet_gap", "fabric"}
 NIC_WIDE_KEYS = frozenset(_Transport.model_fields)
+_OF_EXTENSIONS = {key for extension in schema_hooks() for key in extension.switch_wide}
 _OF_THE_CHIP = {"chip", "buffer", "cell", "slices", "headroom_pool", "latency"}
-SWITCH_WIDE_KEYS = frozenset({"pools", "switchml", "config"}) | _OF_THE_CHIP | _OF_THE_FABRIC
+SWITCH_WIDE_KEYS = frozenset({"pools", "config", *_OF_THE_CHIP, *_OF_THE_FABRIC, *_OF_EXTENSIONS})

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Discriminator, model_validator
+from pydantic import model_validator
 
+from testbed.core import faults
 from testbed.core.units import MILLISECOND
 from testbed.scenario.fields import (
     AutoSize,
@@ -37,17 +38,19 @@ class _Fault(Section):
         return self
 
 
+class PortFault(_Fault):
+    """The base of an extension's faults."""
+
+    kind: str
+
+    def at_port(self, port: str) -> faults.Fault:
+        raise NotImplementedError
+
+
 class Loss(_Fault):
     """The port loses a share of what it sends, except pause frames."""
 
     kind: Literal["loss"]
-    rate: Fraction
-
-
-class CreditLoss(_Fault):
-    """An InfiniBand port loses a share of the credit updates that it sends, and nothing else."""
-
-    kind: Literal["credit_loss"]
     rate: Fraction
 
 
@@ -102,7 +105,5 @@ class SlowRank(_Fault):
     """How many times as long the compute takes."""
 
 
-Fault = Annotated[
-    Loss | CreditLoss | Mark | LinkDown | SlowReceiver | PauseStorm | PauseDelay | SlowRank,
-    Discriminator("kind"),
-]
+KINDS = Loss, Mark, LinkDown, SlowReceiver, PauseStorm, PauseDelay, SlowRank
+Fault = Loss | Mark | LinkDown | SlowReceiver | PauseStorm | PauseDelay | SlowRank | PortFault

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -21,9 +21,16 @@ from pydantic_core import core_schema
 from testbed.core import limits, units
 from testbed.scenario.keys import in_long_form
 
+_Keys = TypeVar("_Keys")
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    def of(self, keys: type[_Keys]) -> _Keys:
+        """Returns the section as the class of keys that an extension has added to it."""
+        assert isinstance(self, keys)
+        return self
 
     @staticmethod
     def dump_only_what_was_given() -> Any:

@@ -1,18 +1,20 @@
 """A whole scenario."""
 
-from typing import Annotated, Any, Literal
+import operator
+from functools import reduce
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator, WithJsonSchema
+from pydantic import BeforeValidator, Discriminator, Field, PlainValidator, WithJsonSchema
 
 from testbed.core.errors import SettingError
 from testbed.core.units import MAX_TIME_SCALE, SECOND, format_time
+from testbed.scenario import faults, traffic
 from testbed.scenario.devices import Nic, Override, Switch
 from testbed.scenario.document import KeyPath
-from testbed.scenario.faults import Fault
 from testbed.scenario.fields import Name, NotBoolean, Period, Section, whole
+from testbed.scenario.hooks import schema_hooks
 from testbed.scenario.measure import Measure
 from testbed.scenario.topology import Topology
-from testbed.scenario.traffic import Entry
 from testbed.scenario.vendor import leave_to_text
 
 
@@ -31,6 +33,23 @@ TimeScale = Annotated[
         {"anyOf": [{"const": "auto"}, {"type": "integer", "minimum": 1, "maximum": MAX_TIME_SCALE}]}
     ),
 ]
+
+
+def _roce_by_default(entry: object) -> object:
+    return {"kind": "roce"} | entry if isinstance(entry, dict) else entry
+
+
+def _by_kind(*sections: type[Section]) -> object:
+    return Annotated[reduce(operator.or_, sections), Discriminator("kind")]
+
+
+if TYPE_CHECKING:
+    from testbed.scenario.faults import Fault
+    from testbed.scenario.traffic import Entry
+else:
+    Fault = _by_kind(*faults.KINDS, *(kind for own in schema_hooks() for kind in own.faults))
+    _AnyEntry = _by_kind(*traffic.KINDS, *(kind for own in schema_hooks() for kind in own.traffic))
+    Entry = Annotated[_AnyEntry, BeforeValidator(_roce_by_default)]
 
 
 class Scenario(Section):

@@ -9,7 +9,7 @@ from testbed.fabric.graph import Fabric
 from testbed.scenario.schema import Scenario
 from testbed.scenario.size import check_size, counts_of, host_names
 from testbed.scenario.support.usage import LIVE
-from testbed.scenario.traffic import AllReduce, Roce
+from testbed.scenario.traffic import Roce, ToSwitch
 from testbed.traffic.jobs.forms import form_of
 from testbed.traffic.patterns import Pattern, Plan, Transfer
 from testbed.training.plan import JobPlan
@@ -67,7 +67,7 @@ def _counted(
         flows += plan.flows
         if isinstance(entry, Roce):
             queue_pairs += plan.flows * entry.qps
-        elif not isinstance(entry, AllReduce):
+        elif not isinstance(entry, ToSwitch):
             programs += plan.flows
         _check(group, programs, "flows of real programs", limits.LIVE_FLOWS, plan.fewer)
         _check(group, flows, "flows", limits.FLOWS, plan.fewer)

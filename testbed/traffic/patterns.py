@@ -17,7 +17,7 @@ from testbed.fabric.graph import Fabric
 from testbed.fabric.hosts import host_set
 from testbed.scenario.document import KeyPath
 from testbed.scenario.schema import Scenario
-from testbed.scenario.traffic import AllReduce, Entry, Mpi, Roce, Stream
+from testbed.scenario.traffic import Entry, Mpi, Roce, Stream, ToSwitch
 from testbed.traffic.collectives import COLLECTIVES
 from testbed.traffic.demands import Demand
 from testbed.traffic.jobs.forms import form_of
@@ -70,7 +70,7 @@ class Pattern:
             return self._collective(entry, sources)
         if isinstance(entry, Roce) and entry.pattern == "poisson":
             return self._poisson(entry, sources)
-        if isinstance(entry, AllReduce):
+        if isinstance(entry, ToSwitch):
             size = None if entry.command else entry.size
             return Plan(len(sources), (Transfer(src, None, size, entry.start) for src in sources))
         size = entry.size if isinstance(entry, Stream) else None

@@ -5,7 +5,7 @@ import re
 import pytest
 from support import ROOT
 
-from testbed.core.finding import CODES
+from testbed.results.assemble import all_codes
 from testbed.scenario.json_schema import json_schema
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -67,7 +67,14 @@ def test_every_key_is_defined():
 
 
 def test_every_finding_has_its_row():
-    assert set(CODES) - defined_codes(MANUAL) == set()
+    assert set(all_codes()) - defined_codes(MANUAL) == set()
+
+
+def test_every_code_that_a_rule_writes_is_listed():
+    source = "\n".join(path.read_text() for path in (ROOT / "testbed").rglob("*.py"))
+    written = set(re.findall(r'\b(?:Finding|Problem|Flaw|about)\(\s*"(\w+)"', source))
+    assert len(written) > 50
+    assert written - set(all_codes()) == set()
 
 
 def test_a_passing_mention_defines_nothing():

@@ -7,9 +7,10 @@ from support import findings, flow, one_switch, report_text
 from test_findings import INCAST, codes, lossy, only, run, with_bystander
 
 from testbed import BadInput, api
-from testbed.core.finding import CHECK_CODES, CODES, RUN_CODES, set_option
+from testbed.checks.all_rules import check_codes
+from testbed.core.finding import set_option
 from testbed.core.measurement import Measurement
-from testbed.results.findings.diagnose import diagnose
+from testbed.results.findings.diagnose import diagnose, run_codes
 from testbed.results.findings.evidence import Evidence
 from testbed.scenario.changes import parse_assignments
 
@@ -129,7 +130,7 @@ def test_the_report_prints_the_fix_as_options():
 
 
 def test_a_run_cannot_be_expected_to_lack_what_only_check_finds():
-    assert "no_ecn" in set(CHECK_CODES) - set(RUN_CODES)
-    assert set(CODES) == {*CHECK_CODES, *RUN_CODES}
+    assert "no_ecn" in set(check_codes()) - set(run_codes())
+    assert run(FOUR, {"allow": ["no_ecn"]}).passed
     with pytest.raises(BadInput, match="there is no 'no_ecn' in findings"):
         run(FOUR, {"expect": ["findings.no_ecn == 0"]})

@@ -1,22 +1,20 @@
 """Makes the congestion control that a NIC's settings call for."""
 
 from dataclasses import replace
+from importlib import import_module
 
-from testbed.core.cc_settings import DcqcnSettings, HpccSettings, TimelySettings, UserSettings
+from testbed.core.cc_settings import ROCE_CONTROLS, UserSettings
 from testbed.core.errors import BadInput, Location
 from testbed.engine.cc.base import RateControl
-from testbed.engine.cc.dcqcn import Dcqcn
-from testbed.engine.cc.hpcc import Hpcc
-from testbed.engine.cc.timely import Timely
 from testbed.engine.cc.user import UserClasses, UserControl
 from testbed.engine.parts import ControlClass, extension_parts
 from testbed.fabric.graph import Nic
 from testbed.fabric.round_trip import RoundTrips
 
+# The control that a scenario calls `timely` is the class Timely, in timely.py.
 _BUILT_IN: dict[type, ControlClass] = {
-    DcqcnSettings: Dcqcn,
-    TimelySettings: Timely,
-    HpccSettings: Hpcc,
+    settings: getattr(import_module(f"{__package__}.{settings.name}"), settings.name.title())
+    for settings in ROCE_CONTROLS
 }
 
 

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 
 from testbed.core.errors import SettingError
 from testbed.extensions.infiniband import controls
+from testbed.extensions.infiniband.schema import CreditLoss, InfinibandKeys
 from testbed.scenario import congestion_control, devices, faults
 from testbed.scenario.document import KeyPath
 from testbed.scenario.fields import Section
 from testbed.scenario.schema import Scenario
 from testbed.scenario.topology import Link
 
-ONLY_INFINIBAND = frozenset({"credit", "virtual_lanes", "fecn"})
+ONLY_INFINIBAND = frozenset(InfinibandKeys.model_fields)
 EITHER = frozenset({"flow_control", "congestion_control", "timeout", "retries", "ack_every"})
 EITHER |= {"cnp_delay", "message_rate"}
 _CONTROLS = {settings.name for settings in controls.HOOKS}
-_FAULTS = (faults.Loss, faults.CreditLoss, faults.Mark, faults.LinkDown, faults.SlowReceiver)
+_FAULTS = (faults.Loss, CreditLoss, faults.Mark, faults.LinkDown, faults.SlowReceiver)
 _INSTEAD = {
     "buffer": "give switch.credit.buffer",
     "model": "the profiles were measured on RoCE, so give nic.message_rate or nic.cnp_delay",
@@ -43,7 +44,7 @@ def check_link_layer(scenario: Scenario) -> None:
         if infiniband and isinstance(fault, faults.SlowReceiver) and _is_changed(fault, "xoff"):
             why = f"{_NOT_WITH_CREDIT}: give switch.credit.buffer"
             raise SettingError(("faults", index, "xoff"), why)
-        if not infiniband and isinstance(fault, faults.CreditLoss):
+        if not infiniband and isinstance(fault, CreditLoss):
             raise SettingError(("faults", index, "kind"), f"'{fault.kind}' {_NEEDS_CREDIT}")
 
 

@@ -16,6 +16,7 @@ from testbed.extensions.infiniband.model import (
     CreditLink,
     Fecn,
     blocks_of,
+    largest_packet,
 )
 from testbed.fabric.graph import Fabric, Memory, Port, Switch
 from testbed.fabric.hooks import FabricHooks, LinkLayer
@@ -28,8 +29,21 @@ _HIGH_LIMIT_UNIT, _NO_HIGH_LIMIT = 4096, 255
 _MOST_UPDATES = 0.25  # of a link's time, for one lane
 
 
-def _credit_qos(scenario: Scenario, own: devices.Switch, rate: int, faces_host: bool) -> PortQos:
+class InfinibandQos(PortQos):
     """A service level takes the place of the DSCP, and a virtual lane that of the priority."""
+
+    link_layer, frame_overhead = "infiniband", 0
+    pfc_tx = pfc_rx = frozenset(range(DATA_LANES))
+
+    def largest_frame(self, mtu: int) -> int:
+        return largest_packet(mtu)
+
+    def marking_of(self, priority: int) -> None:
+        """Returns nothing, since FECN takes the place of ECN."""
+
+
+def _credit_qos(scenario: Scenario, keys: devices.Switch, rate: int, faces_host: bool) -> PortQos:
+    own = keys.of(schema.InfinibandKeys)
     lanes, blocks = own.virtual_lanes, own.credit.buffer // BLOCK
     interval = own.credit.interval
     nics = (scenario.nic, *scenario.overrides.values())
@@ -43,7 +57,7 @@ def _credit_qos(scenario: Scenario, own: devices.Switch, rate: int, faces_host: 
         NEVER if lanes.high_limit == _NO_HIGH_LIMIT else lanes.high_limit * _HIGH_LIMIT_UNIT,
         _fecn(fecn, blocks * BLOCK, faces_host) if fecn and fecn.threshold else None,
     )
-    return PortQos(
+    return InfinibandQos(
         trust="dscp",
         dscp_map=lanes.sl2vl + (0,) * (SERVICE_LEVELS - len(lanes.sl2vl)),
         selected_flow_control="credit",

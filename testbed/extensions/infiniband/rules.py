@@ -27,7 +27,7 @@ from testbed.results.findings.phrases import (
     flows_between,
     flows_of,
 )
-from testbed.results.hooks import Rule, RuleHooks
+from testbed.results.hooks import Rule, RuleHooks, Rules
 
 _NOTICEABLE = 0.1  # of the time that a port sent
 
@@ -172,32 +172,32 @@ def slow_hosts(evidence: Evidence) -> Iterator[Finding]:
             yield Finding("slow_receiver", "warning", [host.node, queue[0]], message)
 
 
-# These replace Ethernet's rules. Causes come before their effects.
-_RULES = (
-    traffic.interruption,
-    credit_loops,
-    slow_hosts,
-    losses.undeliverable,
-    losses.faulty_links,
-    lost_updates,
-    short_windows,
-    marks.control_without_marks,
-    spreading,
-    starvation.starved_flows,
-    too_small_to_mark,
-    marks.ignored_marks,
-    incomplete.incomplete_flows,
-    retransmissions.needless_retransmissions,
-    ideal_nic.unreal_message_rates,
-)
+# These replace Ethernet's rules, of which some stay. Causes come before their effects.
+_RULES: Rules = {
+    traffic.interruption: [],
+    credit_loops: ["credit_loop"],
+    slow_hosts: ["slow_receiver"],
+    losses.undeliverable: [],
+    losses.faulty_links: [],
+    lost_updates: ["link_loss"],
+    short_windows: ["credits_too_few"],
+    marks.control_without_marks: [],
+    spreading: ["head_of_line_blocking"],
+    starvation.starved_flows: [],
+    too_small_to_mark: ["never_marked"],
+    marks.ignored_marks: [],
+    incomplete.incomplete_flows: [],
+    retransmissions.needless_retransmissions: [],
+    ideal_nic.unreal_message_rates: [],
+}
 
 
 def _choose(fabric: Fabric, rules: Sequence[Rule]) -> Sequence[Rule]:
-    return _RULES if fabric.is_infiniband else rules
+    return list(_RULES) if fabric.is_infiniband else rules
 
 
 def _freezes(fabric: Fabric, rules: Sequence[Rule]) -> Sequence[Rule]:
     return [credit_loops] if fabric.is_infiniband else rules
 
 
-HOOKS = RuleHooks(_choose, _freezes)
+HOOKS = RuleHooks(_RULES, _choose, _freezes)

@@ -1,13 +1,17 @@
-"""The InfiniBand keys of `switch`. Where OpenSM has a setting, it has OpenSM's name and form."""
+"""InfiniBand in a scenario. Where OpenSM has a setting, the key has its name and form."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
+from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema, model_validator
 
+from testbed.core import faults
 from testbed.core.limits import BUFFER_BYTES
 from testbed.extensions.infiniband.model import DATA_LANES, SERVICE_LEVELS
 from testbed.extensions.infiniband.opensm import Pairs, pairs_reader, write_pairs
-from testbed.scenario.fields import AutoPeriod, NotBoolean, Section, Size, whole
+from testbed.scenario.faults import PortFault
+from testbed.scenario.fields import AutoPeriod, Fraction, NotBoolean, Section, Size, whole
+from testbed.scenario.hooks import SchemaHooks
+from testbed.scenario.traffic.synthetic import Roce
 
 Byte = Annotated[int, whole(0, 255), NotBoolean]
 Word = Annotated[int, whole(0, 65535), NotBoolean]
@@ -60,3 +64,40 @@ class Fecn(Section):
     """Smaller packets stay unmarked. In blocks of 64 bytes."""
     marking_rate: Word = 0
     """The mean number of eligible packets between two marks."""
+
+
+class InfinibandKeys(Section):
+    credit: Credit = Credit()
+    virtual_lanes: VirtualLanes = VirtualLanes()
+    fecn: Fecn | None = None
+    """Left out: its defaults if a NIC has a congestion control, and otherwise no marking."""
+
+
+class Ib(Roce):
+    """Synthetic InfiniBand reliable connections."""
+
+    usual_dscp: ClassVar[int] = 0
+
+    kind: Literal["ib"]  # type: ignore[assignment]
+    dscp: Annotated[int, whole(0, 15), NotBoolean] | None = Field(0, alias="sl")
+    """The service level."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leaves_priorities_to_the_file(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "dscp" in given:
+            raise ValueError("InfiniBand has no 'dscp': give the service level, as in 'sl: 1'")
+        return {"sl": None} | given if isinstance(given, dict) and given.get("file") else given
+
+
+class CreditLoss(PortFault):
+    """An InfiniBand port loses a share of the credit updates that it sends, and nothing else."""
+
+    kind: Literal["credit_loss"]
+    rate: Fraction
+
+    def at_port(self, port: str) -> faults.Fault:
+        return faults.CreditLoss(port, self.start, self.stop, self.rate)
+
+
+HOOKS = SchemaHooks(InfinibandKeys, link_layer="credit", traffic=[Ib], faults=[CreditLoss])

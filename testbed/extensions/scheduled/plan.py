@@ -1,12 +1,17 @@
-"""What a scheduled fabric cannot be combined with."""
+"""Gives a scheduled fabric's switches their cells, and refuses what cannot go with those."""
+
+from dataclasses import replace
 
 from testbed.core.cc_settings import HpccSettings
 from testbed.core.errors import SettingError
 from testbed.core.pause import PRIORITIES
 from testbed.core.qos import PortQos
+from testbed.extensions.scheduled.model import Scheduling
+from testbed.extensions.scheduled.schema import ScheduledKeys
 from testbed.fabric.graph import Fabric
 from testbed.fabric.hooks import FabricHooks
 from testbed.fabric.merge import Merge
+from testbed.fabric.resolver import Resolver
 from testbed.scenario import devices
 
 _NOT_WITH_CELLS = {
@@ -40,7 +45,15 @@ def _check_port(merge: Merge[devices.Override], qos: PortQos) -> None:
             raise SettingError(merge.origin(key), f"a scheduled fabric {why}: leave '{key}' out")
 
 
-def _check_fabric(_scenario: object, fabric: Fabric, _resolver: object) -> None:
+def _finish(_scenario: object, fabric: Fabric, resolver: Resolver) -> None:
+    for name, switch in fabric.switches.items():
+        if switch.kind == "scheduled":
+            cells = Scheduling(**dict(resolver.keys_of(switch).keys.of(ScheduledKeys).scheduled))
+            fabric.switches[name] = replace(switch, load_balancing="cells", scheduling=cells)
+    _check_fabric(fabric)
+
+
+def _check_fabric(fabric: Fabric) -> None:
     switches = fabric.switches.values()
     if not any(switch.scheduling for switch in switches):
         return
@@ -55,4 +68,4 @@ def _check_fabric(_scenario: object, fabric: Fabric, _resolver: object) -> None:
         raise SettingError(("nic", "congestion_control"), message)
 
 
-HOOKS = FabricHooks(_check_fabric, check_port=_check_port)
+HOOKS = FabricHooks(_finish, check_port=_check_port)

@@ -13,7 +13,7 @@ from testbed.results.findings.pause_levels import (
     pause_loop_ps,
 )
 from testbed.results.findings.underrun import underruns
-from testbed.results.hooks import Rule, RuleHooks, inserted
+from testbed.results.hooks import Rule, RuleHooks, Rules, inserted
 
 
 def awaiting_credit(evidence: Evidence, entry: Port) -> int:
@@ -55,8 +55,11 @@ def short_of_credit_loop(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("xoff_below_credit_loop", "warning", names, message, fix=fix)
 
 
+_RULES: Rules = {short_of_credit_loop: ["xoff_below_credit_loop"]}
+
+
 def _choose(_fabric: object, rules: Sequence[Rule]) -> Sequence[Rule]:
-    return inserted(rules, [short_of_credit_loop], before=underruns)
+    return inserted(rules, _RULES, before=underruns)
 
 
-HOOKS = RuleHooks(_choose, waiting_bytes=awaiting_credit)
+HOOKS = RuleHooks(_RULES, _choose, waiting_bytes=awaiting_credit)

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from testbed.scenario.fields import Bytes, Fraction, Section, Size, whole
+from testbed.scenario.hooks import SchemaHooks
 
 
 class Scheduled(Section):
@@ -19,3 +20,10 @@ class Scheduled(Section):
     """How much faster than its port an egress scheduler grants."""
     link_queue: Annotated[Bytes, whole(0, 1_000_000)] = 2048
     """An ingress sends its next frame once a fabric link has at most this much queued."""
+
+
+class ScheduledKeys(Section):
+    scheduled: Scheduled = Scheduled()
+
+
+HOOKS = SchemaHooks(ScheduledKeys, switch_wide=["scheduled"])

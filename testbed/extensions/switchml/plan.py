@@ -15,14 +15,13 @@ from testbed.extensions.switchml.model import (
     Pipes,
     pipe_of,
 )
-from testbed.extensions.switchml.schema import Switchml, numbers_in
+from testbed.extensions.switchml.schema import AllReduce, Switchml, SwitchmlKeys, numbers_in
 from testbed.fabric.graph import Fabric, Port, Switch
 from testbed.fabric.hooks import FabricHooks
 from testbed.fabric.hosts import host_set
 from testbed.fabric.resolver import Resolver
 from testbed.scenario.document import KeyPath
 from testbed.scenario.schema import Scenario
-from testbed.scenario.traffic import AllReduce
 
 _FOLDED = 1024
 _Entries = dict[str, tuple[AllReduce, list[str]]]  # by group, with its workers
@@ -38,12 +37,12 @@ def _add_pipes(scenario: Scenario, fabric: Fabric, resolver: Resolver) -> None:
     for name in fabric.edge_switches:
         switch = fabric.switches[name]
         merge = resolver.keys_of(switch)
-        given, path = merge.keys.switchml, merge.origin("switchml")
+        given, path = merge.keys.of(SwitchmlKeys).switchml, merge.origin("switchml")
         if given is None and name not in entries:
             continue
         for host in filter(fabric.hosts.__contains__, given.ports if given else ()):
             edge = _port_of(fabric, host, (*path, "ports", host)).peer
-            own = resolver.keys_of(fabric.switches[edge]).keys.switchml
+            own = resolver.keys_of(fabric.switches[edge]).keys.of(SwitchmlKeys).switchml
             if not own or host not in own.ports:
                 raise SettingError((*path, "ports", host), f"{host} is not on {name}: remove it")
         planner = _Planner(fabric, switch, given or Switchml(), path, entries.get(name, {}))

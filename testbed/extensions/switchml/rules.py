@@ -1,15 +1,16 @@
 """Why a SwitchML job hung, slowed down or got wrong sums."""
 
 from collections.abc import Iterator, Sequence
+from typing import get_args
 
 from testbed.core.finding import Finding, explain
 from testbed.core.units import about_size
 from testbed.extensions.switchml.model import READ, JobCounts
-from testbed.extensions.switchml.static_rules import Flaw, flaws
+from testbed.extensions.switchml.static_rules import Code, Flaw, flaws
 from testbed.results.findings.deadlock import deadlocks
 from testbed.results.findings.evidence import Evidence
 from testbed.results.findings.phrases import counted, listed
-from testbed.results.hooks import Rule, RuleHooks, inserted
+from testbed.results.hooks import Rule, RuleHooks, Rules, inserted
 
 
 def flawed_plans(evidence: Evidence) -> Iterator[Finding]:
@@ -70,8 +71,15 @@ def lost_inside(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("switchml_malformed", "warning", [name], message)
 
 
+_RULES: Rules = {
+    flawed_plans: get_args(Code),
+    wrong_sums: ["switchml_wrong_elements"],
+    lost_inside: ["switchml_malformed", "switchml_recirculation_overflow"],
+}
+
+
 def _choose(_fabric: object, rules: Sequence[Rule]) -> Sequence[Rule]:
-    return inserted(rules, [flawed_plans, wrong_sums, lost_inside], before=deadlocks)
+    return inserted(rules, _RULES, before=deadlocks)
 
 
-HOOKS = RuleHooks(_choose)
+HOOKS = RuleHooks(_RULES, _choose)

@@ -1,15 +1,30 @@
-"""The `switch.switchml` section."""
+"""The `switch.switchml` section, and the traffic entry of a job."""
 
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, PlainValidator, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    PlainValidator,
+    WithJsonSchema,
+    model_validator,
+)
 
 from testbed.core.limits import BUFFER_BYTES
-from testbed.extensions.switchml.model import LOCAL_PORTS, PORTS_IN_A_PIPE
-from testbed.scenario.fields import Delay, LinkRate, NotBoolean, Section, Size, whole
+from testbed.core.units import SECOND, parse_size
+from testbed.extensions.switchml.model import (
+    ELEMENT,
+    LOCAL_PORTS,
+    POOL_SLOTS,
+    PORTS_IN_A_PIPE,
+    Element,
+)
+from testbed.scenario.fields import Delay, LinkRate, NotBoolean, Period, Section, Size, whole
+from testbed.scenario.hooks import SchemaHooks
+from testbed.scenario.traffic.common import Command, ToSwitch
 
 _LAST_PORT = 4 * PORTS_IN_A_PIPE - 1
 _AS_SHIPPED = {f"harvest{n}": p for n, p in enumerate((452, 324, 448, 196, 192, 64, 68), 1)}
@@ -111,3 +126,49 @@ class Switchml(Section):
     ] = Passes()
     """`shipped` is the map of SwitchML's own controller."""
     recirculation: Recirculation = Recirculation()
+
+
+class SwitchmlKeys(Section):
+    switchml: Switchml | None = None
+    """The pipes and ports of a switch that aggregates."""
+
+
+class AllReduce(ToSwitch):
+    """A SwitchML job, whose workers are `from`."""
+
+    kind: Literal["switchml"]
+    size: Size | None = None
+    """Each worker's tensor."""
+    payload: Annotated[Literal[256, 1024], BeforeValidator(parse_size)] = 256
+    slots: Annotated[int, whole(1, POOL_SLOTS), NotBoolean] = 256
+    """The job's share of the pool, and so the packets that a worker keeps outstanding."""
+    element: Element = "int32"
+    command: Command | None = None
+    """Your own worker, run on each host. {switch}, {rank}, {workers}, {size}, {payload} and {slots}
+    are filled in, and what `exec` has."""
+    timeout: Period = 600 * SECOND
+    """On the wall clock, for `command`."""
+
+    @model_validator(mode="after")
+    def _is_a_job(self) -> Self:
+        if self.to or self.pattern:
+            raise ValueError(
+                "the workers in 'from' send to their switch: remove 'to' and 'pattern'"
+            )
+        self._check_hosts(needs_to=False)
+        used = set(re.findall(r"{(\w+)}", " ".join(self.command or ())))
+        if not self.size and (not self.command or "size" in used):
+            raise ValueError("'size' is missing: give that of each worker's tensor")
+        if self.size and self.size % ELEMENT:
+            raise ValueError(f"an element has {ELEMENT} bytes: make 'size' a multiple of that")
+        if not self.command:
+            if self.timeout != type(self).model_fields["timeout"].default:
+                raise ValueError("'timeout' ends a 'command': the workers resend after nic.timeout")
+        elif (self.size and "size" not in used) or self.element != "int32":
+            raise ValueError("'command' makes the tensor: pass it {size}, and remove 'element'")
+        elif used & {"peer", "device", "gid_index"}:
+            raise ValueError("a worker has no {peer} and no RDMA device: send to {switch}")
+        return self
+
+
+HOOKS = SchemaHooks(SwitchmlKeys, switch_wide=["switchml"], traffic=[AllReduce])

@@ -184,7 +184,7 @@ def _bottlenecks(fabric: Fabric, name: str, pipes: Pipes, job: Job) -> Iterator[
         )
 
 
-def _findings(fabric: Fabric) -> Iterator[Finding]:
+def _findings(fabric: Fabric, _flows: object) -> Iterator[Finding]:
     for flaw in flaws(fabric):
         yield Finding(
             flaw.code, flaw.severity, flaw.where, explain(flaw.cause, flaw.effect, flaw.remedy)
@@ -214,4 +214,4 @@ def _pipelines(fabric: Fabric) -> Iterator[dict[str, Any]]:
         }
 
 
-HOOKS = CheckHooks(_findings, _NOT_OF_ROCE, _pipelines)
+HOOKS = CheckHooks(_findings, [*get_args(Code), "switchml_ports"], _NOT_OF_ROCE, _pipelines)

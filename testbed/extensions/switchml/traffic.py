@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from testbed.core.flows import Flow, UserProgram
 from testbed.core.units import SECOND
+from testbed.extensions.switchml.schema import AllReduce
 from testbed.extensions.switchml.timing import automatic_timeout_ps
-from testbed.scenario.traffic import AllReduce
 from testbed.traffic.kinds import TrafficKind
 from testbed.traffic.patterns import Transfer
 

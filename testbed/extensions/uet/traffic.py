@@ -10,10 +10,10 @@ from testbed.core.flows import NIC_TIMEOUT_PS, Flow
 from testbed.core.units import MICROSECOND
 from testbed.extensions.uet.controls import RcccSettings
 from testbed.extensions.uet.model import UetDelivery
+from testbed.extensions.uet.schema import Uet
 from testbed.fabric.graph import Fabric, Nic, Port
 from testbed.fabric.round_trip import RoundTrips
 from testbed.scenario.schema import Scenario
-from testbed.scenario.traffic import Uet
 from testbed.traffic.kinds import TrafficKind
 
 _log = logging.getLogger(__name__)

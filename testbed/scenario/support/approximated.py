@@ -11,7 +11,6 @@ from testbed.scenario.support.usage import (
     BOTH_ENDS,
     KERNEL,
     LIVE,
-    MODELLED,
     Usage,
     controlled_by,
     has_kind,
@@ -40,7 +39,7 @@ class Approximated:
     backends: tuple[Backend, ...] = KERNEL
 
 
-def _values_of(usage: Usage, key: str) -> list[object]:
+def values_of(usage: Usage, key: str) -> list[object]:
     changes = (o for o in usage.scenario.overrides.values() if key in o.model_fields_set)
     return [getattr(section, key) for section in (usage.scenario.switch, *changes)]
 
@@ -84,8 +83,6 @@ def _differs_from_mininet(usage: Usage) -> bool:
     return bool(origin and (origin.renamed or origin.left_out))
 
 
-_uet_without_control = where_flow(lambda flow, nic: flow.kind == "uet" and not nic.uet_control)
-
 APPROXIMATED = (
     Approximated(
         "topology.bonds",
@@ -118,13 +115,13 @@ APPROXIMATED = (
         "switch.pfc.headroom",
         "Nothing is dropped at ingress. The peak is measured, "
         "and one that hardware would have dropped is reported as an error.",
-        lambda u: any(mode != "none" for mode in _values_of(u, "flow_control")),
+        lambda u: any(mode != "none" for mode in values_of(u, "flow_control")),
     ),
     Approximated(
         "switch.ecn",
         "Linux RED marks on enqueue, by a two-packet average of the depth, and spaces its marks "
         "evenly. On a lossy priority it drops a packet that it cannot mark.",
-        lambda u: any(_values_of(u, "ecn")),
+        lambda u: any(values_of(u, "ecn")),
     ),
     Approximated(
         "seed",
@@ -224,49 +221,11 @@ APPROXIMATED = (
         LIVE,
     ),
     Approximated(
-        "switchml traffic",
-        "A pipe passes any number of packets a second, and a broken-out port has its link's whole "
-        "rate. Recirculation queues lie outside switch.buffer. A synthetic worker is one thread "
-        "that takes no time, and of the NIC's transport settings uses only nic.timeout.",
-        has_kind("switchml"),
-        MODELLED,
-    ),
-    Approximated(
-        "uet traffic",
-        "NSCC, RCCC, the choice of entropy and the trimming follow the UEC's htsim, and not the "
-        "specification. nic.recovery does not apply. "
-        "ACKs, credits and trimmed packets take the receiver's nic.cnp_dscp.",
-        has_kind("uet"),
-        MODELLED,
-    ),
-    Approximated(
-        "nic.congestion_control",
-        "Ultra Ethernet always has one of its own: uet traffic runs nscc also where its NIC says "
-        "none or dcqcn.",
-        lambda u: has_kind("uet")(u) and _uet_without_control(u),
-        MODELLED,
-    ),
-    Approximated(
-        "switch.fabric",
-        "Credit requests and grants take a cell's time to cross, but no bandwidth, and are never "
-        "lost. Credits, not memory, bound the queues of cells and at egress. A lost cell costs its "
-        "frame, with no reassembly timeout. A flow's path is one of those that its cells took.",
-        lambda u: "scheduled" in _values_of(u, "fabric"),
-        MODELLED,
-    ),
-    Approximated(
         "nic.recovery",
         "For rxe, the NIC model holds packets until they are in the order in which they were sent, "
         "where hardware would place them at once.",
         resequenced,
         ("hybrid",),
-    ),
-    Approximated(
-        "switch.flow_control: credit",
-        "Switches store and forward, where InfiniBand's cut through, so each adds a packet's time. "
-        "They never discard a packet for its age. A credit update that has no news is not sent.",
-        has_kind("ib"),
-        ("sim",),
     ),
     Approximated(
         "real programs",

@@ -15,12 +15,13 @@ from testbed.core.limits import (
 from testbed.core.measurement import Backend
 from testbed.scenario.devices import Switch
 from testbed.scenario.document import KeyPath
+from testbed.scenario.faults import Mark
+from testbed.scenario.hooks import link_layers
 from testbed.scenario.support.usage import (
     KERNEL,
     LIVE,
     Usage,
     controlled_by,
-    has_kind,
     resequenced,
     where_flow,
 )
@@ -36,7 +37,7 @@ class Refusal:
     backends: tuple[Backend, ...] = KERNEL
 
 
-def _where_changed(key: str) -> Callable[[Usage], KeyPath | None]:
+def where_changed(key: str) -> Callable[[Usage], KeyPath | None]:
     """Finds a dotted key of `switch` that is not at its default, there or in an override."""
 
     def find(usage: Usage) -> KeyPath | None:
@@ -50,11 +51,6 @@ def _where_changed(key: str) -> Callable[[Usage], KeyPath | None]:
     return find
 
 
-def _aggregates(usage: Usage) -> KeyPath | None:
-    entries = usage.scenario.traffic.items()
-    return next((("traffic", name, "kind") for name, e in entries if e.kind == "switchml"), None)
-
-
 def _forces_marks(usage: Usage) -> KeyPath | None:
     faults = enumerate(usage.scenario.faults)
     return next((("faults", index, "kind") for index, f in faults if f.kind == "mark"), None)
@@ -62,7 +58,7 @@ def _forces_marks(usage: Usage) -> KeyPath | None:
 
 def _marks_a_program(usage: Usage) -> KeyPath | None:
     programs = {flow.group for flow in usage.flows if not flow.synthetic}
-    marks = ((n, fault) for n, fault in enumerate(usage.scenario.faults) if fault.kind == "mark")
+    marks = ((n, fault) for n, fault in enumerate(usage.scenario.faults) if isinstance(fault, Mark))
     return next((("faults", n, "group") for n, fault in marks if fault.group in programs), None)
 
 
@@ -91,7 +87,6 @@ def _remaps_pcp_at_nics(usage: Usage) -> KeyPath | None:
 _USUAL_SWITCH = Switch()
 _OWN_QUEUES = "tc gives each PCP and priority its own queue: use sim or hybrid"
 _NO_SHARED_BUFFER = "tc has no shared buffer: use sim or hybrid"
-_NO_PIPES = "Linux has no pipes or registers to aggregate in: use sim or hybrid"
 
 REFUSED = (
     Refusal(
@@ -101,31 +96,33 @@ REFUSED = (
         LIVE,
     ),
     Refusal(
-        "switch.flow_control: credit",
+        f"switch.flow_control: {' or '.join(link_layers())}",
         "Linux and the lab's programs speak only Ethernet: use sim",
-        lambda u: ("switch", "flow_control") if has_kind("ib")(u) else None,
+        lambda u: (
+            ("switch", "flow_control") if u.scenario.switch.flow_control in link_layers() else None
+        ),
         LIVE,
     ),
     *(
-        Refusal(f"switch.{key}", _NO_SHARED_BUFFER, _where_changed(key))
+        Refusal(f"switch.{key}", _NO_SHARED_BUFFER, where_changed(key))
         for key in ("cell", "pools", "groups", "queues", "pfc.alpha", "pfc.reserved", "pfc.pool")
     ),
     *(
-        Refusal(f"switch.{key}", _NO_SHARED_BUFFER, _where_changed(key))
+        Refusal(f"switch.{key}", _NO_SHARED_BUFFER, where_changed(key))
         for key in ("chip", "slices", "slice", "headroom_pool")
     ),
     Refusal(
         "switch.latency",
         "Linux forwards at once: add it to the links' delay, or use sim or hybrid",
-        _where_changed("latency"),
+        where_changed("latency"),
     ),
     Refusal(
         "switch.shape",
         "a port's one shaper stands for its link: lower the link's rate, or use sim or hybrid",
-        _where_changed("shape"),
+        where_changed("shape"),
     ),
     *(
-        Refusal(f"switch.{key}", _OWN_QUEUES, _where_changed(key))
+        Refusal(f"switch.{key}", _OWN_QUEUES, where_changed(key))
         for key in ("classes", "pcp_map", "default_priority")
     ),
     Refusal(
@@ -134,19 +131,9 @@ REFUSED = (
     Refusal(
         "switch.load_balancing other than ecmp",
         "Linux hashes each connection to one path: use sim or hybrid",
-        _where_changed("load_balancing"),
+        where_changed("load_balancing"),
     ),
-    Refusal(
-        "switch.fabric: scheduled",
-        "tc has no cells or credits: use sim or hybrid",
-        _where_changed("fabric"),
-    ),
-    Refusal("switch.trimming", "tc cannot trim: use sim or hybrid", _where_changed("trimming")),
-    Refusal(
-        "uet traffic",
-        "its NICs send and read only RoCE: use sim or hybrid",
-        where_flow(lambda flow, _: flow.kind == "uet"),
-    ),
+    Refusal("switch.trimming", "tc cannot trim: use sim or hybrid", where_changed("trimming")),
     Refusal(
         "nic.recovery: out_of_order for rxe",
         "nothing stands between the wire and rxe: use hybrid, whose NIC model restores the order",
@@ -155,7 +142,7 @@ REFUSED = (
     Refusal(
         "switch.watchdog",
         "the pause agent has no watchdog: use sim or hybrid",
-        _where_changed("watchdog"),
+        where_changed("watchdog"),
     ),
     Refusal("faults: mark", "tc marks only by a queue's depth: use sim or hybrid", _forces_marks),
     Refusal(
@@ -164,8 +151,6 @@ REFUSED = (
         _marks_a_program,
         ("hybrid",),
     ),
-    Refusal("switchml traffic", _NO_PIPES, _aggregates),
-    Refusal("switch.switchml", _NO_PIPES, _where_changed("switchml")),
     Refusal(
         "nic.congestion_control: hpcc",
         "Linux adds no telemetry, which hpcc needs: use sim or hybrid",

@@ -153,3 +153,11 @@ class Stream(Common):
         elif self.order != "listed" and not self.takes_any_pattern:
             raise ValueError("'file' numbers the hosts in the order of 'from': remove 'order'")
         return self
+
+
+class ToSwitch(Common):
+    """The base of an extension's entries whose hosts send to a program in their switch."""
+
+    kind: str
+    size: Size | None = None
+    command: Command | None = None

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import model_validator
 
 from testbed.scenario.fields import Dscp, NotBoolean, whole
+from testbed.scenario.hooks import SchemaHooks
 from testbed.scenario.traffic.synthetic import Roce
 
 _UET_DSCP = 10
@@ -30,3 +31,6 @@ class Uet(Roce):
         if self.entropies.bit_count() != 1:
             raise ValueError("'entropies' is a power of two, such as 64 or 256")
         return self
+
+
+HOOKS = SchemaHooks(traffic=[Uet])

@@ -1,0 +1,1 @@
+"""What the toy link layer adds to the engine."""
