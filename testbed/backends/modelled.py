@@ -63,7 +63,7 @@ class Modelled:
         network.clock.call_at(self._recorder.next_at, self._sample)
         self._jobs = start_jobs(job.training, synthetic, self.workload, network)
         timed = [flow for flow in synthetic if not flow.in_job]
-        self._progress = ProgressRecorder(timed, self.workload.connections, network.clock)
+        self._progress = ProgressRecorder(timed, self.workload.connections_of, network.clock)
         self.on_sample: Callable[[int], None] = lambda _: None  # for curves of real programs
         self._sent_by: dict[int, dict[str, int]] = {}
         self._edges_ps = frozenset(job.sampling.edges_ps)
@@ -80,7 +80,7 @@ class Modelled:
             program.read(measurement)
         measurement.flows, measurement.hosts = workload.outcomes(), workload.counters()
         measurement.jobs = {name: job.outcome() for name, job in self._jobs.items()}
-        self._progress.add_to(measurement.flows)
+        measurement.progress = self._progress.readings
         measurement.retransmitted_packets = sum(
             outcome.retransmitted_packets or 0 for outcome in measurement.flows.values()
         )

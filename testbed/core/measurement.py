@@ -129,10 +129,11 @@ class ProgramExit:
     stderr: str
 
 
-class Progress(NamedTuple):
-    """The payload bytes that a flow had delivered, at some times while it ran."""
+class ProgressReading(NamedTuple):
+    """The payload bytes that each running flow had delivered by one time."""
 
-    times_ps: MutableSequence[int]
+    time_ps: int
+    flows: MutableSequence[int]  # their indexes, in order
     delivered: MutableSequence[int]
 
 
@@ -148,7 +149,6 @@ class FlowOutcome:
     client: ProgramExit | None = None
     server: ProgramExit | None = None
     messages_ps: Sequence[int] = ()  # the latency of each, where they are timed
-    progress: Progress | None = None
     # Of a user's RDMA program: the payload that reliable connections carried to and from its host.
     reliable_bytes: int = 0
     # Of a real program on sim, by NIC: the most messages a second that a queue pair kept up.
@@ -178,6 +178,7 @@ class Measurement:
     reorderings: list[Reordering] = field(default_factory=list)
     voqs: dict[str, VoqCounts] = field(default_factory=dict)  # by switch
     flows: dict[int, FlowOutcome] = field(default_factory=dict)
+    progress: list[ProgressReading] = field(default_factory=list)  # in order of time
     jobs: dict[str, JobOutcome] = field(default_factory=dict)  # by traffic entry
     hosts: dict[str, dict[str, int]] = field(default_factory=dict)
     capture_gaps: dict[str, int] = field(default_factory=dict)

@@ -11,6 +11,7 @@ cdef class SendQueue
 cdef class Endpoint(Receiver):
     cdef readonly SendQueue queue
     cdef int64_t _due, _turn, _place
+    cdef Endpoint _ahead, _behind
 
     cpdef int64_t ready_at(self)
     cpdef Packet next_packet(self, int64_t now)
@@ -24,7 +25,7 @@ cdef class Endpoint(Receiver):
 cdef class SendQueue:
     cdef int64_t _reply_at, _top_at, _now, _turns, _size
     cdef Packet _first_reply, _last_reply
-    cdef Endpoint _top
+    cdef Endpoint _top, _first, _last
     cdef list _heap
 
     @cython.locals(ahead=Packet)
@@ -32,10 +33,12 @@ cdef class SendQueue:
     cpdef int64_t ready_at(self) noexcept
     @cython.locals(first=Endpoint, reply=Packet)
     cpdef Packet next_packet(self, int64_t now)
-    cpdef int64_t _admit(self, Endpoint endpoint)
+    cdef void _reconsider(self, Endpoint endpoint)
+    cdef void _requeue(self, Endpoint endpoint, int64_t ready_at)
     @cython.locals(last=Endpoint)
     cdef void _remove(self, Endpoint endpoint)
-    cdef void _reconsider(self, Endpoint endpoint)
-    @cython.locals(other=Endpoint, right=Endpoint, place=int64_t)
-    cdef void _requeue(self, Endpoint endpoint, int64_t ready_at)
+    @cython.locals(top=Endpoint)
+    cdef void _find_top(self)
+    @cython.locals(other=Endpoint, right=Endpoint)
+    cdef void _sift(self, Endpoint endpoint, int64_t place)
     cdef int64_t _move(self, Endpoint endpoint, int64_t place)

@@ -15,7 +15,9 @@ class Endpoint(Receiver):
         self.queue = queue
         self._due = NEVER
         self._turn = 0
-        self._place = queue._admit(self)
+        self._place = -1  # in the queue's heap
+        self._ahead: Endpoint | None = None  # in the queue's line
+        self._behind: Endpoint | None = None
 
     def ready_at(self) -> int:
         raise NotImplementedError
@@ -31,8 +33,8 @@ class Endpoint(Receiver):
     def move_to(self, queue: "SendQueue") -> None:
         """Has another port send its packets from now on."""
         self.queue._remove(self)
+        self.queue._find_top()
         self.queue, self._due = queue, NEVER
-        self._place = queue._admit(self)
         self.wake()
 
     def _precedes(self, other: "Endpoint") -> bool:
@@ -40,14 +42,20 @@ class Endpoint(Receiver):
 
 
 class SendQueue:
-    """What a NIC has to send on one priority: ACKs and CNPs first, then its endpoints in turn."""
+    """What a NIC has to send on one priority: ACKs and CNPs first, then its endpoints in turn.
+
+    Endpoints wait in a heap, by time. Those that are ready at once join a line instead, which costs
+    the same however many there are.
+    """
 
     def __init__(self) -> None:
         self._first_reply: Packet | None = None
         self._last_reply: Packet | None = None
         self._reply_at = self._top_at = NEVER
         self._heap: list[Endpoint] = []
-        self._top: Endpoint | None = None
+        self._first: Endpoint | None = None  # in the line
+        self._last: Endpoint | None = None
+        self._top: Endpoint | None = None  # the next of all
         self._now = self._turns = self._size = 0
 
     def post(self, reply: Packet, at: int) -> None:
@@ -90,35 +98,59 @@ class SendQueue:
                 return packet
         return None
 
-    def _admit(self, endpoint: Endpoint) -> int:
-        self._heap.append(endpoint)
-        self._size += 1
-        return self._size - 1
-
-    def _remove(self, endpoint: Endpoint) -> None:
-        self._move(self._heap[self._size - 1], endpoint._place)
-        last = self._heap.pop()
-        self._size -= 1
-        self._top, self._top_at = None, NEVER
-        if last is not endpoint:
-            self._requeue(last, last._due)
-        elif self._size:
-            self._top = self._heap[0]
-            self._top_at = self._top._due
-
     def _reconsider(self, endpoint: Endpoint) -> None:
         ready_at = endpoint.ready_at()
         if max(ready_at, self._now) < endpoint._due or ready_at > max(endpoint._due, self._now):
             self._requeue(endpoint, ready_at)
 
     def _requeue(self, endpoint: Endpoint, ready_at: int) -> None:
-        """Behind all that are due by then. It is a binary heap, sifted whichever way is needed."""
+        """Puts an endpoint behind all that are due by then."""
         self._turns += 1
         endpoint._due, endpoint._turn = max(ready_at, self._now), self._turns
-        if self._top is endpoint and self._size == 1:
+        if self._top is endpoint and self._size == 1 and self._first is None:
             self._top_at = endpoint._due
             return
-        heap, place = self._heap, endpoint._place
+        self._remove(endpoint)
+        if ready_at <= self._now and (self._size or self._first is not None):
+            if self._last is None:
+                self._first = endpoint
+            else:
+                self._last._behind = endpoint
+            endpoint._ahead, self._last = self._last, endpoint
+        elif ready_at != NEVER:
+            self._heap.append(endpoint)
+            self._size += 1
+            self._sift(endpoint, self._size - 1)
+        self._find_top()
+
+    def _remove(self, endpoint: Endpoint) -> None:
+        """Takes an endpoint out of the heap or the line, if it is in either."""
+        if endpoint._place >= 0:
+            last = self._heap.pop()
+            self._size -= 1
+            if last is not endpoint:
+                self._sift(last, endpoint._place)
+            endpoint._place = -1
+        elif endpoint._ahead is not None or endpoint is self._first:
+            if endpoint._ahead is None:
+                self._first = endpoint._behind
+            else:
+                endpoint._ahead._behind = endpoint._behind
+            if endpoint._behind is None:
+                self._last = endpoint._ahead
+            else:
+                endpoint._behind._ahead = endpoint._ahead
+            endpoint._ahead = endpoint._behind = None
+
+    def _find_top(self) -> None:
+        top = self._heap[0] if self._size else None
+        if top is None or (self._first is not None and self._first._precedes(top)):
+            top = self._first
+        self._top, self._top_at = top, NEVER if top is None else top._due
+
+    def _sift(self, endpoint: Endpoint, place: int) -> None:
+        """Puts an endpoint in a free place of the heap, and moves it whichever way is needed."""
+        heap = self._heap
         while place:
             other = heap[(place - 1) >> 1]
             if not endpoint._precedes(other):
@@ -133,8 +165,6 @@ class SendQueue:
                 break
             place = self._move(other, place)
         self._move(endpoint, place)
-        self._top = heap[0]
-        self._top_at = self._top._due
 
     def _move(self, endpoint: Endpoint, place: int) -> int:
         """Gives the place that it left."""

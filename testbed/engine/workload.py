@@ -1,6 +1,7 @@
 """Sets synthetic flows up as connections between NICs, and says how they went."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from array import array
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
@@ -23,11 +24,12 @@ from testbed.fabric.nic_choice import standbys
 _TRANSPORTS: dict[str, type[Transport]] = {"roce": Roce, **extension_parts().transports}
 
 
-def queue_pairs(flows: Iterable[Flow]) -> dict[int, range]:
-    """By flow, two numbers for each connection: that of the data's receiver, then its sender's."""
-    numbers, first = {}, FIRST_SYNTHETIC_QP
+def first_queue_pairs(flows: Sequence[Flow]) -> "array[int]":
+    """Returns each flow's first number, by index. A connection has two: its receiver's first."""
+    numbers = array("i", [0]) * (max((flow.index for flow in flows), default=0) + 1)
+    first = FIRST_SYNTHETIC_QP
     for flow in flows:
-        numbers[flow.index] = range(first, first + 2 * flow.qps)
+        numbers[flow.index] = first
         first += 2 * flow.qps
     return numbers
 
@@ -58,16 +60,20 @@ class Workload:
         self._fabric, self._flows = fabric, flows
         self._tallies = {flow.group: context.tallies[flow.group] for flow in flows}
         self.transports = {kind: make(context) for kind, make in _TRANSPORTS.items()}
-        self._numbers, self._opened_ps = queue_pairs(flows), dict[int, int]()
-        self.connections: dict[int, list[Connection]] = {}
+        self._numbers, self._opened_ps = first_queue_pairs(flows), dict[int, int]()
+        # A list for each flow would take more memory than most of a connection's objects.
+        self._connections: list[Connection] = []
+        self._firsts = array("i", [-1]) * len(self._numbers)  # by flow
         timed = [flow for flow in flows if not flow.in_job]
         # A NIC serves its queue pairs as they were made, whatever the order of the entries.
         for flow in sorted(timed, key=attrgetter("group")):
             self._connect_all(flow)
-        chain(timed, self.connections)
+        context.forget_draws()
+        chain(timed, self.connections_of)
         self._running = sum(flow.qps for flow in timed)
         self.group_curves: dict[str, Curve] = {group: [] for group in self._tallies}
-        self.flow_curves: dict[int, Curve] = {f.index: [] for f in flows if f.index < MOST_FLOWS}
+        self._sampled = [flow for flow in flows if flow.index < MOST_FLOWS]
+        self.flow_curves: dict[int, Curve] = {flow.index: [] for flow in self._sampled}
 
     def hold(self) -> Callable[[], None]:
         """Keeps the run going until the function that it returns is called."""
@@ -79,7 +85,12 @@ class Workload:
         first, self._opened_ps[flow.index] = len(self.bonded), flow.start_ps
         self._connect_all(flow)
         self.on_opened(first)
-        return self.connections[flow.index]
+        return self.connections_of(flow)
+
+    def connections_of(self, flow: Flow) -> list[Connection]:
+        """Lists a flow's connections. A job's flow has none until it is opened."""
+        first = self._firsts[flow.index]
+        return self._connections[first : first + flow.qps] if first >= 0 else []
 
     def finished(self) -> bool:
         return not self._running
@@ -91,16 +102,16 @@ class Workload:
         """Adds a point to each curve that series.csv will show, or also to the other groups'."""
         for group, curve in islice(self.group_curves.items(), None if all_groups else MOST_GROUPS):
             curve.append((now, self._tallies[group].bytes))
-        for index, curve in self.flow_curves.items():
+        for flow in self._sampled:
             delivered = 0
-            for connection in self.connections.get(index, ()):
+            for connection in self.connections_of(flow):
                 delivered += connection.bytes_delivered
-            curve.append((now, delivered))
+            self.flow_curves[flow.index].append((now, delivered))
 
     def outcomes(self) -> dict[int, FlowOutcome]:
         outcomes = {
-            flow.index: self.transports[flow.kind].outcome(flow, self.connections[flow.index])
-            if flow.index in self.connections
+            flow.index: self.transports[flow.kind].outcome(flow, connections)
+            if (connections := self.connections_of(flow))
             else FlowOutcome(bytes_delivered=0, retransmitted_packets=0)
             for flow in self._flows
         }
@@ -118,8 +129,9 @@ class Workload:
         return hosts
 
     def _connect_all(self, flow: Flow) -> None:
-        numbers = enumerate(self._numbers.pop(flow.index)[::2])
-        self.connections[flow.index] = [self._connect(flow, n, qp) for n, qp in numbers]
+        self._firsts[flow.index], first = len(self._connections), self._numbers[flow.index]
+        for number in range(flow.qps):
+            self._connections.append(self._connect(flow, number, first + 2 * number))
 
     def _connect(self, flow: Flow, number: int, queue_pair: int) -> Connection:
         first = len(self.flow_keys)

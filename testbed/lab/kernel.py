@@ -212,15 +212,15 @@ class KernelLab(Lab):
             outcome.retransmitted_packets or 0 for outcome in measurement.flows.values()
         )
         self._programs.collect(self.clock, agent.trackers, measurement)
-        numbers = {}
-        if self._synthetic:
-            from testbed.engine.workload import queue_pairs
-
-            numbers = queue_pairs(self._synthetic)
         claims, fabric = self._programs.claims(), self.job.fabric
-        for flow in self._synthetic:
-            nics = (nic.name for host in flow.hosts for nic in fabric.hosts[host].nics)
-            claims.append((flow, list(product(nics, numbers[flow.index]))))
+        if self._synthetic:
+            from testbed.engine.workload import first_queue_pairs
+
+            firsts = first_queue_pairs(self._synthetic)
+            for flow in self._synthetic:
+                nics = (nic.name for host in flow.hosts for nic in fabric.hosts[host].nics)
+                numbers = range(firsts[flow.index], firsts[flow.index] + 2 * flow.qps)
+                claims.append((flow, list(product(nics, numbers))))
         bonds.name_members(fabric, measurement.crossings)
         attribute(measurement.crossings, claims)
 

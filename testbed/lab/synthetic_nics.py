@@ -68,7 +68,7 @@ class SyntheticNics:
         self._ends = {
             (direction.dst, direction.dest_qp): (direction.receiver, connection, flow)
             for flow in flows
-            for connection in self._workload.connections[flow.index]
+            for connection in self._workload.connections_of(flow)
             for direction in (connection.data, connection.answers)
         }
         of_hosts: dict[str, list[SocketPort]] = defaultdict(list)

@@ -1,6 +1,7 @@
 """Makes the congestion control that a NIC's settings call for."""
 
 from dataclasses import replace
+from functools import cache
 from importlib import import_module
 
 from testbed.core.cc_settings import ROCE_CONTROLS, UserSettings
@@ -24,12 +25,13 @@ class Controls:
     def __init__(self, round_trips: RoundTrips) -> None:
         self._classes = _BUILT_IN | extension_parts().controls
         self._round_trips, self._user_classes = round_trips, UserClasses()
+        self._no_control = cache(RateControl)  # It has no state, so queue pairs can share it.
 
     def make(self, sender: Nic, start_ps: int, receiver: Nic | None = None) -> RateControl:
         """Returns the control of one queue pair, which begins to send at `start_ps`."""
         settings, line_rate = sender.settings.congestion_control, sender.port.rate_bps
         if settings is None:
-            return RateControl(line_rate)
+            return self._no_control(line_rate)
         if isinstance(settings, UserSettings):
             control = UserControl(line_rate, settings, self._user_classes.find(settings), start_ps)
             if control.handles_cnps and receiver and receiver.settings.cnp_interval_ps is None:

@@ -81,7 +81,7 @@ class JobConnections:
         return connections
 
     def _close(self, number: int, completed: bool) -> None:
-        for connection in self._workload.connections[self.flows[number].index]:
+        for connection in self._workload.connections_of(self.flows[number]):
             if connection.finished_at == NEVER:
                 connection.on_end = lambda: None
                 connection.finish(self._network.clock.now, completed)

@@ -1,7 +1,7 @@
 """What every kind of synthetic traffic is set up with, and what it gives back."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from testbed.core.flows import Flow
@@ -11,7 +11,12 @@ from testbed.core.wire import ECT
 from testbed.engine.cc.controls import Controls
 from testbed.engine.nic import Nic
 from testbed.engine.packet import FlowKey
-from testbed.engine.transport.connection import Connection, DeliveredBytes
+from testbed.engine.transport.connection import (
+    Connection,
+    ConnectionSettings,
+    DeliveredBytes,
+    settings_key,
+)
 from testbed.fabric.graph import Fabric
 from testbed.fabric.round_trip import RoundTrips
 
@@ -28,21 +33,25 @@ class TransportContext:
         self.controls = Controls(self.round_trips)
         self.flow_keys: list[FlowKey] = []
         self.tallies: dict[str, DeliveredBytes] = defaultdict(DeliveredBytes)  # by group
-        self._drawn: Counter[tuple[str, str, str | None, int]] = Counter()
+        self._drawn: dict[str, int] = {}
+        self._settings: dict[object, ConnectionSettings] = {}
 
     def ends(self, flow: Flow, number: int) -> tuple[Nic, Nic]:
         """Returns the NICs that send and receive the data of one of a flow's queue pairs."""
-        source, sink = flow.nics[number] if flow.nics else flow.hosts
-        return self.nics[source], self.nics[sink]
+        names = flow.nics[number] if flow.nics else (flow.src, flow.dst or flow.src)
+        return self.nics[names[0]], self.nics[names[-1]]
 
     def draw(self, flow: Flow, number: int) -> tuple[int, int]:
         """Returns a connection's first PSN and UDP source port, which other flows do not alter."""
-        key = flow.group, flow.src, flow.dst, number
-        self._drawn[key] += 1
-        text = f"{self.seed} {flow.group} {flow.src} {flow.dst} {number} {self._drawn[key]}"
-        digest = hashlib.blake2b(text.encode(), digest_size=5).digest()
+        key = f"{self.seed} {flow.group} {flow.src} {flow.dst} {number}"
+        self._drawn[key] = count = self._drawn.get(key, 0) + 1
+        digest = hashlib.blake2b(f"{key} {count}".encode(), digest_size=5).digest()
         first_psn, port = divmod(int.from_bytes(digest) >> 2, 1 << 14)
         return first_psn, 0xC000 | port
+
+    def forget_draws(self) -> None:
+        """Frees the record of the draws. No group that has drawn may draw again."""
+        self._drawn.clear()
 
     def add_flow_key(
         self, flow: Flow, ends: tuple[Nic, Nic], ports: tuple[int, int], dscp: int, dest_qp: int
@@ -58,8 +67,14 @@ class TransportContext:
     def connection(
         self, flow: Flow, number: int, data: FlowKey, answers: FlowKey, first_psn: int
     ) -> Connection:
-        tally = self.tallies[flow.group]
-        return Connection(flow, number, data, answers, first_psn, tally, self._on_end)
+        """Makes a connection, which shares its settings with any earlier one that is alike."""
+        source, sink = self.ends(flow, number)
+        sender, receiver = source.plan.settings, sink.plan.settings
+        key = settings_key(flow), id(sender), id(receiver)
+        if flow.posted or (settings := self._settings.get(key)) is None:
+            settings = ConnectionSettings(flow, sender, receiver, self.tallies[flow.group])
+            self._settings[key] = settings
+        return Connection(flow, number, data, answers, first_psn, settings, self._on_end)
 
 
 class Transport:
@@ -76,13 +91,13 @@ class Transport:
         """Is told when a failover has changed the bond member that the data arrives on."""
 
     def outcome(self, flow: Flow, connections: Sequence[Connection]) -> FlowOutcome:
-        finish_ps = max(connection.finished_at for connection in connections)
-        failed = any(connection.failed for connection in connections)
-        return FlowOutcome(
-            start_ps=flow.start_ps,
-            finish_ps=None if finish_ps == NEVER else finish_ps,
-            completed=all(connection.completed for connection in connections),
-            bytes_delivered=sum(connection.bytes_delivered for connection in connections),
-            retransmitted_packets=sum(connection.retransmitted for connection in connections),
-            failure="its retries ran out (nic.retries timeouts in a row)" if failed else None,
-        )
+        finish_ps, completed, delivered, resent, failure = 0, True, 0, 0, None
+        for connection in connections:
+            finish_ps = max(finish_ps, connection.finished_at)
+            completed &= connection.completed
+            delivered += connection.bytes_delivered
+            resent += connection.retransmitted
+            if connection.failed:
+                failure = "its retries ran out (nic.retries timeouts in a row)"
+        end_ps = None if finish_ps == NEVER else finish_ps
+        return FlowOutcome(flow.start_ps, end_ps, completed, delivered, resent, failure)

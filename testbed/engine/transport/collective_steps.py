@@ -1,6 +1,6 @@
 """Holds each message of a collective back until the data that it is made from has arrived."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from testbed.core.flows import Flow
 from testbed.core.units import NEVER
@@ -8,16 +8,17 @@ from testbed.engine.endpoint import Endpoint
 from testbed.engine.transport.connection import Connection
 
 
-def chain(flows: Iterable[Flow], connections: Mapping[int, Sequence[Connection]]) -> None:
+def chain(flows: Sequence[Flow], connections_of: Callable[[Flow], Sequence[Connection]]) -> None:
     """A flow's n-th queue pair waits for the n-th of each flow that it needs, as a channel."""
     supplies: dict[Connection, _Supply] = {}
-    for flow in flows:
+    by_index = {flow.index: flow for flow in flows if flow.step}
+    for flow in by_index.values():
         if flow.step is None or not flow.step.needs:
             continue
-        for number, connection in enumerate(connections[flow.index]):
-            gate = _Gate(connection, flow.step.lead // flow.qps // connection.message)
+        for number, connection in enumerate(connections_of(flow)):
+            gate = _Gate(connection, flow.step.lead // flow.qps // connection.settings.message)
             for offset in flow.step.needs:
-                needed = connections[flow.index + offset][number]
+                needed = connections_of(by_index[flow.index + offset])[number]
                 if needed not in supplies:
                     supplies[needed] = _Supply(needed)
                 supplies[needed].gates.append(gate)
@@ -40,9 +41,9 @@ class _Supply:
         if packets == connection.packets:
             self.messages = connection.watched = NEVER
         else:
-            self.messages = packets // connection.per_message
+            self.messages = packets // connection.settings.per_message
             connection.watched = min(
-                (self.messages + 1) * connection.per_message, connection.packets
+                (self.messages + 1) * connection.settings.per_message, connection.packets
             )
         for gate in self.gates:
             gate.adjust()
@@ -56,7 +57,7 @@ class _Gate:
     def adjust(self) -> None:
         connection = self._connection
         messages = self._own_messages + min(supply.messages for supply in self.supplies)
-        connection.released = min(messages * connection.per_message, connection.packets)
+        connection.released = min(messages * connection.settings.per_message, connection.packets)
         sender = connection.answers.receiver
         assert isinstance(sender, Endpoint)
         sender.wake()

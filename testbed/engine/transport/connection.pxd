@@ -12,22 +12,31 @@ cdef class DeliveredBytes:
 
 
 @cython.final
+cdef class ConnectionSettings:
+    cdef readonly int64_t message, payload, per_message, gap_ps, timeout_ps, ack_every
+    cdef readonly int64_t post_ps, message_ps, ack_ps
+    cdef int _first, _middle, _last, _only
+    cdef DeliveredBytes _group
+    cdef int64_t _run_first, _run_end, _run_offset, _posted_bytes, _posted_size
+    cdef list _runs
+    cdef readonly int64_t stop_ps, repair_ps, nak_ps, reorder_window
+    cdef readonly double cap_bps
+    cdef readonly bint posted
+
+    cdef void _post(self, int64_t first, int64_t size)
+    cdef int64_t _place_in_run(self, int64_t number) except -1
+
+
+@cython.final
 cdef class Connection:
     cdef readonly FlowKey data, answers
-    cdef readonly int64_t start_ps, stop_ps, gap_ps, timeout_ps
-    cdef readonly int64_t size, message, payload, per_message, packets
-    cdef readonly double cap_bps
-    cdef public int64_t bytes_delivered, retransmitted, finished_at
-    cdef public int64_t reorder_window, released, watched
-    cdef public object on_arrived
+    cdef readonly ConnectionSettings settings
+    cdef readonly int64_t size, packets
+    cdef public int64_t bytes_delivered, retransmitted, finished_at, released, watched
+    cdef int _first_psn
     cdef public bint completed, failed
-    cdef int _first, _middle, _last, _only
-    cdef int64_t _first_psn
-    cdef DeliveredBytes _group
-    cdef public object on_end
-    cdef readonly bint posted
-    cdef list _runs
-    cdef int64_t _run_first, _run_end, _run_offset, _posted_bytes, _posted_size
+    cdef readonly int64_t start_ps
+    cdef public object on_arrived, on_end
 
     cpdef void post(self, int64_t size)
     cpdef void finish(self, int64_t now, bint completed)
@@ -38,4 +47,3 @@ cdef class Connection:
     cpdef bint ends_message(self, Packet packet)
     cpdef void deliver(self, Packet packet)
     cpdef void reach(self, int64_t arrived)
-    cdef int64_t _place_in_run(self, int64_t number) except -1

@@ -27,9 +27,8 @@ cdef class Requester(Paced):
     cdef Connection _connection
     cdef Retries _retries
     cdef object _asked
-    cdef int64_t _ack_every, _end, _next, _sent, _acked, _awaited
-    cdef int64_t _timeout_at, _stop_at, _idle_until, _rtt_ps
-    cdef int64_t _post_ps, _repair_ps, _message_ps, _message_at
+    cdef int64_t _end, _next, _sent, _acked, _awaited
+    cdef int64_t _timeout_at, _stop_at, _idle_until, _rtt_ps, _message_at
     cdef bint _ran_dry
 
     cdef void _hear_ack(self, Packet ack, int64_t acked_before, int64_t now)
@@ -45,6 +44,8 @@ cdef class Requester(Paced):
     cdef Packet _send(self, int64_t number, int64_t now)
     cdef void _address(self, Packet packet, int64_t number)
     cdef void _ask_for_ack(self, Packet packet, int64_t number, int64_t now)
+    @cython.final
+    cdef int64_t _timeout_ps(self) noexcept
     cdef void _acknowledge(self, int64_t count, int64_t now)
     cdef void _report(self, Packet ack, int64_t answered, int64_t acked_before, int64_t now)
     cdef void _time_out(self, int64_t now)
@@ -57,7 +58,7 @@ cdef class Responder(Receiver):
     cdef Connection _connection
     cdef Notifier _notifier
     cdef SendQueue _queue
-    cdef int64_t _expected, _messages, _ack_ps, _nak_ps, _answered_at
+    cdef int64_t _expected, _messages, _answered_at
     cdef bint _gap_reported, _saw_mark
 
     cdef void _sequence(self, Packet packet, int64_t number, int64_t now)

@@ -55,17 +55,13 @@ class Requester(Paced):
     """Sends a connection's packets, and goes back to the first that is missing."""
 
     def __init__(self, nic: Nic, connection: Connection, control: RateControl) -> None:
-        super().__init__(nic, connection.data.dscp, control, connection.cap_bps)
+        super().__init__(nic, connection.data.dscp, control, connection.settings.cap_bps)
         self._connection = connection
-        self._ack_every = nic.plan.settings.ack_every
-        self._retries = Retries(nic.plan.settings, connection.timeout_ps)
+        self._retries: Retries | None = None  # from a timeout until the next progress
         self._end = connection.packets  # lowered by `stop`
         self._next = self._sent = self._acked = 0
         self._awaited = 0  # an ACK has been asked for up to here
-        self._timeout_at, self._stop_at = NEVER, connection.stop_ps
-        model = nic.plan.settings.model
-        self._post_ps, self._repair_ps = model.post_ps, model.repair_ps
-        self._message_ps = model.message_interval_ps
+        self._timeout_at, self._stop_at = NEVER, connection.settings.stop_ps
         self._idle_until = self._message_at = connection.start_ps
         self._asked: deque[tuple[int, int]] | None = None  # numbers and times, to time ACKs by
         self._rtt_ps = 0
@@ -85,7 +81,7 @@ class Requester(Paced):
             self._stop(now)
         if self._connection.finished_at != NEVER or now < self._send_at():
             return None
-        if self._post_ps and self._awaits_post(now):
+        if self._connection.settings.post_ps and self._awaits_post(now):
             return None
         return self._send(self._take_number(), now)
 
@@ -95,7 +91,8 @@ class Requester(Paced):
             return
         number, before = self._connection.number(packet.psn, self._acked), self._acked
         if self._connection.finished_at != NEVER or not before <= number < self._sent:
-            self._retries.note_duplicate()
+            if self._retries is not None:
+                self._retries.note_duplicate()
             return
         if packet.syndrome == SEQUENCE_NAK:
             self._acknowledge(number, now)
@@ -117,14 +114,14 @@ class Requester(Paced):
 
     def _delay_repair(self, now: int) -> None:
         """Has the queue pair send nothing while its NIC acts on a NAK."""
-        if self._repair_ps:
-            self._idle_until = max(self._idle_until, now + self._repair_ps)
+        if self._connection.settings.repair_ps:
+            self._idle_until = max(self._idle_until, now + self._connection.settings.repair_ps)
 
     def _awaits_post(self, now: int) -> bool:
         """Delays the first message, and any that had to wait for another connection's data."""
         if self._ran_dry and self._next == self._sent < self._connection.released:
             self._ran_dry = False
-            self._idle_until = self._message_at = now + self._post_ps
+            self._idle_until = self._message_at = now + self._connection.settings.post_ps
             return True
         return False
 
@@ -146,7 +143,7 @@ class Requester(Paced):
         self._asked = None
 
     def _window_is_full(self) -> bool:
-        return self._in_flight() * self._connection.payload >= self.control.window_bytes
+        return self._in_flight() * self._connection.settings.payload >= self.control.window_bytes
 
     def _send_at(self) -> int:
         # A full window lets one more packet go if no ACK is due, or none would ever come.
@@ -156,7 +153,7 @@ class Requester(Paced):
         return max(self._idle_until, self.allowed_at())
 
     def _send(self, number: int, now: int) -> Packet:
-        connection, count = self._connection, number + 1
+        connection, settings, count = self._connection, self._connection.settings, number + 1
         packet = connection.data_packet(self.nic.packets, number)
         if self.control.wants_telemetry:
             packet.wants_telemetry = True
@@ -167,16 +164,16 @@ class Requester(Paced):
         self._address(packet, number)
         is_repair = count < self._next
         then_waits = not self._has_more() or self._window_is_full()
-        if last or is_repair or then_waits or count % self._ack_every == 0:
+        if last or is_repair or then_waits or count % settings.ack_every == 0:
             self._ask_for_ack(packet, number, now)
         self.count_sent(packet, now)
-        if last and connection.gap_ps:
+        if last and settings.gap_ps:
             sending = int((packet.size + self._overhead) * 8 / self.control.line_rate_bps * SECOND)
-            self._idle_until = now + sending + connection.gap_ps
-        if last and self._message_ps:
-            self._message_at = max(self._message_at + self._message_ps, now)
+            self._idle_until = now + sending + settings.gap_ps
+        if last and settings.message_ps:
+            self._message_at = max(self._message_at + settings.message_ps, now)
             self._idle_until = max(self._idle_until, self._message_at)
-        if self._post_ps and count == self._sent:
+        if settings.post_ps and count == self._sent:
             self._ran_dry = count == connection.released
         return packet
 
@@ -186,18 +183,23 @@ class Requester(Paced):
     def _ask_for_ack(self, packet: Packet, number: int, now: int) -> None:
         packet.ack_request = True
         self._awaited = max(self._awaited, number + 1)
-        self._timeout_at = min(self._timeout_at, now + self._retries.timeout_ps)
+        self._timeout_at = min(self._timeout_at, now + self._timeout_ps())
         if self.control.hears_acks and number + 1 == self._next:
             if self._asked is None:
                 self._asked = deque()
             self._asked.append((number, now))
 
+    def _timeout_ps(self) -> int:
+        if self._retries is None:
+            return self._connection.settings.timeout_ps
+        return self._retries.timeout_ps
+
     def _acknowledge(self, count: int, now: int) -> None:
         if count > self._acked:
-            self._retries.note_progress()
+            self._retries = None
         self._acked = count
         self._next = max(self._next, count)
-        self._timeout_at = now + self._retries.timeout_ps if self._awaited > count else NEVER
+        self._timeout_at = now + self._timeout_ps() if self._awaited > count else NEVER
         if count == self._end:
             self._finish(now)
 
@@ -215,6 +217,8 @@ class Requester(Paced):
         self.nic.counters.local_ack_timeout_err += 1
         self._start_over()
         self.control.on_loss(now)
+        if self._retries is None:
+            self._retries = Retries(self.nic.plan.settings, self._connection.settings.timeout_ps)
         if not self._retries.spend():
             self._connection.failed = True
             self._finish(now)
@@ -238,10 +242,8 @@ class Responder(Receiver):
     def __init__(self, nic: Nic, connection: Connection, notifier: Notifier) -> None:
         self._nic, self._connection, self._notifier = nic, connection, notifier
         self._queue = nic.queue_for(connection.answers.dscp)
-        self._expected = self._messages = 0
+        self._expected = self._messages = self._answered_at = 0
         self._gap_reported = self._saw_mark = False
-        model = nic.plan.settings.model
-        self._ack_ps, self._nak_ps, self._answered_at = model.ack_ps, model.nak_ps, 0
 
     def receive(self, packet: Packet, now: int) -> None:
         if packet.ecn == CONGESTION_EXPERIENCED:
@@ -278,6 +280,7 @@ class Responder(Receiver):
         if to.wants_telemetry:
             answer.telemetry = to.telemetry
             answer.size += TELEMETRY
-        delay_ps = self._nak_ps if syndrome == SEQUENCE_NAK else self._ack_ps
+        settings = connection.settings
+        delay_ps = settings.nak_ps if syndrome == SEQUENCE_NAK else settings.ack_ps
         self._answered_at = max(self._answered_at, now + delay_ps)  # An ACK overtakes no NAK.
         self._queue.post(answer, self._answered_at)

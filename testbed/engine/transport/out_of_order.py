@@ -25,7 +25,7 @@ class OutOfOrderRequester(Requester):
 
     def __init__(self, nic: Nic, connection: Connection, control: RateControl) -> None:
         super().__init__(nic, connection, control)
-        self._window = connection.reorder_window
+        self._window = connection.settings.reorder_window
         self._lost: deque[int] = deque()
 
     def receive(self, packet: Packet, now: int) -> None:
@@ -74,7 +74,7 @@ class OutOfOrderRequester(Requester):
 class OutOfOrderResponder(Responder):
     def __init__(self, nic: Nic, connection: Connection, notifier: Notifier) -> None:
         super().__init__(nic, connection, notifier)
-        self._tolerance = max(3 * connection.reorder_window // 4, 1)
+        self._tolerance = max(3 * connection.settings.reorder_window // 4, 1)
         self._early: dict[int, bool] = {}  # whether each asked for an ACK
         self._judged = 0  # Every gap below this has been reported.
 

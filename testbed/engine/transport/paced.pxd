@@ -13,7 +13,8 @@ cdef class Paced(Endpoint):
     cdef readonly Nic nic
     cdef readonly RateControl control
     cdef double _cap_bps
-    cdef int64_t _last_sent_at, _last_bits, _overhead
+    cdef int64_t _last_sent_at
+    cdef int _last_bits, _overhead
 
     @cython.locals(spacing=int64_t)
     cpdef int64_t allowed_at(self)

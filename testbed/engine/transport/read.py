@@ -30,7 +30,7 @@ class Reader(Endpoint):
         super().__init__(nic.queue_for(connection.answers.dscp))
         self._nic, self._connection, self._notifier = nic, connection, notifier
         self._selective = selective
-        self._most_reads = 1 if connection.gap_ps else MOST_READS
+        self._most_reads = 1 if connection.settings.gap_ps else MOST_READS
         self._awaited: deque[_Span] = deque()  # in the order in which they were asked for
         self._lost: deque[_Span] = deque()
         self._next = self._received = 0
@@ -40,18 +40,18 @@ class Reader(Endpoint):
         self._idle_until = self._message_at = connection.start_ps + model.post_ps
         self._timeout_at, self._ask_again_at = NEVER, 0
         # The timer runs between responses, so it must allow for the pace that the flow asks for.
-        spacing = int(2 * 8 * connection.payload / connection.cap_bps * SECOND)
-        self._retries = Retries(nic.plan.settings, connection.timeout_ps + spacing)
+        spacing = int(2 * 8 * connection.settings.payload / connection.settings.cap_bps * SECOND)
+        self._retries = Retries(nic.plan.settings, connection.settings.timeout_ps + spacing)
 
     def ready_at(self) -> int:
         if self._connection.finished_at != NEVER:
             return NEVER
-        return min(self._ask_at(), self._timeout_at, self._connection.stop_ps)
+        return min(self._ask_at(), self._timeout_at, self._connection.settings.stop_ps)
 
     def next_packet(self, now: int) -> Packet | None:
         connection = self._connection
-        if now >= connection.stop_ps:
-            self._finish(connection.stop_ps)
+        if now >= connection.settings.stop_ps:
+            self._finish(connection.settings.stop_ps)
         elif now >= self._timeout_at:
             self._time_out(now)
         if connection.finished_at != NEVER or now < self._ask_at():
@@ -59,7 +59,9 @@ class Reader(Endpoint):
         if self._lost:
             span = self._lost.popleft()
         else:
-            span = _Span(self._next, min(self._next + connection.per_message, connection.packets))
+            span = _Span(
+                self._next, min(self._next + connection.settings.per_message, connection.packets)
+            )
             self._next = span.end
             if self._message_ps:
                 self._message_at = max(self._message_at + self._message_ps, now)
@@ -76,7 +78,11 @@ class Reader(Endpoint):
         connection = self._connection
         if packet.ecn == CONGESTION_EXPERIENCED:
             self._notifier.saw_mark(now)
-        if connection.finished_at != NEVER or now > connection.stop_ps or not self._awaited:
+        if (
+            connection.finished_at != NEVER
+            or now > connection.settings.stop_ps
+            or not self._awaited
+        ):
             return
         span = self._awaited[0]
         number = connection.number(packet.psn, span.first)
@@ -93,7 +99,7 @@ class Reader(Endpoint):
         self._retries.note_progress()
         if span.first == span.end:
             self._awaited.popleft()
-            self._idle_until = now + connection.gap_ps
+            self._idle_until = now + connection.settings.gap_ps
         self._timeout_at = now + self._retries.timeout_ps if self._awaited else NEVER
         if self._received == connection.packets:
             self._finish(now)
@@ -104,7 +110,7 @@ class Reader(Endpoint):
             return self._ask_again_at
         if self._next >= self._connection.packets or len(self._awaited) >= self._most_reads:
             return NEVER
-        ahead = self._next - self._received + self._connection.per_message
+        ahead = self._next - self._received + self._connection.settings.per_message
         if self._awaited and ahead > MAX_OUTSTANDING:
             return NEVER
         return max(self._idle_until, self._message_at)
@@ -151,7 +157,7 @@ class ReadResponder(Paced):
     def __init__(
         self, nic: Nic, connection: Connection, control: RateControl, selective: bool
     ) -> None:
-        super().__init__(nic, connection.data.dscp, control, connection.cap_bps)
+        super().__init__(nic, connection.data.dscp, control, connection.settings.cap_bps)
         self._connection, self._selective = connection, selective
         self._asked: deque[_Span] = deque()
         self._asked_up_to = self._sent = self._asked_at = 0
@@ -166,7 +172,7 @@ class ReadResponder(Paced):
     def next_packet(self, now: int) -> Packet | None:
         connection = self._connection
         self.control.advance(now)
-        if now >= connection.stop_ps:
+        if now >= connection.settings.stop_ps:
             self._asked.clear()
         if not self._asked or now < self.allowed_at():
             return None
@@ -194,7 +200,9 @@ class ReadResponder(Paced):
             self.nic.counters.duplicate_request += 1
             if not self._selective:
                 self._asked.clear()
-        self._asked_up_to = first + (packet.message_length - 1) // self._connection.payload + 1
+        self._asked_up_to = (
+            first + (packet.message_length - 1) // self._connection.settings.payload + 1
+        )
         self._asked_at = max(self._asked_at, now) if self._asked else ready_at
         self._asked.append(_Span(first, self._asked_up_to, ready_at))
         self.wake()

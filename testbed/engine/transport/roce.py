@@ -1,10 +1,12 @@
 """Sets a RoCE reliable connection up between two NICs."""
 
+from functools import cache, partial
+
 from testbed.core.flows import Flow
 from testbed.core.wire import ROCE_PORT
 from testbed.engine.nic import Nic
 from testbed.engine.packet import Receiver
-from testbed.engine.transport.base import Transport
+from testbed.engine.transport.base import Transport, TransportContext
 from testbed.engine.transport.connection import Connection
 from testbed.engine.transport.go_back_n import Requester, Responder
 from testbed.engine.transport.notifier import Notifier
@@ -15,6 +17,10 @@ from testbed.engine.transport.selective import SelectiveRequester, SelectiveResp
 
 
 class Roce(Transport):
+    def __init__(self, context: TransportContext) -> None:
+        super().__init__(context)
+        self._silent_notifier = cache(partial(Notifier, cnps=None))  # by NIC
+
     def connect(self, flow: Flow, number: int, queue_pair: int) -> Connection:
         context = self.context
         source, sink = context.ends(flow, number)
@@ -27,7 +33,7 @@ class Roce(Transport):
             dscp = sink.plan.settings.cnp_dscp
             cnps = context.add_flow_key(flow, back, ports, dscp, queue_pair + 1)
         connection = context.connection(flow, number, data, answers, first_psn)
-        notifier = Notifier(sink, cnps)
+        notifier = Notifier(sink, cnps) if cnps else self._silent_notifier(sink)
         answers.receiver, data.receiver = self._ends(flow, source, sink, connection, notifier)
         if cnps:
             cnps.receiver = answers.receiver
@@ -43,7 +49,6 @@ class Roce(Transport):
             reader = Reader(sink, connection, notifier, selective)
             reader.wake()
             return ReadResponder(source, connection, control, selective), reader
-        connection.reorder_window = min(nic.plan.settings.reorder_window for nic in (source, sink))
         requester, responder = self._recovery(source, connection)
         sender = requester(source, connection, control)
         sender.wake()
@@ -53,7 +58,7 @@ class Roce(Transport):
         self, source: Nic, connection: Connection
     ) -> tuple[type[Requester], type[Responder]]:
         """Chooses the classes of the two ends of a WRITE or SEND."""
-        if connection.reorder_window:
+        if connection.settings.reorder_window:
             return OutOfOrderRequester, OutOfOrderResponder
         if source.plan.settings.selective:
             return SelectiveRequester, SelectiveResponder

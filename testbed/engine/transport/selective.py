@@ -46,7 +46,7 @@ class SelectiveRequester(Requester):
 
     def _hear_nak(self, nak: Packet, acked_before: int, now: int) -> None:
         arrived, known = self._connection.number(nak.msn, self._acked), len(self._lost)
-        self._retries.note_progress()
+        self._retries = None
         if arrived in self._unanswered:
             number = self._unanswered.popleft()
             while number != arrived:

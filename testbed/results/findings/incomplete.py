@@ -16,7 +16,7 @@ from testbed.results.findings.evidence import Evidence, grouped
 from testbed.results.findings.hosts import pausing_hosts
 from testbed.results.findings.jobs import blames_flows
 from testbed.results.findings.phrases import about_time, counted, flow_name
-from testbed.results.findings.progress import Delivery
+from testbed.results.findings.progress import Delivery, readings_of
 from testbed.results.findings.starvation import outranked
 from testbed.results.hooks import freezes
 
@@ -181,8 +181,8 @@ class _Judge:
         if dead_end and self._has_met(flow, dead_end):
             return True
         # Few flows get past this, and the rest is dearer.
-        progress = evidence.outcome(flow).progress
-        if progress and progress.delivered[-1] != evidence.outcome(flow).bytes_delivered:
+        readings = readings_of(evidence, flow)
+        if readings and readings[-1][1] != evidence.outcome(flow).bytes_delivered:
             return False
         silent_ps = Delivery(evidence, flow).silent_ps
         if not silent_ps or silent_ps <= self._own_gaps_ps(flow):

@@ -1,9 +1,24 @@
 """Reconstructs when a flow delivered its bytes, from the readings taken while it ran."""
 
 from bisect import bisect_left, bisect_right
+from itertools import islice
+from operator import attrgetter
 
 from testbed.core.flows import Flow
+from testbed.core.series import Curve
 from testbed.results.findings.evidence import Evidence
+
+
+def readings_of(evidence: Evidence, flow: Flow) -> Curve:
+    """Picks a flow's own out of the engine's readings, which are of all running flows at once."""
+    readings, curve = evidence.measurement.progress, []
+    first = bisect_right(readings, flow.start_ps, key=attrgetter("time_ps"))
+    for time_ps, flows, delivered in islice(readings, first, None):
+        place = bisect_left(flows, flow.index)
+        if place == len(flows) or flows[place] != flow.index:
+            break
+        curve.append((time_ps, delivered[place]))
+    return curve
 
 
 class Delivery:
@@ -13,9 +28,8 @@ class Delivery:
         outcome = evidence.outcome(flow)
         self.start_ps, self.stop_ps = evidence.life(flow)
         self.total = outcome.bytes_delivered or 0
-        readings = evidence.measurement.series.flows.get(flow.index, [])
-        if outcome.progress:
-            readings = list(zip(*outcome.progress, strict=True))
+        readings = readings_of(evidence, flow)
+        readings = readings or evidence.measurement.series.flows.get(flow.index, [])
         inside = [reading for reading in readings if self.start_ps < reading[0] < self.stop_ps]
         self._times = [self.start_ps, *(time for time, _ in inside), self.stop_ps]
         self._bytes = [0, *(size for _, size in inside), self.total]

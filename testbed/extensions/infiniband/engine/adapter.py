@@ -83,7 +83,7 @@ class TimedRequester(Requester):
             if self.posted is None:
                 self.posted = deque()
             sending_ps = int(packet.size * 8 / self.control.line_rate_bps * SECOND)
-            self.posted.append(now + sending_ps + self._connection.gap_ps)
+            self.posted.append(now + sending_ps + self._connection.settings.gap_ps)
         return packet
 
 

@@ -34,7 +34,7 @@ class Infiniband(Roce):
         first_psn, _ = context.draw(flow, number)
         connection = context.connection(flow, number, data, answers, first_psn)
         returns_becns = sink.plan.settings.cnp_interval_ps is not None
-        notifier = Notifier(sink, answers if returns_becns else None)
+        notifier = Notifier(sink, answers) if returns_becns else self._silent_notifier(sink)
         sender, data.receiver = self._ends(flow, source, sink, connection, notifier)
         answers.receiver = sender
         if isinstance(data.receiver, TimedResponder):
@@ -78,4 +78,8 @@ class Infiniband(Roce):
     def _recovery(
         self, source: Nic, connection: Connection
     ) -> tuple[type[Requester], type[Responder]]:
-        return (Requester, Responder) if connection.posted else (TimedRequester, TimedResponder)
+        return (
+            (Requester, Responder)
+            if connection.settings.posted
+            else (TimedRequester, TimedResponder)
+        )

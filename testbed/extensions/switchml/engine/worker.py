@@ -27,7 +27,7 @@ class Worker(Endpoint):
     ) -> None:
         """`head` is a frame up to SwitchML's header."""
         super().__init__(nic.queue_for(job.dscp))
-        self.timeout_ps, self.doublings, self.results = connection.timeout_ps, 0, 0
+        self.timeout_ps, self.doublings, self.results = connection.settings.timeout_ps, 0, 0
         self._packets, self._connection, self._tensors = nic.packets, connection, tensors
         self._head = head
         self._rank, self._payload = list(job.routes).index(nic.plan.name), job.payload
@@ -76,7 +76,9 @@ class Worker(Endpoint):
         self._awaited[slot] = -1
         self.results += 1
         if self._recovers and not self._resent[slot]:
-            self.timeout_ps = max(self._connection.timeout_ps, 2 * (now - self._sent_at[slot]))
+            self.timeout_ps = max(
+                self._connection.settings.timeout_ps, 2 * (now - self._sent_at[slot])
+            )
             self.doublings = self._timeouts = 0
         self._resent[slot] = False
         if number >= self._lead:

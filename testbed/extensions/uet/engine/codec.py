@@ -68,7 +68,7 @@ class Encoder:
         semantic = _SEMANTIC.pack(
             self._verb,
             _STARTS_MESSAGE * (not offset) | _ENDS_MESSAGE * ends,
-            packet.psn // self._connection.per_message % 0xFFFF + 1,
+            packet.psn // self._connection.settings.per_message % 0xFFFF + 1,
             *(0, 0, 0, packet.virtual_address, 0, _MEMORY_KEY),
             packet.payload << 32 | offset if offset else 0,
             packet.message_length,

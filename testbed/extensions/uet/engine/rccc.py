@@ -32,7 +32,10 @@ class CreditRequest:
     """What one sender has asked of a receiver. The first `granted` bytes needed no asking."""
 
     def __init__(self, granter: "Granter", connection: Connection, granted: int) -> None:
-        self.answers, self.quantum = connection.answers, _PACKETS_A_GRANT * connection.payload
+        self.answers, self.quantum = (
+            connection.answers,
+            _PACKETS_A_GRANT * connection.settings.payload,
+        )
         self.wanted = self.granted = granted
         self.grants = 0
         self.granter = granter
@@ -126,7 +129,7 @@ class CreditSender(Sender):
         return self._spent >= self._granted
 
     def _target(self) -> int:
-        full = self._connection.payload + self._headers + FRAME_OVERHEAD
+        full = self._connection.settings.payload + self._headers + FRAME_OVERHEAD
         target = self._spent + min(self._backlog() * full, self._window)
         self._asked = max(self._asked, (target + CREDIT_UNIT - 1) // CREDIT_UNIT * CREDIT_UNIT)
         return self._asked

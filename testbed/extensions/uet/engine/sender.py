@@ -30,14 +30,16 @@ class Sender(Paced):
 
     def __init__(self, nic: Nic, connection: Connection, entropy: Entropy, ordered: bool) -> None:
         uncontrolled = RateControl(nic.plan.port.rate_bps)
-        super().__init__(nic, connection.data.dscp, uncontrolled, connection.cap_bps)
+        super().__init__(nic, connection.data.dscp, uncontrolled, connection.settings.cap_bps)
         self._connection, self._scoreboard, self._entropy = connection, Scoreboard(), entropy
-        self._ordered, self._timeout_ps = ordered, connection.timeout_ps
+        self._ordered, self._timeout_ps = ordered, connection.settings.timeout_ps
         self._opcode, self._headers = ROD if ordered else RUD, REQUEST_HEADERS
         self._retries, self._timeouts = nic.plan.settings.retries, 0  # in a row
         # Under `auto` the timeout follows the queues that it meets, whatever they could hold.
-        self._least_timeout_ps = 0 if nic.plan.settings.timeout_ps else connection.timeout_ps
-        self._end, self._stop_at = connection.packets, connection.stop_ps
+        self._least_timeout_ps = (
+            0 if nic.plan.settings.timeout_ps else connection.settings.timeout_ps
+        )
+        self._end, self._stop_at = connection.packets, connection.settings.stop_ps
         self._idle_until = self._asked_at = connection.start_ps
         self._check_at = NEVER  # No packet times out before this.
         self._is_open = False  # The target has answered.
@@ -114,9 +116,9 @@ class Sender(Paced):
         connection.retransmitted += again
         self._check_at = min(self._check_at, now + self._patience_ps())
         self.count_sent(packet, now)
-        if last and connection.gap_ps and not again:
+        if last and connection.settings.gap_ps and not again:
             sending = int((packet.size + FRAME_OVERHEAD) * 8 / self.control.line_rate_bps * SECOND)
-            self._idle_until = now + sending + connection.gap_ps
+            self._idle_until = now + sending + connection.settings.gap_ps
         return packet
 
     def _hear_ack(self, ack: Packet, now: int) -> None:
@@ -179,7 +181,7 @@ class WindowSender(Sender):
         self, nic: Nic, connection: Connection, entropy: Entropy, ordered: bool, nscc: Nscc
     ) -> None:
         super().__init__(nic, connection, entropy, ordered)
-        self._nscc, self._frame = nscc, REQUEST_HEADERS + connection.payload
+        self._nscc, self._frame = nscc, REQUEST_HEADERS + connection.settings.payload
 
     def _may_send(self) -> bool:
         # A full window lets one more packet go if no ACK is due, or none would ever come.

@@ -61,7 +61,7 @@ class Uet(Transport):
         self, source: Nic, sink: Nic, connection: Connection, entropy: Entropy, ordered: bool
     ) -> Sender:
         control = source.plan.settings.uet_control or NsccSettings()
-        rate, payload = source.plan.port.rate_bps, connection.payload
+        rate, payload = source.plan.port.rate_bps, connection.settings.payload
         rtt_ps = control.base_rtt
         if rtt_ps == "auto":
             rtt_ps = self.context.round_trips.between(source.plan.port, sink.plan.port)
