@@ -4,6 +4,7 @@ from collections.abc import MutableSequence, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from testbed.core.crossings import CrossingTable
 from testbed.core.job_outcome import JobOutcome
 from testbed.core.series import Series
 from testbed.extensions.infiniband.model import CreditCounts
@@ -85,31 +86,6 @@ class PortCounts(QueueCounts):
 
 
 @dataclass(slots=True)
-class Crossing:
-    """The packets of one flow that entered one switch by one port."""
-
-    src: str | None
-    dst: str | None
-    ingress: str
-    egress: str | None
-    priority: int
-    dscp: int
-    tagged: bool
-    roce: bool
-    connection: int  # the destination's queue pair for RoCE, else its port
-    flow: int | None = None
-    packets: int = 0
-    bytes: int = 0
-    dropped: int = 0  # by this switch, and not by a fault or the watchdog
-    waited_ps: int = 0  # in the egress queue, summed over the packets
-    held_ps: int = 0  # the part of that during which the queue was paused
-    paused_bytes: int = 0  # waiting in a paused queue when the run ended
-    sprayed: bool = False  # The flow is spread over several paths.
-    src_nic: str | None = None  # It may be left out where the host has only one.
-    dst_nic: str | None = None
-
-
-@dataclass(slots=True)
 class Reordering:
     """The packets of one flow that arrived after one that was sent later."""
 
@@ -174,7 +150,7 @@ class Measurement:
     retransmitted_packets: int = 0
     ports: dict[str, PortCounts] = field(default_factory=dict)
     peak_buffer_bytes: dict[str, int] = field(default_factory=dict)
-    crossings: list[Crossing] = field(default_factory=list)
+    crossings: CrossingTable = field(default_factory=CrossingTable)
     reorderings: list[Reordering] = field(default_factory=list)
     voqs: dict[str, VoqCounts] = field(default_factory=dict)  # by switch
     flows: dict[int, FlowOutcome] = field(default_factory=dict)

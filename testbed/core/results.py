@@ -73,11 +73,7 @@ class LatencyMetrics(TypedDict, total=False):
     latency_us_max: float | None
 
 
-class FlowPorts(TypedDict, total=False):
-    ports: list[str]
-
-
-class FlowRecord(FlowPorts, LatencyMetrics):
+class FlowRecord(LatencyMetrics):
     group: str
     src: str
     dst: str | None
@@ -90,6 +86,7 @@ class FlowRecord(FlowPorts, LatencyMetrics):
     goodput_gbps: float | None
     retransmitted_packets: int | None
     path: list[str] | None
+    ports: NotRequired[list[str]]
 
 
 class CompletionMetrics(TypedDict):

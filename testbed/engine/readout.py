@@ -1,10 +1,13 @@
 """Reads the modelled fabric's counters into a measurement."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
+from itertools import islice, repeat
+from operator import attrgetter
 
-from testbed.core.measurement import Crossing, Measurement, PortCounts, QueueCounts, Reordering
+from testbed.core.crossings import CrossingTable
+from testbed.core.measurement import Measurement, PortCounts, QueueCounts, Reordering
 from testbed.engine.host_port import HostPort
 from testbed.engine.marking import ForcedMarks
 from testbed.engine.network import Network
@@ -17,6 +20,7 @@ from testbed.engine.switch.queue import Queue
 
 # Beyond this many sprayed flows, each keeps only its busiest path and those with trouble.
 _MOST_SPRAYED = 512
+_KEYS_AT_ONCE = 256  # whose hops stay in the cache while each column is read
 
 # A field of `QueueCounts` is copied from the lane's attribute of that name, if it has one.
 _COPIED: dict[type[Lane], list[str]] = {}
@@ -44,12 +48,13 @@ def read_network(network: Network, flow_keys: Sequence[FlowKey], measurement: Me
         len(host.rx_buffer.packets) for host in hosts if isinstance(host.rx_buffer, RxBuffer)
     )
     names = {port.nic.address: port.plan.node for port in hosts}
-    measurement.crossings = list(_crossings(network, flow_keys, names))
     measurement.reorderings = [
         Reordering(names.get(c.src), names.get(c.dst), c.flow, c.overtaken, c.farthest)
         for c in flow_keys
         if c.overtaken
     ]
+    thin = sum(flow_key.sprayed for flow_key in flow_keys) > _MOST_SPRAYED
+    measurement.crossings = _crossings(network, flow_keys, thin)
 
 
 def port_counts(port: Port, now: int) -> PortCounts:
@@ -92,50 +97,49 @@ def _lane_counts(lane: Lane, now: int) -> QueueCounts:
     return counts
 
 
-def _crossings(
-    network: Network, flow_keys: Sequence[FlowKey], hosts: dict[int, str]
-) -> Iterator[Crossing]:
-    now, names = network.clock.now, list(network.fabric.ports)
-    queues = (q for port in network.ports.values() for q in port.lanes if isinstance(q, Queue))
-    nics = dict(enumerate(network.fabric.nics))
-    stuck: Counter[HopStats] = Counter()
-    waiting: Counter[HopStats] = Counter()
-    held: Counter[HopStats] = Counter()
-    for queue in queues:
+def _crossings(network: Network, flow_keys: Iterable[FlowKey], thin: bool) -> CrossingTable:
+    table, stuck = CrossingTable(), _count_queued(network)
+    hosts = {port.nic.address: port.plan.node for port in network.nics.values()}
+    ports, nics = [*network.fabric.ports], [*network.fabric.nics, None]
+    exits = [*ports, None]  # The index of none is -1.
+    emptied, remaining = HopStats(-1, -1, 0, False), iter(flow_keys)
+    while batch := list(islice(remaining, _KEYS_AT_ONCE)):
+        keys, hops = [], []
+        for key in batch:
+            own = key.origin.all_onward()
+            if thin and key.sprayed:
+                busiest = key.origin.busiest_path()
+                own = [h for h in own if h.dropped or h.held_ps or h in stuck or h in busiest]
+            key.origin = emptied  # The table takes the room of the hops.
+            if own:
+                keys.append(key)
+                hops += own
+                table.starts.append(len(table.ingress) + len(hops))
+        table.src += [hosts.get(key.src) for key in keys]
+        table.dst += [hosts.get(key.dst) for key in keys]
+        table.src_nic += [nics[key.source] for key in keys]
+        table.dst_nic += [nics[key.target] for key in keys]
+        table.connection.fromlist([key.dest_qp for key in keys])
+        for name in ("dscp", "roce", "sprayed", "flow"):
+            getattr(table, name).fromlist(list(map(attrgetter(name), keys)))
+        table.ingress += [ports[hop.ingress] for hop in hops]
+        table.egress += [exits[hop.egress] for hop in hops]
+        table.paused_bytes.fromlist(list(map(stuck.get, hops, repeat(0))))
+        for name in ("priority", "tagged", "packets", "bytes", "dropped", "waited_ps", "held_ps"):
+            getattr(table, name).fromlist(list(map(attrgetter(name), hops)))
+    return table
+
+
+def _count_queued(network: Network) -> Counter[HopStats]:
+    """Adds the waits of the packets that are still queued to their hops.
+
+    Returns, for each such hop, how many of its bytes are in a paused queue.
+    """
+    now, stuck = network.clock.now, Counter[HopStats]()
+    lanes = (lane for port in network.ports.values() for lane in port.lanes)
+    for queue in (lane for lane in lanes if isinstance(lane, Queue)):
         for packet in queue.packets:
             stuck[packet.hop_stats] += packet.charge if queue.paused else 0
-            waiting[packet.hop_stats] += now - packet.queued_at
-            held[packet.hop_stats] += queue.paused_ps(now) - packet.paused_before
-    thin = sum(flow_key.sprayed for flow_key in flow_keys) > _MOST_SPRAYED
-    emptied = HopStats(-1, -1, 0, False)
-    for flow_key in flow_keys:
-        hops = flow_key.origin.all_onward()
-        if thin and flow_key.sprayed:
-            busiest = flow_key.origin.busiest_path()
-            hops = [p for p in hops if p.dropped or p.held_ps or p in held or p in busiest]
-        flow_key.origin = emptied  # A run may have a million hops, and crossings take their room.
-        src, dst = hosts.get(flow_key.src), hosts.get(flow_key.dst)
-        connection, flow = flow_key.dest_qp, flow_key.flow if flow_key.flow >= 0 else None
-        src_nic, dst_nic = nics.get(flow_key.source), nics.get(flow_key.target)
-        for hop_stats in hops:
-            yield Crossing(
-                src,
-                dst,
-                names[hop_stats.ingress],
-                names[hop_stats.egress] if hop_stats.egress >= 0 else None,
-                hop_stats.priority,
-                flow_key.dscp,
-                hop_stats.tagged,
-                flow_key.roce,
-                connection,
-                flow,
-                hop_stats.packets,
-                hop_stats.bytes,
-                hop_stats.dropped,
-                int(hop_stats.waited_ps) + waiting.get(hop_stats, 0),
-                int(hop_stats.held_ps) + held.get(hop_stats, 0),
-                stuck.get(hop_stats, 0),
-                flow_key.sprayed,
-                src_nic,
-                dst_nic,
-            )
+            packet.hop_stats.waited_ps += now - packet.queued_at
+            packet.hop_stats.held_ps += queue.paused_ps(now) - packet.paused_before
+    return stuck

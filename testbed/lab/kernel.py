@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from testbed.backends.job import Job, Progress
 from testbed.backends.time_scale import frame_ps
 from testbed.backends.users_class import user_to_become
+from testbed.core.crossings import CrossingTable
 from testbed.core.faults import Fault, LinkDown, SlowReceiver
 from testbed.core.measurement import Measurement
 from testbed.lab.base import Counters, Lab, PortState, Tell
@@ -116,7 +117,7 @@ class KernelLab(Lab):
         self.load.pause()
         self.loop.run_until(lambda: wires_are_empty(self.layout, self._tc), now_ns() + _SETTLE_NS)
         report = self._agent.call(Agent.report)
-        measurement.ports, measurement.crossings = report.ports, report.crossings
+        measurement.ports = report.ports
         measurement.peak_buffer_bytes = self._agent.call(Agent.peak_buffer_bytes)
         self._fetch_notes(playback)
         measurement.series = playback.finish(measurement.end_ps)
@@ -221,8 +222,9 @@ class KernelLab(Lab):
                 nics = (nic.name for host in flow.hosts for nic in fabric.hosts[host].nics)
                 numbers = range(firsts[flow.index], firsts[flow.index] + 2 * flow.qps)
                 claims.append((flow, list(product(nics, numbers))))
-        bonds.name_members(fabric, measurement.crossings)
-        attribute(measurement.crossings, claims)
+        bonds.name_members(fabric, agent.crossings)
+        attribute(agent.crossings, claims)
+        measurement.crossings = CrossingTable.of(agent.crossings)
 
     def _share_done(self, playback: Playback) -> float:
         """Also fetches the notes for the series, and so shows at once if the agent has died."""

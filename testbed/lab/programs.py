@@ -6,8 +6,9 @@ from itertools import product
 from pathlib import Path
 
 from testbed.backends.job import Job
+from testbed.core.crossings import Crossing
 from testbed.core.flows import Flow
-from testbed.core.measurement import Crossing, Measurement
+from testbed.core.measurement import Measurement
 from testbed.core.series import MOST_FLOWS
 from testbed.lab import health
 from testbed.lab.curves import added, curve_of

@@ -11,8 +11,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from testbed.core.commands import output_of
+from testbed.core.crossings import Crossing
 from testbed.core.errors import CannotRun
-from testbed.core.measurement import Crossing
 from testbed.fabric.graph import Fabric, Nic
 from testbed.fabric.routing import Reachability
 from testbed.linux import bpf, namespaces, probes, wiring

@@ -2,8 +2,9 @@
 
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict
+from itertools import repeat
 from typing import cast
 
 from testbed.core.cc_settings import HpccSettings
@@ -13,7 +14,6 @@ from testbed.core.measurement import FlowOutcome, ProgramExit, Reordering
 from testbed.core.nic_models import IDEAL
 from testbed.core.results import (
     CollectiveMetrics,
-    FlowPorts,
     FlowRecord,
     GroupRecord,
     LatencyMetrics,
@@ -25,12 +25,13 @@ from testbed.results.findings.evidence import Evidence
 from testbed.results.hooks import metric_hooks
 from testbed.results.ideal_fct import ideal_fct_ps
 from testbed.results.job_metrics import job_metrics, job_time_ps
-from testbed.results.paths import Paths
+from testbed.results.paths import FlowPaths, Paths, PlainPaths
 from testbed.results.percentiles import completion_metrics, size_bin_metrics
 from testbed.results.series import gbps, value_at
 from testbed.scenario.schema import Scenario
 
 _MOST_WITH_PORTS = 2000  # flows in a run; a sprayed one may have hundreds of ports
+_MOST_REMEMBERED = 4096  # ideal times
 
 # How a latency figure is combined over several flows.
 _COMBINE: dict[str, Callable[[list[float]], float]] = {
@@ -63,50 +64,79 @@ def is_unfinished(flow: Flow, outcome: FlowOutcome) -> bool:
 
 
 def flow_records(evidence: Evidence) -> list[FlowRecord]:
-    paths = Paths(evidence)
-    return [_flow_record(evidence, flow, paths) for flow in evidence.flows]
+    ideal_times, records = _IdealTimes(evidence), []
+    for flow in evidence.flows:
+        outcome = evidence.outcome(flow)
+        span = _span_ps(outcome.start_ps, _end_ps(evidence, flow, outcome))
+        fct, size = span if outcome.completed else None, outcome.bytes_delivered
+        path, ideal_ps = ideal_times.with_path(flow, size if fct else None)
+        record: FlowRecord = {
+            "group": flow.group,
+            "src": flow.src,
+            "dst": flow.dst,
+            "size_bytes": flow.size,
+            "start_us": _optional_us(outcome.start_ps),
+            "completed": outcome.completed,
+            "bytes_delivered": size,
+            "fct_us": _optional_us(fct),
+            "slowdown": round(fct / ideal_ps, 4) if fct and ideal_ps else None,
+            "goodput_gbps": gbps(size, span),
+            "retransmitted_packets": outcome.retransmitted_packets,
+            "path": path,
+        }
+        if len(evidence.flows) <= _MOST_WITH_PORTS:
+            record["ports"] = _ports_left_by(evidence, flow)
+        if flow.exchanges:
+            record = {**record, **_latencies(flow, [outcome])}
+        records.append(record)
+    return records
 
 
-def _ports_left_by(evidence: Evidence, flow: Flow) -> FlowPorts:
+class _IdealTimes:
+    """Times flows as if alone on their paths, and only once for those that are alike."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence, self._paths, self._plain = evidence, Paths(evidence), PlainPaths(evidence)
+        self._alike: dict[Hashable, FlowPaths | None] = {}
+        self._known: dict[Hashable, float | None] = {}
+
+    def with_path(self, flow: Flow, size: int | None) -> tuple[list[str] | None, float | None]:
+        """Returns the nodes on the flow's busiest path, and its ideal time for so many bytes."""
+        if not (plain := self._plain.of(flow)):
+            taken = self._paths.of(flow)
+            path = [flow.src, *[hop.peer for hop in taken.busiest]] if taken else None
+            return path, self._ideal_ps(flow, size, taken)
+        path, sort = plain
+        key = sort, size, flow.group, flow.payload, flow.message
+        if (ideal_ps := self._known.get(key)) is None:
+            if len(self._known) > _MOST_REMEMBERED:
+                self._known, self._alike = {}, {}
+            if sort not in self._alike:
+                self._alike[sort] = self._paths.of(flow)
+            ideal_ps = self._known[key] = self._ideal_ps(flow, size, self._alike[sort])
+        return path, ideal_ps
+
+    def _ideal_ps(self, flow: Flow, size: int | None, taken: FlowPaths | None) -> float | None:
+        if not size or not flow.size or not taken or flow.posted:
+            return None
+        evidence = self._evidence
+        control = evidence.source(flow).settings.congestion_control
+        with_telemetry = flow.kind == "roce" and isinstance(control, HpccSettings)
+        nics = [IDEAL, IDEAL]
+        if evidence.follows_nic_model(flow):
+            nics = [nic.settings.model for nic in evidence.fabric.nics_of(flow)]
+        return ideal_fct_ps(flow, size, taken, with_telemetry, nics)
+
+
+def _ports_left_by(evidence: Evidence, flow: Flow) -> list[str]:
     """Lists the ports that sent a flow's data, over all its queue pairs and paths."""
-    if len(evidence.flows) > _MOST_WITH_PORTS:
-        return {}
     crossings, ports = list(evidence.onward(flow)), evidence.fabric.ports
     names = {ports[c.ingress].peer_port for c in crossings}
     names.update(c.egress for c in crossings if c.egress)
     if flow.dst and any(nic.port.peer == flow.dst for nic in evidence.fabric.hosts[flow.src].nics):
         senders = (sender.port for sender, _ in evidence.nic_pairs(flow))
         names.update(port.name for port in senders if port.peer == flow.dst)  # back to back
-    return {"ports": sorted(names)}
-
-
-def _flow_record(evidence: Evidence, flow: Flow, paths: Paths) -> FlowRecord:
-    outcome, taken = evidence.outcome(flow), paths.of(flow)
-    span = _span_ps(outcome.start_ps, _end_ps(evidence, flow))
-    fct, size, slowdown = span if outcome.completed else None, outcome.bytes_delivered, None
-    if fct and size and flow.size and taken and not flow.posted:
-        control = evidence.source(flow).settings.congestion_control
-        with_telemetry = flow.kind == "roce" and isinstance(control, HpccSettings)
-        nics = [IDEAL, IDEAL]
-        if evidence.follows_nic_model(flow):
-            nics = [nic.settings.model for nic in evidence.fabric.nics_of(flow)]
-        slowdown = round(fct / ideal_fct_ps(flow, size, taken, with_telemetry, nics), 4)
-    return {
-        "group": flow.group,
-        "src": flow.src,
-        "dst": flow.dst,
-        "size_bytes": flow.size,
-        "start_us": _optional_us(outcome.start_ps),
-        "completed": outcome.completed,
-        "bytes_delivered": size,
-        "fct_us": _optional_us(fct),
-        "slowdown": slowdown,
-        "goodput_gbps": gbps(size, span),
-        "retransmitted_packets": outcome.retransmitted_packets,
-        "path": [flow.src, *[hop.peer for hop in taken.busiest]] if taken else None,
-        **_ports_left_by(evidence, flow),
-        **_latencies(flow, [outcome]),
-    }
+    return sorted(names)
 
 
 def group_record(
@@ -117,9 +147,8 @@ def group_record(
     records = [all_records[flow.index] for flow in flows]
     outcomes = [evidence.outcome(flow) for flow in flows]
     starts = [outcome.start_ps for outcome in outcomes if outcome.start_ps is not None]
-    span = _span_ps(
-        min(starts, default=None), max((_end_ps(evidence, flow) for flow in flows), default=0)
-    )
+    end = max(map(_end_ps, repeat(evidence), flows, outcomes), default=0)
+    span = _span_ps(min(starts, default=None), end)
     unfinished = sum(map(is_unfinished, flows, outcomes))
     sizes = [one.bytes_delivered for one in outcomes if one.bytes_delivered is not None]
     delivered = sum(sizes) if sizes or not flows else None
@@ -136,7 +165,8 @@ def group_record(
     for extension in metric_hooks() if flows else ():
         more = extension.of_group(scenario, evidence, flows, whole_span)
         group = cast(GroupRecord, {**group, **more})
-    reordered = [seen for flow in flows for seen in evidence.reorderings_of(flow)]
+    suspects = flows if evidence.measurement.reorderings else ()
+    reordered = [seen for flow in suspects for seen in evidence.reorderings_of(flow)]
     group = {**group, **reordering(evidence, reordered)}
     if job := evidence.jobs.get(name):
         outcome = evidence.measurement.jobs.get(name) or JobOutcome()
@@ -182,10 +212,10 @@ def reordering(evidence: Evidence, seen: Sequence[Reordering]) -> ReorderingMetr
     }
 
 
-def _end_ps(evidence: Evidence, flow: Flow) -> int:
+def _end_ps(evidence: Evidence, flow: Flow, outcome: FlowOutcome) -> int:
     """Returns when a flow ended. A dead one runs on, or dying early would raise its goodput."""
-    outcome, end = evidence.outcome(flow), evidence.measurement.end_ps
-    if flow.synthetic and outcome.failure:
+    end = evidence.measurement.end_ps
+    if outcome.failure and flow.synthetic:
         return max(min(flow.stop_ps or end, end), outcome.finish_ps or 0)
     return outcome.finish_ps or end
 

@@ -1,11 +1,13 @@
 """Reconstructs the paths that each flow's queue pairs took, from the switches' records."""
 
+from collections.abc import Hashable
 from functools import cache, partial
-from operator import attrgetter
+from itertools import islice
+from operator import attrgetter, eq
 from typing import NamedTuple
 
+from testbed.core.crossings import Crossing
 from testbed.core.flows import Flow
-from testbed.core.measurement import Crossing
 from testbed.core.units import SECOND
 from testbed.core.wire import VLAN_TAG
 from testbed.fabric.graph import Fabric
@@ -32,14 +34,14 @@ class FlowPaths(NamedTuple):
 
 class Paths:
     def __init__(self, evidence: Evidence) -> None:
-        self._fabric, self._crossings = evidence.fabric, evidence.crossings_by_flow
+        self._fabric, self._crossings_of = evidence.fabric, evidence.crossings_of
         self._hop = cache(partial(_describe, evidence.fabric))
 
     def of(self, flow: Flow) -> FlowPaths | None:
         """Returns None if no connection got all the way."""
         if flow.dst is None:
             return None
-        crossings = self._crossings.get(flow.index, [])
+        crossings = self._crossings_of(flow)
         taken = self._taken(flow, flow.dst, crossings)
         if (flow.nics or not taken) and (direct := self._back_to_back(flow)):
             onward, back = (taken.onward, taken.back) if taken else ([], [])
@@ -131,6 +133,50 @@ class Paths:
                 return None
             path.append(self._hop(crossing.egress))
         return path if path[-1].peer == dst else None
+
+
+class PlainPaths:
+    """Reads paths straight from the table, for flows that kept to one each way, as most do."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._fabric, self._directions_of = evidence.fabric, evidence.directions_of
+        self._table = table = evidence.measurement.crossings
+        ports = evidence.fabric.ports
+        sorts: dict[object, int] = {}
+        nics = {nic.port.name: id(nic.settings) for nic in evidence.fabric.nics.values()}
+        self._sorts = {
+            name: sorts.setdefault((id(p.qos), p.rate_bps, p.delay_ps, nics.get(name)), len(sorts))
+            for name, p in ports.items()
+        }
+        # By row: where it leads, what sort of port it leaves by, and whether the next row follows.
+        exits = [ports.get(name or "") for name in table.egress]
+        self._nodes = [port and port.peer for port in exits]
+        self._exit_sorts = tuple(map(self._sorts.get, table.egress))  # type: ignore[arg-type]
+        entries = [port and port.peer_port for port in exits]
+        self._follows = bytes(map(eq, entries, islice(table.ingress, 1, None)))
+
+    def of(self, flow: Flow) -> tuple[list[str], Hashable] | None:
+        """Returns the flow's nodes, and a key that flows over like NICs and links have too."""
+        table, directions, nodes = self._table, self._directions_of(flow), self._nodes
+        if len(directions) != 2 or flow.qps > 1 or not flow.synthetic:
+            return None
+        there, back = directions
+        if back != there + 1 or table.sprayed[there] or table.sprayed[back]:
+            return None
+        first, middle, end = table.starts[there : there + 3]
+        ports, follows = self._fabric.ports, self._follows
+        entry, far_entry = ports[table.ingress[first]], ports[table.ingress[middle]]
+        is_plain = (
+            table.src[there] == entry.peer == nodes[end - 1] == flow.src
+            and table.src[back] == far_entry.peer == nodes[middle - 1] == flow.dst
+            and follows.find(0, first, middle - 1) == follows.find(0, middle, end - 1) == -1
+            and (not flow.nics or flow.nics[0] == (table.src_nic[there], table.dst_nic[there]))
+        )
+        if not is_plain:
+            return None
+        ends = self._sorts[entry.peer_port], self._sorts[far_entry.peer_port], middle - first
+        path = [flow.src, entry.node, *nodes[first:middle]]
+        return path, (ends, self._exit_sorts[first:end])  # type: ignore[return-value]
 
 
 def _describe(fabric: Fabric, name: str) -> Hop:

@@ -10,7 +10,7 @@ from support import ROOT, flow, one_switch
 
 from testbed import api
 from testbed.core import opcodes
-from testbed.core.measurement import Crossing
+from testbed.core.crossings import Crossing
 from testbed.engine import codec
 from testbed.engine import packet as engine
 from testbed.engine.packet import Packet

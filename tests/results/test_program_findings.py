@@ -4,7 +4,8 @@ import pytest
 from support import flow, one_switch
 
 from testbed.api import prepare
-from testbed.core.measurement import Crossing, FlowOutcome, Measurement, PortCounts
+from testbed.core.crossings import Crossing, CrossingTable
+from testbed.core.measurement import FlowOutcome, Measurement, PortCounts
 from testbed.results.findings.diagnose import diagnose
 from testbed.results.findings.evidence import Evidence
 
@@ -23,9 +24,11 @@ def both_ways(packets, size, connection, roce=True):
     ]
 
 
-def severities(entry, outcome, **measured):
+def severities(entry, outcome, crossings=()):
     experiment = prepare(one_switch(2, {"a": entry}))
-    measurement = Measurement(end_ps=10**9, flows={0: outcome}, **measured)
+    measurement = Measurement(
+        end_ps=10**9, flows={0: outcome}, crossings=CrossingTable.of(crossings)
+    )
     found = diagnose(Evidence(experiment.fabric, experiment.flows, measurement))
     return {finding.code: finding.severity for finding in found}
 

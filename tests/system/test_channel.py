@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from testbed.backends.job import Progress
+from testbed.core.crossings import Crossing, CrossingTable
 from testbed.core.errors import BadInput, LabFailure
-from testbed.core.measurement import Crossing, Measurement, PortCounts
+from testbed.core.measurement import Measurement, PortCounts
 from testbed.linux.agent.flow_trackers import FlowKey
 from testbed.system.channel import Channel
 
@@ -59,7 +60,10 @@ def test_a_peer_cannot_change_one_of_our_classes():
 def test_a_measurement_is_data():
     port = PortCounts(drops=Counter(buffer=1), pause_edges_ps=array("q", [1, 2]))
     crossing = Crossing("h1", "h2", "s:h1", "s:h2", 3, 26, False, True, 7)
-    sent = [Measurement(ports={"s:h2": port}, crossings=[crossing]), FlowKey("h1", "h2", 0, 7)]
+    sent = [
+        Measurement(ports={"s:h2": port}, crossings=CrossingTable.of([crossing])),
+        FlowKey("h1", "h2", 0, 7),
+    ]
     assert received(encoded(sent)) == sent
 
 

@@ -9,6 +9,7 @@ from testbed.backends import hybrid_time_scale
 from testbed.backends.job import Job, Progress
 from testbed.backends.time_scale import MOST_LATE_SHARE, shortest_fct_ps
 from testbed.backends.users_class import user_to_become
+from testbed.core.crossings import CrossingTable
 from testbed.core.faults import Fault
 from testbed.core.measurement import Measurement
 from testbed.lab.base import PROGRESS_NS, Counters, Lab, Tell
@@ -91,7 +92,9 @@ class HybridLab(Lab):
         measurement.partial = not whole or (self.loop.interrupted and not has_ended)
         self._keep_what_the_nics_saw(measurement)
         self._programs.collect(self.clock, trackers, measurement)
-        attribute((c for c in measurement.crossings if c.flow is None), self._programs.claims())
+        crossings = list(measurement.crossings)
+        attribute((c for c in crossings if c.flow is None), self._programs.claims())
+        measurement.crossings = CrossingTable.of(crossings)
         health.lost_frames += self._dropped_by_gates()
         measurement.worst_lag_ps = health.worst_lag_ps
         measurement.doubts = self._within_lag_budget(health, measurement).doubts()

@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from testbed.core.measurement import Crossing, QueueCounts
+from testbed.core.crossings import Crossing
+from testbed.core.measurement import QueueCounts
 from testbed.linux.agent.flow_trackers import FlowTracker
 from testbed.linux.agent.gate import Gate
 from testbed.linux.agent.ingress import Occupancy

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
-from testbed.core.measurement import Crossing
+from testbed.core.crossings import Crossing
 from testbed.linux.agent.context import AgentContext
 from testbed.linux.agent.egress import Egress, Hop
 from testbed.linux.agent.flow_trackers import IPV4, ends_of, tracker_for

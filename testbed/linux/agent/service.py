@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from testbed.core import pause
+from testbed.core.crossings import Crossing
 from testbed.core.faults import Fault, SlowReceiver
-from testbed.core.measurement import Crossing, PortCounts
+from testbed.core.measurement import PortCounts
 from testbed.linux import namespaces
 from testbed.linux.agent.context import AgentContext, AgentLag
 from testbed.linux.agent.faults import Faults

@@ -4,7 +4,7 @@ import math
 import socket
 from collections.abc import Mapping
 
-from testbed.core.measurement import Crossing
+from testbed.core.crossings import Crossing
 from testbed.fabric.graph import Port, Switch
 from testbed.linux import namespaces
 from testbed.linux.agent.context import AgentContext

@@ -66,7 +66,7 @@ def uneven_uplinks(evidence: Evidence) -> Iterator[Finding]:
 
 def harmful_reordering(evidence: Evidence) -> Iterator[Finding]:
     """Reports each traffic entry that reordering made resend or wait."""
-    for group, flows in evidence.groups.items():
+    for group, flows in evidence.groups.items() if evidence.measurement.reorderings else ():
         if hurt := [flow for flow in flows if suffers_from_reordering(evidence, flow)]:
             seen = [one for flow in hurt for one in evidence.reorderings_of(flow)]
             late = sum(one.packets for one in seen)

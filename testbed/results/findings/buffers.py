@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from testbed.core.crossings import Crossing
 from testbed.core.finding import Finding, Fix, explain, setting
-from testbed.core.measurement import SHARED_HEADROOM, Crossing, Refusals
+from testbed.core.measurement import SHARED_HEADROOM, Refusals
 from testbed.core.qos import BufferProfile
 from testbed.core.units import about_size
 from testbed.fabric.graph import Port

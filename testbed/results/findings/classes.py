@@ -1,9 +1,11 @@
 """Finds traffic that did not get the priority, or the flow control, that it was meant to have."""
 
 from collections.abc import Iterator
+from itertools import compress, count
+from operator import contains, not_
 
+from testbed.core.crossings import Crossing
 from testbed.core.finding import Finding, Fix, explain
-from testbed.core.measurement import Crossing
 from testbed.fabric.graph import Port
 from testbed.results.findings.evidence import Evidence
 from testbed.results.findings.fixes import overriding
@@ -51,9 +53,12 @@ def roce_on_lossy_queues(evidence: Evidence) -> Iterator[Finding]:
     if not any(lossless.values()):
         return
     exposed: dict[tuple[str, int], list[Crossing]] = {}
-    for crossing in evidence.measurement.crossings:
-        lossy = crossing.priority not in lossless[crossing.ingress]
-        if lossy and crossing.roce and evidence.is_data(crossing):
+    table = evidence.measurement.crossings
+    is_lossless = map(contains, map(lossless.__getitem__, table.ingress), table.priority)
+    for row in compress(count(), map(not_, is_lossless)):
+        if table.roce[table.direction_of(row)] and evidence.is_data(
+            crossing := table.crossing(row)
+        ):
             group = "" if crossing.flow is None else evidence.flows[crossing.flow].group
             exposed.setdefault((group, crossing.priority), []).append(crossing)
     for (group, priority), crossings in sorted(exposed.items(), key=lambda x: -_dropped(x[1])):

@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from testbed.core.crossings import Crossing
 from testbed.core.finding import Finding, explain
 from testbed.core.flows import Flow
-from testbed.core.measurement import Crossing
 from testbed.core.units import about_size
 from testbed.core.wire import bytes_in
 from testbed.fabric.graph import Fabric, Nic, Port

@@ -2,24 +2,18 @@
 
 from array import array
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import accumulate, pairwise
+from functools import cached_property, lru_cache, partial
+from itertools import accumulate, chain, pairwise, repeat
 from operator import attrgetter, sub
 from typing import Any, TypeVar
 
+from testbed.core.crossings import Crossing
 from testbed.core.faults import LinkDown
 from testbed.core.flows import Flow
-from testbed.core.measurement import (
-    Crossing,
-    FlowOutcome,
-    Measurement,
-    PortCounts,
-    QueueCounts,
-    Reordering,
-)
+from testbed.core.measurement import FlowOutcome, Measurement, PortCounts, QueueCounts, Reordering
 from testbed.core.pause import PRIORITIES
 from testbed.core.wire import FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
 from testbed.extensions.infiniband import model as infiniband
@@ -29,6 +23,7 @@ from testbed.training.plan import JobPlan
 Queue = tuple[str, int]  # a port and a priority
 
 _Item = TypeVar("_Item")
+_MOST_CROSSINGS_KEPT = 1 << 15
 
 
 def grouped(items: Iterable[_Item], key: Callable[[_Item], Any]) -> dict[Any, list[_Item]]:
@@ -37,6 +32,13 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], Any]) -> dict[Any, li
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
+
+
+def _rows_by(column: Iterable[_Item]) -> "dict[_Item, array[int]]":
+    rows: dict[_Item, array[int]] = defaultdict(partial(array, "I"))
+    for row, value in enumerate(column):
+        rows[value].append(row)
+    return rows
 
 
 class Pauses:
@@ -129,7 +131,7 @@ class Evidence:
     def nic_pairs(self, flow: Flow) -> list[tuple[Nic, ...]]:
         """Lists the pairs of NICs that the flow was given, and those that it failed over to."""
         pairs = list(flow.nic_pairs)
-        for c in self.crossings_by_flow.get(flow.index, ()) if flow.nics else ():
+        for c in self.crossings_of(flow) if flow.nics else ():
             if c.src == flow.src and c.src_nic and c.dst_nic:
                 pairs.append((c.src_nic, c.dst_nic))
         return [tuple([self.fabric.nics[name] for name in pair]) for pair in dict.fromkeys(pairs)]
@@ -138,9 +140,17 @@ class Evidence:
     def groups(self) -> dict[str, list[Flow]]:
         return grouped(self.flows, attrgetter("group"))
 
-    @cached_property
-    def crossings_by_flow(self) -> dict[int | None, list[Crossing]]:
-        return grouped(self.measurement.crossings, attrgetter("flow"))
+    def crossings_of(self, flow: Flow) -> list[Crossing]:
+        rows = map(self.measurement.crossings.rows_of, self.directions_of(flow))
+        return self.crossings_at(chain.from_iterable(rows))
+
+    def crossings_at(self, rows: Iterable[int]) -> list[Crossing]:
+        """Returns these rows of the measurement's table."""
+        return list(map(self._crossing, rows))
+
+    def directions_of(self, flow: Flow) -> Sequence[int]:
+        order, firsts = self._directions_by_flow
+        return order[firsts[flow.index] : firsts[flow.index + 1]]
 
     @cached_property
     def flows_by_host_port(self) -> dict[str, list[Flow]]:
@@ -215,11 +225,14 @@ class Evidence:
         return ports | {self.far_end(name).name for name in ports}
 
     def leaving(self, port: str, priority: int | None = None) -> list[Crossing]:
-        crossings = self._by_egress.get(port, [])
-        return crossings if priority is None else [c for c in crossings if c.priority == priority]
+        return self.crossings_at(self.rows_leaving(port, priority))
+
+    def rows_leaving(self, port: str, priority: int | None = None) -> Sequence[int]:
+        rows, priorities = self._by_egress.get(port, ()), self.measurement.crossings.priority
+        return rows if priority is None else [row for row in rows if priorities[row] == priority]
 
     def entering(self, port: str) -> list[Crossing]:
-        return self._by_ingress.get(port, [])
+        return self.crossings_at(self._by_ingress.get(port, ()))
 
     def sent_by(self, port: Port) -> list[Crossing]:
         """Returns what a port sent, be it a switch's or a host's."""
@@ -248,13 +261,16 @@ class Evidence:
 
     def behind(self, queue: Queue) -> list[Crossing]:
         """Returns the traffic taken in by the ingress group that pauses this queue."""
-        entry = self.far_end(queue[0])
+        return self.crossings_at(self.rows_behind(queue))
+
+    def rows_behind(self, queue: Queue) -> list[int]:
+        entry, table = self.far_end(queue[0]), self.measurement.crossings
+        rows = self._by_ingress.get(entry.name, ())
         if entry.qos.credit:  # A switch may change a packet's lane.
             lanes = self.fabric.ports[queue[0]].qos.dscp_priorities
-            return [c for c in self.entering(entry.name) if lanes[c.dscp] == queue[1]]
+            return [row for row in rows if lanes[table.dscp[table.direction_of(row)]] == queue[1]]
         if group := entry.qos.group_of(queue[1]):
-            crossings = self.entering(entry.name)
-            return [crossing for crossing in crossings if crossing.priority in group.priorities]
+            return [row for row in rows if table.priority[row] in group.priorities]
         return []
 
     def paused_behind(self, roots: Iterable[Queue], to_the_end: bool = False) -> list[Queue]:
@@ -330,7 +346,9 @@ class Evidence:
         return not (sender and notifies and crossing.dscp == sender.settings.cnp_dscp)
 
     def onward(self, flow: Flow) -> Iterator[Crossing]:
-        return (c for c in self.crossings_by_flow.get(flow.index, ()) if c.src == flow.src)
+        table = self.measurement.crossings
+        own = (table.rows_of(d) for d in self.directions_of(flow) if table.src[d] == flow.src)
+        return map(self._crossing, chain.from_iterable(own))
 
     def life(self, flow: Flow) -> tuple[int, int]:
         outcome = self.outcome(flow)
@@ -354,12 +372,24 @@ class Evidence:
         return sending + gaps + 2 * sum(port.transit_ps for port in path) // flow.qps
 
     @cached_property
-    def _by_egress(self) -> dict[str | None, list[Crossing]]:
-        return grouped(self.measurement.crossings, attrgetter("egress"))
+    def _crossing(self) -> Callable[[int], Crossing]:
+        return lru_cache(_MOST_CROSSINGS_KEPT)(self.measurement.crossings.crossing)
 
     @cached_property
-    def _by_ingress(self) -> dict[str, list[Crossing]]:
-        return grouped(self.measurement.crossings, attrgetter("ingress"))
+    def _directions_by_flow(self) -> tuple[Sequence[int], Sequence[int]]:
+        """Returns the table's directions in order of flow, and where each flow's begin."""
+        flows = self.measurement.crossings.flow
+        counts = Counter(flows)
+        firsts = accumulate(map(counts.get, range(-1, len(self.flows)), repeat(0)))
+        return array("I", sorted(range(len(flows)), key=flows.__getitem__)), array("I", firsts)
+
+    @cached_property
+    def _by_egress(self) -> Mapping[str | None, Sequence[int]]:
+        return _rows_by(self.measurement.crossings.egress)
+
+    @cached_property
+    def _by_ingress(self) -> Mapping[str, Sequence[int]]:
+        return _rows_by(self.measurement.crossings.ingress)
 
     @cached_property
     def _reorderings(self) -> dict[tuple[int, str | None, str | None], list[Reordering]]:

@@ -1,6 +1,6 @@
 """Finds results that rest on the ideal NIC doing what none of the measured NICs does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from testbed.core.finding import Finding, explain, setting
 from testbed.core.flows import Flow
@@ -25,6 +25,7 @@ def unreal_message_rates(evidence: Evidence) -> Iterator[Finding]:
     rates = {
         (flow, nic.host): rate
         for flow in evidence.flows
+        if flow.message or not flow.synthetic
         for nic, rate in _message_rates(evidence, flow)
         if rate > _TOO_FAST * _MOST_MESSAGES and not nic.settings.model.message_rate
     }
@@ -46,8 +47,8 @@ def unreal_message_rates(evidence: Evidence) -> Iterator[Finding]:
 
 
 def unreal_latencies(evidence: Evidence) -> Iterator[Finding]:
-    done = (flow for flow in _ideal(evidence) if evidence.outcome(flow).completed)
-    flows = [flow for flow in done if _round_trip_ps(evidence, flow) < _LEAST_LATENCY_PS]
+    quick = (f for f in evidence.flows if _round_trip_ps(evidence, f) < _LEAST_LATENCY_PS)
+    flows = [flow for flow in _ideal(evidence, quick) if evidence.outcome(flow).completed]
     if flows:
         message = explain(
             "The ideal NIC takes no time to post a message or to acknowledge it",
@@ -59,11 +60,13 @@ def unreal_latencies(evidence: Evidence) -> Iterator[Finding]:
 
 
 def unreal_repairs(evidence: Evidence) -> Iterator[Finding]:
-    naks = {}
-    for host, flows in grouped(_ideal(evidence), lambda flow: flow.src).items():
-        count = evidence.measurement.hosts.get(host, {}).get("packet_seq_err")
-        settings = evidence.source(flows[0]).settings
-        if count and not settings.selective and not settings.reorder_window:
+    counts = {
+        host: own.get("packet_seq_err", 0) for host, own in evidence.measurement.hosts.items()
+    }
+    naks, repairing = {}, (flow for flow in evidence.flows if counts.get(flow.src))
+    for host, flows in grouped(_ideal(evidence, repairing), lambda flow: flow.src).items():
+        count, settings = counts[host], evidence.source(flows[0]).settings
+        if not settings.selective and not settings.reorder_window:
             busy_ps = sum(flow.qps * _life_ps(evidence, flow) for flow in flows)
             if count * _QUICKEST_REPAIR_PS > _SHARE_FOR_REPAIRS * busy_ps:
                 naks[host] = count
@@ -78,9 +81,9 @@ def unreal_repairs(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("ideal_nic", "note", list(naks), message)
 
 
-def _ideal(evidence: Evidence) -> Iterator[Flow]:
+def _ideal(evidence: Evidence, flows: Iterable[Flow]) -> Iterator[Flow]:
     """Yields the RoCE flows, synthetic or perftest's on sim, that an ideal NIC posts."""
-    roce = (flow for flow in evidence.flows if flow.kind in ("roce", "rxe"))
+    roce = (flow for flow in flows if flow.kind in ("roce", "rxe"))
     flows = filter(evidence.follows_nic_model, roce)
     return (flow for flow in flows if not evidence.requester(flow).settings.model.sources)
 

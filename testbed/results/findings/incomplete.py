@@ -198,7 +198,7 @@ class _Judge:
 
     def _has_met(self, flow: Flow, dead_end: DeadEnd) -> bool:
         """Tells whether the flow surely ran into the dead end. A sprayed one may avoid it."""
-        crossings = self._evidence.crossings_by_flow.get(flow.index, ())
+        crossings = self._evidence.crossings_of(flow)
         if flow.delivery or any(crossing.sprayed for crossing in crossings):
             return False
         lasted_ps = self._end_ps - dead_end.since_ps

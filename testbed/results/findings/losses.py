@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from testbed.core.crossings import Crossing
 from testbed.core.faults import Loss
 from testbed.core.finding import Finding, explain
 from testbed.core.flows import Flow
-from testbed.core.measurement import Crossing
 from testbed.results.findings.evidence import Evidence
 from testbed.results.findings.phrases import about_time, counted, flows_of, link_ends, listed
 

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from testbed.core.cc_settings import DcqcnSettings
+from testbed.core.crossings import Crossing
 from testbed.core.finding import Finding, Fix, explain, setting
 from testbed.core.flows import Flow
-from testbed.core.measurement import Crossing
 from testbed.core.wire import TTL
 from testbed.results.findings.evidence import Evidence, Queue
 from testbed.results.findings.fixes import lossless_everywhere
@@ -44,7 +45,7 @@ def victims(evidence: Evidence) -> Iterator[Finding]:
 def victims_by_root(evidence: Evidence, trees: "Trees") -> dict[str, list[Victim]]:
     """Groups the flows that pauses held up by the port at their root, worst hit first."""
     by_root: dict[str, list[Victim]] = {}
-    for flow in evidence.flows:
+    for flow in _long_held(evidence):
         if found := _as_victim(evidence, trees, flow):
             by_root.setdefault(found[0], []).append(found[1])
     return {root: sorted(hurt, key=lambda v: -v.lost_ps) for root, hurt in by_root.items()}
@@ -57,6 +58,7 @@ class Trees:
         self._evidence = evidence
         self._roots: dict[Queue, dict[str, float]] = {}
         self._relays: dict[Queue, bool] = {}
+        self._waits: dict[Queue, Counter[Queue]] = {}
 
     def roots(self, queue: Queue, depth: int = 0) -> dict[str, float]:
         """Returns each root's share of a queue's pauses. A deadlock's share goes to none."""
@@ -80,11 +82,15 @@ class Trees:
         return None
 
     def _waited_for(self, queue: Queue) -> Counter[Queue]:
-        occupancy: Counter[Queue] = Counter()
-        for c in self._evidence.behind(queue):
-            if c.waited_ps and c.egress:
-                occupancy[c.egress, c.priority] += c.waited_ps * c.bytes // c.packets
-        return occupancy
+        if queue not in self._waits:
+            table = self._evidence.measurement.crossings
+            occupancy = self._waits[queue] = Counter()
+            for row in self._evidence.rows_behind(queue):
+                if (waited_ps := table.waited_ps[row]) and (egress := table.egress[row]):
+                    ahead = egress, table.priority[row]
+                    amount = int(waited_ps) * table.bytes[row] // table.packets[row]
+                    occupancy[ahead] = occupancy.get(ahead, 0) + amount
+        return self._waits[queue]
 
     def _trace(self, queue: Queue, depth: int) -> dict[str, float]:
         occupancy = self._waited_for(queue)
@@ -100,12 +106,29 @@ class Trees:
         if queue not in self._evidence.pauses:
             return False
         if queue not in self._relays:
-            ports, crossings = self._evidence.fabric.ports, self._evidence.leaving(*queue)
-            held, waited = sum(c.held_ps for c in crossings), sum(c.waited_ps for c in crossings)
-            inflow = sum(ports[name].rate_bps for name in {c.ingress for c in crossings})
+            ports, table = self._evidence.fabric.ports, self._evidence.measurement.crossings
+            rows = self._evidence.rows_leaving(*queue)
+            held, waited = (sum(map(c.__getitem__, rows)) for c in (table.held_ps, table.waited_ps))
+            inflow = sum(ports[name].rate_bps for name in set(map(table.ingress.__getitem__, rows)))
             oversubscribed = inflow > ports[queue[0]].rate_bps
             self._relays[queue] = held > (_MOSTLY_PAUSED * waited if oversubscribed else 0)
         return self._relays[queue]
+
+
+def _long_held(evidence: Evidence) -> Iterator[Flow]:
+    """Yields the flows that pauses can have held for long enough, which few are."""
+    table, held_ps = evidence.measurement.crossings, dict[int, float]()
+    for index, (start, stop) in zip(table.flow, pairwise(table.starts), strict=True):
+        held_ps[index] = held_ps.get(index, 0) + sum(table.held_ps[start:stop])
+    at_node_ps: dict[str, int] = {}
+    for (name, _), pauses in evidence.pauses.items():
+        node = evidence.fabric.ports[name].node
+        at_node_ps[node] = max(at_node_ps.get(node, 0), pauses.total_ps)
+    for flow in evidence.flows:
+        start, stop = evidence.life(flow)
+        least = _LEAST_HARM * (stop - start)
+        if held_ps.get(flow.index, 0) > least or at_node_ps.get(flow.src, 0) > least:
+            yield flow
 
 
 def _as_victim(evidence: Evidence, trees: Trees, flow: Flow) -> tuple[str, Victim] | None:

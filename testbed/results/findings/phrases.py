@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from testbed.core.crossings import Crossing
 from testbed.core.flows import Flow
-from testbed.core.measurement import Crossing
 from testbed.core.units import MICROSECOND, MILLISECOND
 from testbed.fabric.graph import Port
 

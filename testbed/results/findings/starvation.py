@@ -235,8 +235,8 @@ class _Search:
     @cached_property
     def _silent_by_host(self) -> dict[str, list[Flow]]:
         """Groups the flows that never got a packet out of their NIC."""
-        flows, seen = self._evidence.flows, self._evidence.crossings_by_flow
-        return grouped((f for f in flows if f.synthetic and f.index not in seen), lambda f: f.src)
+        flows, seen = self._evidence.flows, set(self._evidence.measurement.crossings.flow)
+        return grouped((f for f in flows if f.index not in seen and f.synthetic), lambda f: f.src)
 
 
 def _totals(by_priority: dict[int, list[int]], priorities: Iterable[int]) -> list[int]:

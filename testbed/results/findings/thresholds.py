@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from testbed.core.crossings import Crossing
 from testbed.core.finding import Finding, explain
-from testbed.core.measurement import Crossing, QueueCounts
+from testbed.core.measurement import QueueCounts
 from testbed.core.units import about_size
 from testbed.fabric.graph import Port
 from testbed.results.findings.evidence import Evidence, Queue

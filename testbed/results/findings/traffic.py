@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from testbed.core.crossings import Crossing
 from testbed.core.finding import Finding, explain
 from testbed.core.flows import Flow
-from testbed.core.measurement import Crossing
 from testbed.core.units import about_size
 from testbed.results.findings.evidence import Evidence
 from testbed.results.findings.phrases import about_time, counted, listed
@@ -88,7 +88,7 @@ def unused_fabric(evidence: Evidence) -> Iterator[Finding]:
         if done[0].uses_rxe:
             yield from _rdma_went_elsewhere(evidence, group, done)
             continue
-        senders = {crossing.src for crossing in evidence.measurement.crossings}
+        senders = set(evidence.measurement.crossings.src)
         if silent := [flow.src for flow in done if flow.src not in senders]:
             message = explain(
                 f"The command of '{group}' succeeded on {listed(silent)}, which sent nothing into "

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from testbed.core.crossings import Crossing
 from testbed.core.finding import Finding, explain
-from testbed.core.measurement import Crossing
 from testbed.core.qos import PriorityGroup
 from testbed.core.units import about_size
 from testbed.core.wire import bytes_in, transmission_ps

@@ -17,7 +17,7 @@ def queues_of(evidence: Evidence, flow: Flow) -> list[Queue]:
     """Returns the queues that its data and its ACKs went into, those of its hosts included."""
     ports = (nic.port for pair in evidence.nic_pairs(flow) for nic in pair)
     queues = [(port.name, port.qos.dscp_priorities[flow.dscp]) for port in ports]
-    crossings = evidence.crossings_by_flow.get(flow.index, ())
+    crossings = evidence.crossings_of(flow)
     return list(dict.fromkeys(queues + [(c.egress, c.priority) for c in crossings if c.egress]))
 
 
