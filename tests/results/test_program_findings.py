@@ -24,10 +24,10 @@ def both_ways(packets, size, connection, roce=True):
     ]
 
 
-def severities(entry, outcome, crossings=()):
+def severities(entry, outcome, crossings=(), **measured):
     experiment = prepare(one_switch(2, {"a": entry}))
     measurement = Measurement(
-        end_ps=10**9, flows={0: outcome}, crossings=CrossingTable.of(crossings)
+        end_ps=10**9, flows={0: outcome}, crossings=CrossingTable.of(crossings), **measured
     )
     found = diagnose(Evidence(experiment.fabric, experiment.flows, measurement))
     return {finding.code: finding.severity for finding in found}
