@@ -27,6 +27,8 @@ _USUAL_WAKE_UP_PS = 3 * 10**9
 _GRAINS_IN_TOLERANCE, _GRAINS_IN_FIGURE = 8, 100
 _CUSHIONS_IN_LAG_BUDGET = 5
 _RESTS_IN_CUSHION = 8
+# On the wall clock. BBR sets a timer for each segment, which takes a virtual machine some 30 us.
+_SHORTEST_PACED_PS = 100 * 10**6
 
 
 class Timing(NamedTuple):
@@ -49,7 +51,16 @@ def timing(fabric: Fabric, flows: Sequence[Flow], time_scale: int, lag_budget_ps
     cushion = min(lag_budget_ps // _CUSHIONS_IN_LAG_BUDGET, _USUAL_WAKE_UP_PS // time_scale)
     if cushion <= tolerance:
         return Timing(tolerance, grain, 0)
-    return Timing(cushion, grain, cushion * time_scale // 1000 // _RESTS_IN_CUSHION)
+    # An ACK also lets a segment out, so TCP gains from more and smaller batches of them.
+    rests = _RESTS_IN_CUSHION * (2 if outruns_timers(fabric, flows, time_scale) else 1)
+    return Timing(cushion, grain, cushion * time_scale // 1000 // rests)
+
+
+def outruns_timers(fabric: Fabric, flows: Sequence[Flow], time_scale: int) -> bool:
+    """Says whether late timers could keep TCP from filling a link, which no lag would show."""
+    uncapped = (flow for flow in flows if flow.kind == "iperf3" and not flow.rate_bps)
+    ports = (fabric.nics_of(flow)[0].port for flow in uncapped)
+    return any(common.frame_ps(port) * time_scale < _SHORTEST_PACED_PS for port in ports)
 
 
 def _grain_ps(fabric: Fabric, flows: Sequence[Flow]) -> int:

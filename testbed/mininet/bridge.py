@@ -11,7 +11,8 @@ from testbed.engine.packet import FlowKey, Packet, Receiver
 from testbed.engine.pausing import pausing_of
 from testbed.engine.real.cable import Cable
 from testbed.engine.real.demux import Demux
-from testbed.engine.real.stream import Exit, Stream, Timebase
+from testbed.engine.real.stream import Exit, Stream
+from testbed.engine.real.watch import Timebase
 from testbed.linux.tap import CapturedFrame
 
 _IPV4, _ARP, _CONTROL = b"\x08\x00", b"\x08\x06", pause.ETHERTYPE.to_bytes(2)
@@ -68,7 +69,7 @@ class Bridge:
                 heading.src, heading.dst, heading.source_port, heading.dscp, heading.dest_port
             )
             flow_key.roce = False
-            self._streams[key] = Stream(flow_key, src, Exit(None, None, self._timebase))
+            self._streams[key] = Stream(flow_key, src, Exit(None, None))
             if dst:
                 flow_key.route(src.port.nic.plan, dst.port.nic.plan, heading.dest_port)
                 flow_key.receiver = _Arrival(dst)

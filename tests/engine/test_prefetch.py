@@ -13,7 +13,7 @@ from testbed.api import prepare
 from testbed.engine.network import Network
 from testbed.engine.packet import FlowKey
 from testbed.engine.real.cable import Cable
-from testbed.engine.real.stream import Exit, Stream, Timebase
+from testbed.engine.real.stream import Exit, Stream
 from testbed.engine.prefetch import enable_prefetch
 from testbed.engine.workload import Workload
 
@@ -29,7 +29,7 @@ streams = []
 for port in range(20):
     flow_key = FlowKey(1, 2, port, 0, 7)
     flow_key.route(fabric.nics["h1"], fabric.nics["h2"], 7)
-    streams.append(Stream(flow_key, cable, Exit(None, None, Timebase(1))))
+    streams.append(Stream(flow_key, cable, Exit(None, None)))
 for number in range(2000):
     streams[number % 20].take(bytes(100), -1, 1000 * number)
 network.clock.run_until(10**9)

@@ -17,7 +17,7 @@ from testbed.core.units import MICROSECOND
 from testbed.engine import codec, frames
 from testbed.engine.network import Network
 from testbed.engine.real.cable import Cable
-from testbed.engine.real.stream import Timebase
+from testbed.engine.real.watch import TcpWatch, Timebase, Watch
 from testbed.engine.workload import Workload
 from testbed.lab.hybrid.flow_table import FlowTable
 from testbed.linux.agent import flow_trackers
@@ -167,6 +167,44 @@ def test_the_agent_and_the_model_agree_on_a_frames_ports_and_queue_pair(noise, a
     )
     assert int.from_bytes(ports) == heading.source_port << 16 | heading.dest_port
     assert heading.queue_pair == (int.from_bytes(queue_pair) if queue_pair else None)
+
+
+@given(
+    st.integers(0, 2**32 - 1),
+    st.lists(
+        st.tuples(
+            st.sampled_from(
+                [0, 0, 0, 0, -1460, -5000, 700, 2**29]
+            ),  # from where the last one ended
+            st.sampled_from([1460, 1460, 100, 0]),
+            st.sampled_from([0, 0, 1, 1460, -1460]),  # from the last ACK
+            st.sampled_from([0x10, 0x10, 0x02]),
+        )
+    ),
+)
+def test_a_tcp_tracker_counts_the_same_without_the_frames_that_it_is_spared(first, segments):
+    def counts(kind):
+        tracker, sequence, acknowledged = flow_trackers.TcpTracker(), first, first
+        watch = kind(tracker, Timebase(1000))
+        for now, (jump, size, more, flags) in enumerate(segments, 1):
+            sequence, acknowledged = (sequence + jump) % 2**32, (acknowledged + more) % 2**32
+            frame = struct.pack("!16xH20xIIBB", 40 + size, sequence, acknowledged, 0x50, flags)
+            watch.sent(frame, now)
+            watch.delivered(frame, now)
+            sequence += size
+        return tracker.first_sent_ns, tracker.retransmitted, tracker.bytes, list(tracker.steps())
+
+    assert counts(TcpWatch) == counts(Watch)
+
+
+def test_a_resent_segment_is_counted_after_gigabytes_that_the_tracker_was_spared():
+    tracker, shown = flow_trackers.TcpTracker(), []
+    tracker.sent = lambda *seen, sent=tracker.sent: (shown.append(seen), sent(*seen))
+    watch, starts = TcpWatch(tracker, Timebase(1000)), range(0, 3 * 10**9, 60_000)
+    for sequence in (*starts, starts[-2]):
+        watch.sent(struct.pack("!16xH20xIIBB", 60_040, sequence, 0, 0x50, 0x10), 1)
+    assert tracker.retransmitted == 1
+    assert len(shown) < 10
 
 
 def test_a_full_window_asks_for_the_ack_that_opens_it_across_the_psn_wrap(windowed, capsys):

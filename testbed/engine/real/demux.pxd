@@ -2,7 +2,8 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from testbed.engine.frames cimport signature_of
-from testbed.engine.real.stream cimport Stream, Timebase
+from testbed.engine.real.stream cimport Stream
+from testbed.engine.real.watch cimport Timebase
 
 cdef int UNTAGGED, _TAGGED_HEADER
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 
 from testbed.core.wire import UNTAGGED
 from testbed.engine.frames import signature_of
-from testbed.engine.real.stream import Stream, Timebase
+from testbed.engine.real.stream import Stream
+from testbed.engine.real.watch import Timebase
 
 _TAGGED_HEADER = 18
 

@@ -7,23 +7,14 @@ from testbed.engine.host_port cimport HostPort
 from testbed.engine.packet cimport FlowKey, Packet, PacketPool, Receiver
 from testbed.engine.real.backlog cimport Backlog, Source
 from testbed.engine.real.cable cimport Allowance, Cable
+from testbed.engine.real.watch cimport Watch
 
-cdef int64_t SECOND, _WATCHED_BYTES, _LONGEST_HEADERS
-
-
-@cython.final
-cdef class Timebase:
-    cdef public int64_t epoch_ns
-    cdef int64_t _time_scale
-
-    cpdef int64_t wall_ns(self, int64_t scenario_ps)
-    cpdef int64_t scenario_ps(self, int64_t wall_ns)
+cdef int64_t SECOND, _LONGEST_HEADERS
 
 
 @cython.final
 cdef class Exit(Receiver):
-    cdef readonly object watch
-    cdef readonly Timebase timebase
+    cdef readonly Watch watch
     cdef Cable _cable
 
 
@@ -35,8 +26,7 @@ cdef class Stream(Source):
     cdef HostPort _port
     cdef PacketPool _packets
     cdef Allowance _allowance
-    cdef object _watch
-    cdef Timebase _timebase
+    cdef Watch _watch
     cdef int64_t _waiting, _dry_from
 
     @cython.locals(packet=Packet, clock=Clock, flow_key=FlowKey)
@@ -45,6 +35,3 @@ cdef class Stream(Source):
     cdef void receive(self, Packet packet, int64_t now)
     @cython.locals(port=HostPort)
     cpdef void left(self, Packet packet, int64_t now)
-
-
-cdef bytes _padded(bytes frame)

@@ -1,50 +1,26 @@
 """The frames of one real flow, from the sender's NIC to the receiver's."""
 
 from collections.abc import Callable
-from typing import Protocol
 
 from testbed.core.units import SECOND
 from testbed.engine.frames import dscp_of, ecn_of, stamped
 from testbed.engine.packet import FlowKey, Packet, Receiver
 from testbed.engine.real.backlog import Backlog, Source
 from testbed.engine.real.cable import Cable
+from testbed.engine.real.watch import Watch
 
-_WATCHED_BYTES = 60
 _LONGEST_HEADERS = 100
-
-
-class Watch(Protocol):
-    """Follows a connection from its frames. Times are wall-clock nanoseconds."""
-
-    def sent(self, frame: bytes, at_ns: int) -> None: ...
-
-    def delivered(self, frame: bytes, at_ns: int) -> None: ...
-
-
-class Timebase:
-    """Converts between the model's time and the wall clock, once that has been set."""
-
-    def __init__(self, time_scale: int) -> None:
-        self.epoch_ns = 0
-        self._time_scale = time_scale
-
-    def wall_ns(self, scenario_ps: int) -> int:
-        return self.epoch_ns + (scenario_ps * self._time_scale + 999) // 1000
-
-    def scenario_ps(self, wall_ns: int) -> int:
-        return (wall_ns - self.epoch_ns) * 1000 // self._time_scale
 
 
 class Exit(Receiver):
     """Hands frames to the receiving host. One without real programs has no cable."""
 
-    def __init__(self, cable: Cable | None, watch: Watch | None, timebase: Timebase) -> None:
-        self.watch, self.timebase = watch, timebase
-        self._cable = cable
+    def __init__(self, cable: Cable | None, watch: Watch | None) -> None:
+        self._cable, self.watch = cable, watch
 
     def receive(self, packet: Packet, now: int) -> None:
         if self.watch is not None:
-            self.watch.delivered(_padded(packet.frame), self.timebase.wall_ns(now))
+            self.watch.delivered(packet.frame, now)
         if self._cable is not None:
             self._cable.deliver(packet, now)
 
@@ -61,7 +37,7 @@ class Stream(Source):
         self.dry_ps = 0  # between its frames, while the NIC had none of them
         self._port, self._packets = cable.port, cable.port.nic.packets
         self._allowance = cable.allowance_for(flow_key.dscp)
-        self._watch, self._timebase = host_exit.watch, host_exit.timebase
+        self._watch = host_exit.watch
         self.yet_to_enter = self._waiting = self._dry_from = 0
         flow_key.receiver = host_exit
         self._port.attend()
@@ -94,8 +70,4 @@ class Stream(Source):
         self._waiting -= 1
         self._dry_from = now + (packet.size + port.frame_overhead) * 8 * SECOND // port.rate_bps
         if self._watch is not None:
-            self._watch.sent(_padded(packet.frame), self._timebase.wall_ns(now))
-
-
-def _padded(frame: bytes) -> bytes:
-    return frame if len(frame) >= _WATCHED_BYTES else frame.ljust(_WATCHED_BYTES, b"\0")
+            self._watch.sent(packet.frame, now)

@@ -17,7 +17,8 @@ from testbed.engine.pausing import pausing_of
 from testbed.engine.real.backlog import Backlog
 from testbed.engine.real.cable import Cable
 from testbed.engine.real.demux import Demux
-from testbed.engine.real.stream import Exit, Stream, Timebase
+from testbed.engine.real.stream import Exit, Stream
+from testbed.engine.real.watch import TcpWatch, Timebase, Watch
 from testbed.engine.transport.notifier import Notifier
 from testbed.engine.workload import Workload
 from testbed.fabric.graph import Nic
@@ -54,6 +55,7 @@ class FlowTable:
         self.trackers: flow_trackers.FlowTrackers = {}
         self.flow_keys: list[FlowKey] = []
         self.streams: list[Stream] = []  # with those that have failed over
+        self._watches: dict[flow_trackers.FlowTracker, Watch] = {}
         self._current: dict[_Key, Stream] = {}
         self._bonded: dict[_Key, _BondedStream] = {}
         self._network, self._workload, self._cables = network, workload, cables
@@ -90,9 +92,8 @@ class FlowTable:
     def hand_over(self, flow_keys: Mapping[str, FlowKey]) -> None:
         """Delivers flows that begin inside the model to real programs, by host."""
         for name, flow_key in flow_keys.items():
-            flow_key.receiver = Exit(
-                self._cables[self._network.fabric.hosts[name].nics[0].device], None, self._timebase
-            )
+            device = self._network.fabric.hosts[name].nics[0].device
+            flow_key.receiver = Exit(self._cables[device], None)
 
     def trim(self) -> None:
         """Forgets connections when there are many. One in use is found again by its next frame."""
@@ -103,6 +104,7 @@ class FlowTable:
             self.streams = list(self._current.values())
             self.flow_keys.clear()
             self.trackers.clear()
+            self._watches.clear()
             self._sorters = self._new_sorters()
 
     def _new_sorters(self) -> dict[Cable, Demux]:
@@ -134,18 +136,25 @@ class FlowTable:
         flow_key.roce = roce
         self.flow_keys.append(flow_key)
         if not (home := self._home_members(key)):
-            return Stream(flow_key, self._cables[src], Exit(None, None, self._timebase))
+            return Stream(flow_key, self._cables[src], Exit(None, None))
         sender, receiver = members = self._live_members(key, home)
         flow_key.route(sender, receiver, heading.dest_port)
-        first = first.ljust(flow_trackers.HEADERS, b"\0")
-        ends = flow_trackers.ends_of(first)
-        tracker = flow_trackers.tracker_for(self.trackers, self._names, first, *ends)
-        way_out = Exit(self._cables.get(receiver.device), tracker, self._timebase)
+        way_out = Exit(self._cables.get(receiver.device), self._watch_for(first))
         stream = Stream(flow_key, self._members[sender.name], way_out)
         limiter = self._limit_rate(stream, sender, receiver, way_out) if roce else None
         if sender.bond or receiver.bond:
             self._bonded[key] = _BondedStream(home, members, limiter)
         return stream
+
+    def _watch_for(self, first: bytes) -> Watch | None:
+        """Returns the one watch of a frame's connection, which may have had other streams."""
+        first = first.ljust(flow_trackers.HEADERS, b"\0")
+        ends = flow_trackers.ends_of(first)
+        tracker = flow_trackers.tracker_for(self.trackers, self._names, first, *ends)
+        if tracker is None:
+            return None
+        kind = TcpWatch if isinstance(tracker, flow_trackers.TcpTracker) else Watch
+        return self._watches.setdefault(tracker, kind(tracker, self._timebase))
 
     def _home_members(self, key: _Key) -> NicPair | None:
         """Hashes a stream to its NICs, or returns None if no switch would forward it there."""

@@ -133,7 +133,8 @@ class HybridLab(Lab):
         if forgiven.doubts() == health.doubts() or not lag_budget.was_calm(measurement):
             return health
         idle_ns = layout.wall_ns(self._model.call(HybridModel.longest_nic_idle_ps))
-        lost_ns = lag_budget.most_lost_ns(self._lag, self._waits, idle_ns)
+        timers_lag = hybrid_time_scale.outruns_timers(job.fabric, job.flows, layout.time_scale)
+        lost_ns = lag_budget.most_lost_ns(self._lag, self._waits, idle_ns, timers_lag)
         lost_ns += layout.wall_ns(lag_budget.late_start_ps(job.flows, measurement, edges_ps))
         if lost_ns > layout.wall_ns(
             lag_budget.of_job(replace(job, duration_ps=measurement.end_ps))

@@ -31,9 +31,9 @@ def of_job(job: Job) -> int:
     return int(max(min(shortest_fct_ps(fabric, real), *spans), 0) * MOST_LATE_SHARE)
 
 
-def most_lost_ns(model: Lag, programs: Lag, nic_idle_ns: int) -> int:
+def most_lost_ns(model: Lag, programs: Lag, nic_idle_ns: int, timers_lag: bool) -> int:
     """Bounds a flow's loss. A hiccup costs nothing while the NIC has frames, save at the end."""
-    stalled_ns = model.stalled_ns + programs.stalled_ns
+    stalled_ns = nic_idle_ns if timers_lag else model.stalled_ns + programs.stalled_ns
     return min(stalled_ns, nic_idle_ns) + max(model.worst_ns, programs.worst_ns)
 
 

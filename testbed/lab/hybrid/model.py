@@ -15,7 +15,7 @@ from testbed.engine.faults import FaultInjector
 from testbed.engine.pausing import PauseControl
 from testbed.engine.readout import port_counts
 from testbed.engine.real.cable import Cable
-from testbed.engine.real.stream import Timebase
+from testbed.engine.real.watch import Timebase
 from testbed.engine.switch.forwarding import SwitchPort
 from testbed.engine.switch.queue import Queue
 from testbed.lab.base import PortState

@@ -66,6 +66,8 @@ class Pacer:
         due = min(virtual.next_at(), present)
         virtual.run_until(min(present, self.end_ps), _EVENTS_A_TURN)
         self._ended = virtual.now >= self.end_ps
+        if self._wake_at <= virtual.now:  # This turn has done what the timer was set for.
+            self._wake_at = NEVER
         self._after(due)
         if not self._ended:
             self._sleep_until(

@@ -181,3 +181,13 @@ def test_no_moment_of_a_stall_is_counted_twice(steps):
             record.note(due)
             overdue |= set(range(due, now)) if now - due > 10 else set()
     assert record.stalled_ns == len(overdue)
+
+
+@pytest.mark.parametrize(
+    ("scale", "keys", "lost_ns"), [(200, {}, 500), (2000, {}, 20), (200, {"rate": "10G"}, 20)]
+)
+def test_an_idle_nic_counts_in_full_where_timers_may_hold_tcp_back(scale, keys, lost_ns):
+    made = prepare(one_switch(2, {"a": flow(kind="iperf3", **keys)}), backend="hybrid")
+    timers_lag = hybrid_time_scale.outruns_timers(made.fabric, made.flows, scale)
+    model, programs = health.Lag(0, stalled_ns=20), health.Lag(0)
+    assert lag_budget.most_lost_ns(model, programs, 500, timers_lag) == lost_ns
