@@ -30,7 +30,7 @@ from testbed.scenario.load import Loaded, Source, load
 from testbed.scenario.saved_defaults import left_out
 from testbed.scenario.support import approximations
 from testbed.scenario.support.usage import Usage
-from testbed.system.garbage_collector import collector_off
+from testbed.system.garbage_collector import collector_off, leave_to_collector
 from testbed.system.signals import Interruption
 from testbed.system.sudo_caller import Caller
 from testbed.system.temp_folders import scratch_folder
@@ -212,6 +212,8 @@ def perform(
             _add_page(folder, results, series, page)
         with interruption.shielded():
             folder.commit()
+    if may_give_up_root:
+        leave_to_collector(experiment, evidence, results)
     if measurement.leftovers:
         raise LabFailure(f"{measurement.leftovers[0]}. The results are in {folder.path}")
     if interruption.asked:

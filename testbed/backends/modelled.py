@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from itertools import chain
+from operator import attrgetter
 from typing import BinaryIO
 
 from testbed.backends.job import Job
@@ -17,7 +19,7 @@ from testbed.engine.network import Network
 from testbed.engine.packet import FlowKey
 from testbed.engine.parts import extension_parts
 from testbed.engine.progress import ProgressRecorder
-from testbed.engine.readout import read_network
+from testbed.engine.readout import read_flow_keys, read_network
 from testbed.engine.sampler import sample_ports
 from testbed.engine.workload import Workload
 from testbed.system.files import create_file
@@ -71,15 +73,19 @@ class Modelled:
             network.clock.call_at(edge, partial(self._sample_edge, edge))
 
     def read(self, measurement: Measurement, others: Iterable[FlowKey] = ()) -> None:
-        """Fills the measurement in. `others` are the flows of real programs."""
+        """Fills the measurement in, and ends the flows. `others` are the flows of real programs."""
         workload, now = self.workload, self.network.clock.now
         measurement.series = self._series(now)  # first, since that frees most of the readings
-        results = (key for program in self.switch_programs for key in program.results.values())
-        read_network(self.network, [*workload.flow_keys, *results, *others], measurement)
+        read_network(self.network, measurement)
         for program in self.switch_programs:
             program.read(measurement)
-        measurement.flows, measurement.hosts = workload.outcomes(), workload.counters()
+        measurement.hosts = workload.counters()
         measurement.jobs = {name: job.outcome() for name, job in self._jobs.items()}
+        results = (key for program in self.switch_programs for key in program.results.values())
+        more = [*results, *others]
+        sprayed = sum(map(attrgetter("sprayed"), chain(workload.flow_keys, more)))
+        flow_keys = chain(workload.take_apart(measurement.flows), more)
+        read_flow_keys(self.network, flow_keys, sprayed, measurement)
         measurement.progress = self._progress.readings
         measurement.retransmitted_packets = sum(
             outcome.retransmitted_packets or 0 for outcome in measurement.flows.values()

@@ -56,7 +56,7 @@ class Network:
         self._round_trips = RoundTrips(fabric)
         self._edges = [nic.port.peer for nic in fabric.nics.values()]
         self._detours: dict[str, Routes] = {}
-        self._port_lists: dict[tuple[str, ...], list[Port]] = {}
+        self._port_lists: dict[int, list[Port]] = {}
         attached: list[Attachment] = []
         self.paths = {name: self._add_switch(s, attached) for name, s in fabric.switches.items()}
         for end in self.ports.values():
@@ -78,7 +78,7 @@ class Network:
     def route_around(self, down: Collection[str]) -> None:
         """Avoids the ports in `down`. A switch with no path left to a NIC keeps its usual one."""
         reachability = Reachability(self.fabric, down)
-        self._detours = reachability.routes
+        self._detours, self._port_lists = reachability.routes, {}
         for paths in self.paths.values():
             paths.forget()
         for port in self.ports.values():
@@ -129,11 +129,10 @@ class Network:
     def _look_up(self, switch: Switch, nic: int) -> list[Port]:
         edge = self._edges[nic]
         plans = self._detours.get(switch.name, {}).get(edge) or switch.routes[edge]
-        # Most of a switch's entries are equal, and one list for all stays in the cache.
-        names = tuple([plan.name for plan in plans])
-        if names not in self._port_lists:
-            self._port_lists[names] = [self.ports[name] for name in names]
-        return self._port_lists[names]
+        # Most of a switch's entries are one tuple, and one list for all stays in the cache.
+        if id(plans) not in self._port_lists:
+            self._port_lists[id(plans)] = [self.ports[plan.name] for plan in plans]
+        return self._port_lists[id(plans)]
 
 
 def _draws(seed: int, port: graph.Port) -> Iterator[float]:

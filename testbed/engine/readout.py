@@ -1,12 +1,11 @@
 """Reads the modelled fabric's counters into a measurement."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import fields
 from itertools import islice, repeat
 from operator import attrgetter
 
-from testbed.core.crossings import CrossingTable
 from testbed.core.measurement import Measurement, PortCounts, QueueCounts, Reordering
 from testbed.engine.host_port import HostPort
 from testbed.engine.marking import ForcedMarks
@@ -33,8 +32,7 @@ _NOT_SUMMED = {
 _SUMMED = [name for name in _FIELDS if name not in _NOT_SUMMED and "peak" not in name]
 
 
-def read_network(network: Network, flow_keys: Sequence[FlowKey], measurement: Measurement) -> None:
-    """Reads the counters. It uses up those of `flow_keys`, whose flows must be over."""
+def read_network(network: Network, measurement: Measurement) -> None:
     now, hosts = network.clock.now, network.nics.values()
     measurement.end_ps = now
     measurement.ports = {name: port_counts(port, now) for name, port in network.ports.items()}
@@ -47,14 +45,46 @@ def read_network(network: Network, flow_keys: Sequence[FlowKey], measurement: Me
     measurement.packets_in_flight = sum(1 for _ in network.packets_under_way()) + sum(
         len(host.rx_buffer.packets) for host in hosts if isinstance(host.rx_buffer, RxBuffer)
     )
-    names = {port.nic.address: port.plan.node for port in hosts}
-    measurement.reorderings = [
-        Reordering(names.get(c.src), names.get(c.dst), c.flow, c.overtaken, c.farthest)
-        for c in flow_keys
-        if c.overtaken
-    ]
-    thin = sum(flow_key.sprayed for flow_key in flow_keys) > _MOST_SPRAYED
-    measurement.crossings = _crossings(network, flow_keys, thin)
+
+
+def read_flow_keys(
+    network: Network, flow_keys: Iterable[FlowKey], sprayed: int, measurement: Measurement
+) -> None:
+    """Reads crossings and reorderings. It uses up `flow_keys`, of which so many are `sprayed`."""
+    table, stuck = measurement.crossings, _count_queued(network)
+    hosts = {port.nic.address: port.plan.node for port in network.nics.values()}
+    ports, nics = [*network.fabric.ports], [*network.fabric.nics, None]
+    exits = [*ports, None]  # The index of none is -1.
+    emptied, remaining = HopStats(-1, -1, 0, False), iter(flow_keys)
+    while batch := list(islice(remaining, _KEYS_AT_ONCE)):
+        keys, hops = [], []
+        for key in batch:
+            if key.overtaken:
+                ends = hosts.get(key.src), hosts.get(key.dst)
+                measurement.reorderings.append(
+                    Reordering(*ends, key.flow, key.overtaken, key.farthest)
+                )
+            own = key.origin.all_onward()
+            if sprayed > _MOST_SPRAYED and key.sprayed:
+                busiest = key.origin.busiest_path()
+                own = [h for h in own if h.dropped or h.held_ps or h in stuck or h in busiest]
+            key.origin = emptied  # The table takes the room of the hops.
+            if own:
+                keys.append(key)
+                hops += own
+                table.starts.append(len(table.ingress) + len(hops))
+        table.src += [hosts.get(key.src) for key in keys]
+        table.dst += [hosts.get(key.dst) for key in keys]
+        table.src_nic += [nics[key.source] for key in keys]
+        table.dst_nic += [nics[key.target] for key in keys]
+        table.connection.fromlist([key.dest_qp for key in keys])
+        for name in ("dscp", "roce", "sprayed", "flow"):
+            getattr(table, name).fromlist(list(map(attrgetter(name), keys)))
+        table.ingress += [ports[hop.ingress] for hop in hops]
+        table.egress += [exits[hop.egress] for hop in hops]
+        table.paused_bytes.fromlist(list(map(stuck.get, hops, repeat(0))))
+        for name in ("priority", "tagged", "packets", "bytes", "dropped", "waited_ps", "held_ps"):
+            getattr(table, name).fromlist(list(map(attrgetter(name), hops)))
 
 
 def port_counts(port: Port, now: int) -> PortCounts:
@@ -95,39 +125,6 @@ def _lane_counts(lane: Lane, now: int) -> QueueCounts:
                 group.threshold_at_peak if group.peak else group.threshold()
             )
     return counts
-
-
-def _crossings(network: Network, flow_keys: Iterable[FlowKey], thin: bool) -> CrossingTable:
-    table, stuck = CrossingTable(), _count_queued(network)
-    hosts = {port.nic.address: port.plan.node for port in network.nics.values()}
-    ports, nics = [*network.fabric.ports], [*network.fabric.nics, None]
-    exits = [*ports, None]  # The index of none is -1.
-    emptied, remaining = HopStats(-1, -1, 0, False), iter(flow_keys)
-    while batch := list(islice(remaining, _KEYS_AT_ONCE)):
-        keys, hops = [], []
-        for key in batch:
-            own = key.origin.all_onward()
-            if thin and key.sprayed:
-                busiest = key.origin.busiest_path()
-                own = [h for h in own if h.dropped or h.held_ps or h in stuck or h in busiest]
-            key.origin = emptied  # The table takes the room of the hops.
-            if own:
-                keys.append(key)
-                hops += own
-                table.starts.append(len(table.ingress) + len(hops))
-        table.src += [hosts.get(key.src) for key in keys]
-        table.dst += [hosts.get(key.dst) for key in keys]
-        table.src_nic += [nics[key.source] for key in keys]
-        table.dst_nic += [nics[key.target] for key in keys]
-        table.connection.fromlist([key.dest_qp for key in keys])
-        for name in ("dscp", "roce", "sprayed", "flow"):
-            getattr(table, name).fromlist(list(map(attrgetter(name), keys)))
-        table.ingress += [ports[hop.ingress] for hop in hops]
-        table.egress += [exits[hop.egress] for hop in hops]
-        table.paused_bytes.fromlist(list(map(stuck.get, hops, repeat(0))))
-        for name in ("priority", "tagged", "packets", "bytes", "dropped", "waited_ps", "held_ps"):
-            getattr(table, name).fromlist(list(map(attrgetter(name), hops)))
-    return table
 
 
 def _count_queued(network: Network) -> Counter[HopStats]:

@@ -1,7 +1,7 @@
 """Sets synthetic flows up as connections between NICs, and says how they went."""
 
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from testbed.core.measurement import NIC_COUNTERS, FlowOutcome
 from testbed.core.opcodes import FIRST_SYNTHETIC_QP
 from testbed.core.series import MOST_FLOWS, MOST_GROUPS, Curve
 from testbed.engine.nic import Nic
-from testbed.engine.packet import FlowKey, PacketPool
+from testbed.engine.packet import FlowKey, PacketPool, Receiver
 from testbed.engine.parts import extension_parts
 from testbed.engine.transport.base import Transport, TransportContext
 from testbed.engine.transport.collective_steps import chain
@@ -109,15 +109,23 @@ class Workload:
             self.flow_curves[flow.index].append((now, delivered))
 
     def outcomes(self) -> dict[int, FlowOutcome]:
-        outcomes = {
-            flow.index: self.transports[flow.kind].outcome(flow, connections)
-            if (connections := self.connections_of(flow))
-            else FlowOutcome(bytes_delivered=0, retransmitted_packets=0)
-            for flow in self._flows
-        }
-        for index, start_ps in self._opened_ps.items():
-            outcomes[index].start_ps = start_ps
-        return outcomes
+        return {flow.index: self._outcome(flow) for flow in self._flows}
+
+    def take_apart(self, outcomes: dict[int, FlowOutcome]) -> Iterator[FlowKey]:
+        """Fills in the outcomes, and yields the flow keys for the last time.
+
+        It frees each flow's objects as it goes, so that what is read from them takes their room.
+        """
+        unread, nobody = {flow.index: flow for flow in self._flows}, Receiver()
+        self.flow_keys.reverse()
+        while self.flow_keys:
+            key = self.flow_keys.pop()
+            if flow := unread.pop(key.flow, None):
+                outcomes[flow.index], first = self._outcome(flow), self._firsts[flow.index]
+                self._connections[first : first + flow.qps] = [None] * flow.qps  # type: ignore[list-item]
+            key.receiver, key.encode = nobody, None  # which would hold it in a cycle
+            yield key
+        outcomes |= {index: self._outcome(flow) for index, flow in unread.items()}
 
     def counters(self) -> dict[str, dict[str, int]]:
         """Adds up, by host, the counters of the NICs that had anything to do."""
@@ -127,6 +135,13 @@ class Workload:
             for counter in NIC_COUNTERS:
                 totals[counter] += getattr(nic.counters, counter)
         return hosts
+
+    def _outcome(self, flow: Flow) -> FlowOutcome:
+        if not (connections := self.connections_of(flow)):
+            return FlowOutcome(bytes_delivered=0, retransmitted_packets=0)
+        outcome = self.transports[flow.kind].outcome(flow, connections)
+        outcome.start_ps = self._opened_ps.get(flow.index, outcome.start_ps)
+        return outcome
 
     def _connect_all(self, flow: Flow) -> None:
         self._firsts[flow.index], first = len(self._connections), self._numbers[flow.index]

@@ -1,7 +1,7 @@
 """Builds a fabric from a scenario, with every port's settings resolved."""
 
 from dataclasses import replace
-from itertools import starmap
+from itertools import count
 from pathlib import Path
 
 from testbed.core.errors import SettingError
@@ -24,17 +24,22 @@ def build_fabric(scenario: Scenario, folder: Path, shared_buffer: bool = True) -
         extension.check_scenario(scenario)
     cabling = cable(scenario.topology)
     resolver = Resolver(scenario, cabling, shared_buffer)
-    ports = {port.name: port for port in starmap(resolver.port, enumerate(cabling.all_ends()))}
+    numbers = count()
+    by_node = {
+        node: tuple([resolver.port(next(numbers), end) for end in ends])
+        for node, ends in cabling.ends.items()
+    }
+    ports = {port.name: port for own in by_node.values() for port in own}
     link = scenario.topology.link
     fabric = Fabric({}, {}, ports, [], resolver.configs, resolver.diagnostics(), delay_ps(link))
     fabric = replace(fabric, scale_up=_scale_up(scenario.topology, cabling))
     fabric.overridden_keys.extend(resolver.overridden_keys())
-    for node, ends in cabling.ends.items():
+    for node, own in by_node.items():
         if not cabling.is_host(node):
-            fabric.switches[node] = resolver.switch(tuple(ports[end.name] for end in ends))
+            fabric.switches[node] = resolver.switch(own)
     _add_hosts(fabric, cabling, resolver, folder)
     for name, routes in shortest_routes(fabric).items():
-        fabric.switches[name].routes.update(routes)
+        fabric.switches[name] = replace(fabric.switches[name], routes=routes)
     add_static_routes(fabric, scenario.topology.routes)
     for extension in fabric_hooks():
         extension.finish(scenario, fabric, resolver)

@@ -1,7 +1,7 @@
 """Turns a topology into nodes and named ports, before any port has settings."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -102,9 +102,9 @@ def _named_ends(
         for index, (one, other, change) in enumerate(links)
         for _ in range(change.count if change else 1)
     ]
-    pairs = [(min(node, peer), max(node, peer)) for _, node, _, peer, _, _ in cables]
+    pairs = [(node, peer) if node < peer else (peer, node) for _, node, _, peer, _, _ in cables]
     totals, numbers = Counter(pairs), Counter[tuple[str, str]]()
-    by_label: dict[str, dict[str, End]] = {}
+    by_label: dict[str, dict[str, End]] = defaultdict(dict)
     changes: dict[End, CableChange] = {}
     for pair, (index, node, label, peer, peer_label, change) in zip(pairs, cables, strict=True):
         if node == peer:
@@ -113,9 +113,9 @@ def _named_ends(
         if totals[pair] > 1:
             numbers[pair] += 1
             suffix = f"#{numbers[pair]}"
-        near = End(node, label or peer + suffix, peer, peer_label or node + suffix)
-        for end in (near, near.far):
-            earlier = by_label.setdefault(end.node, {}).setdefault(end.label, end)
+        near, far = (node, label or peer + suffix), (peer, peer_label or node + suffix)
+        for end in (End._make(near + far), End._make(far + near)):
+            earlier = by_label[end.node].setdefault(end.label, end)
             if earlier is not end:
                 message = f"{end.name} is already cabled to {earlier.far.name}: use another port"
                 raise SettingError((*where, index), message)

@@ -11,7 +11,7 @@ from testbed.fabric.buffers import PortBuffers
 from testbed.fabric.cabling import Cabling
 from testbed.fabric.chips.hardware import Hardware, check_ports, hardware_of, slices_of
 from testbed.fabric.chips.pools import is_sonic
-from testbed.fabric.graph import End, Port, Switch
+from testbed.fabric.graph import End, Memory, Port, Switch
 from testbed.fabric.headroom import automatic_xoff, required_headroom, standard_response_ps
 from testbed.fabric.hooks import fabric_hooks
 from testbed.fabric.memory import divide_memory
@@ -40,7 +40,7 @@ class Resolver:
 
     def __init__(self, scenario: Scenario, cabling: Cabling, shared_buffer: bool) -> None:
         self._scenario, self._cabling, self._shared_buffer = scenario, cabling, shared_buffer
-        self._is_host = cabling.is_host
+        self._is_host = cabling.hosts.__contains__
         link_layers = (extension.link_layer(scenario) for extension in fabric_hooks())
         self._link_layer = next(filter(None, link_layers), None)
         self._overrides = [Layer(own, ("overrides", p)) for p, own in scenario.overrides.items()]
@@ -48,6 +48,7 @@ class Resolver:
         self._device_merges: dict[object, Merge[Override]] = {}
         self._link_merges: dict[object, Merge[Link]] = {}
         self._hardware_kinds: dict[object, Hardware] = {}
+        self._memories: dict[object, Memory] = {}
         self._ports: dict[object, _Resolved] = {}
         self._nics: dict[object, NicSettings] = {}
         self._dcqcn_by_default = any_model_starts_with_dcqcn(scenario)
@@ -59,6 +60,7 @@ class Resolver:
 
             self._vendor = configs.VendorConfigs(scenario, cabling, self._merge)
         self.configs = self._vendor.by_port if self._vendor else {}
+        self._is_uniform = not (self._matched or self.configs or cabling.changes)
 
     def port(self, index: int, end: End) -> Port:
         return Port(index, *end, *self._resolved(end))
@@ -71,8 +73,11 @@ class Resolver:
         keys, chip = merge.keys, hardware.chip
         if chip and keys.chip:
             check_ports(merge, chip, ports)
-        slice_of = slices_of(hardware, ports, [self._merge(port.end) for port in ports])
-        memory = divide_memory(merge, hardware, self._config_pools(end), ports, slice_of)
+        kind = id(hardware), *[id(port.qos) for port in ports]
+        if hardware.slices > 1 or (memory := self._memories.get(kind)) is None:
+            slice_of = slices_of(hardware, ports, [self._merge(port.end) for port in ports])
+            memory = divide_memory(merge, hardware, self._config_pools(end), ports, slice_of)
+            self._memories[kind] = memory
         name = chip.name if chip else None
         switch = Switch(end.node, ports, hardware.buffer, memory, kind=keys.fabric, chip=name)
         return replace(switch, load_balancing=keys.load_balancing, flowlet_gap_ps=keys.flowlet_gap)
@@ -160,8 +165,9 @@ class Resolver:
         return self._link_merges[kind]
 
     def _resolved(self, end: End) -> _Resolved:
-        change = self._cabling.changes.get(end)
-        kind: tuple[object, ...] = self._kind(end), self._kind(end.far), id(change)
+        kind: tuple[object, ...] = self._is_host(end.node), self._is_host(end.peer)
+        if not self._is_uniform:
+            kind = self._kind(end), self._kind(end.far), id(self._cabling.changes.get(end))
         if self._is_scheduled and not self._is_host(end.node):  # XOFF depends on the part's size.
             kind += (self._diameters.part_of(end.node),)
         if kind not in self._ports:

@@ -38,10 +38,10 @@ def shortest_routes(fabric: Fabric, down: Collection[str] = ()) -> dict[str, Rou
 
 def _trunks(fabric: Fabric, switch: Switch, down: Collection[str]) -> _Trunks:
     trunks: _Trunks = {}
+    ports = [p for p in switch.ports if p.peer in fabric.switches and p.name not in down]
     # ECMP picks by position, which must not follow the order of the scenario's links.
-    for port in sorted(switch.ports, key=lambda p: (len(p.peer), p.peer, len(p.label), p.label)):
-        if port.peer in fabric.switches and not (down and port.name in down):
-            trunks[port.peer] = (*trunks.get(port.peer, ()), port)
+    for port in sorted(ports, key=lambda p: (len(p.peer), p.peer, len(p.label), p.label)):
+        trunks[port.peer] = (*trunks.get(port.peer, ()), port)
     return trunks
 
 

@@ -49,7 +49,7 @@ class BridgedModel(HybridModel):
     def read_counters(self) -> Measurement:
         self._pacer.turn()
         measurement = Measurement("hybrid")
-        read_network(self._network, (), measurement)
+        read_network(self._network, measurement)
         return measurement
 
     def _doubts(self) -> list[str]:

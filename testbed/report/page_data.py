@@ -8,7 +8,7 @@ from typing import Any
 
 from testbed.core.results import Record, Results
 from testbed.report.hooks import report_hooks
-from testbed.report.ports import link_of, port_trouble, worst_queues
+from testbed.report.ports import link_of, port_trouble, switch_queues, worst_queues
 from testbed.report.summary import has_credits
 
 _MOST_ROWS = 2000  # but all ports, which the map needs
@@ -88,8 +88,8 @@ def _ports(results: Results) -> dict[str, Any]:
 
 
 def _queues(results: Results) -> dict[str, Any]:
-    queues = worst_queues(results)
-    worst = queues[:_MOST_ROWS]
+    queues = switch_queues(results)
+    worst = worst_queues(queues, _MOST_ROWS)
     names = {"port": [row[0] for row in worst], "priority": [int(row[1]) for row in worst]}
     return _table(names, [row[2] for row in worst], len(queues))
 

@@ -1,9 +1,13 @@
 """Builds the tables of the ports that had the most trouble."""
 
+import heapq
+
 from testbed.core.results import PortRecord, QueueRecord, Results
 from testbed.report.wording import Rows, as_number, as_size
 
 MOST_PORTS = 12
+
+_Queue = tuple[str, str, QueueRecord]  # with its port and priority
 
 
 def ports_rows(results: Results) -> Rows:
@@ -21,7 +25,7 @@ def ports_rows(results: Results) -> Rows:
             "Peak ingress": as_size(queue["peak_ingress_bytes"]),
             "XOFF": as_size(queue["xoff_bytes"]),
         }
-        for name, priority, queue in worst_queues(results)[:MOST_PORTS]
+        for name, priority, queue in worst_queues(switch_queues(results), MOST_PORTS)
     ]
 
 
@@ -33,18 +37,21 @@ def link_of(name: str, port: PortRecord) -> PortRecord:
     return {"node": node, "peer": f"{peer}:{node}", **port}
 
 
-def worst_queues(results: Results) -> list[tuple[str, str, QueueRecord]]:
-    """Lists the switches' queues with their port and priority, the most troubled first."""
-    queues = (
+def switch_queues(results: Results) -> list[_Queue]:
+    return [
         (name, priority, queue)
         for name, port in results["ports"].items()
         if link_of(name, port)["node"] in results["switches"]
         for priority, queue in port["priorities"].items()
-    )
-    return sorted(queues, key=lambda row: _queue_trouble(row[2]), reverse=True)
+    ]
 
 
-def _queue_trouble(queue: QueueRecord) -> tuple[int, ...]:
+def worst_queues(queues: list[_Queue], most: int) -> list[_Queue]:
+    return heapq.nlargest(most, queues, key=_queue_trouble)
+
+
+def _queue_trouble(row: _Queue) -> tuple[int, ...]:
+    queue = row[2]
     deepest = max(queue["peak_queue_bytes"] or 0, queue["peak_ingress_bytes"] or 0)
     return (
         queue["watchdog_trips"],

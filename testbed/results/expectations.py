@@ -72,7 +72,7 @@ def readable(results: Results, evidence: Evidence, expressions: Sequence[str]) -
 
     fabric, text = evidence.fabric, " ".join(expressions)
     ports = dict[str, Record](results["ports"])
-    for name, plan in fabric.ports.items():
+    for name, plan in fabric.ports.items() if text else ():
         alias = f"{plan.node}:{plan.peer}"
         for written in {name, alias} if name in text or alias in text else ():
             if fabric.find_port(written) is plan:

@@ -26,3 +26,9 @@ def collecting_afterwards() -> Iterator[None]:
         gc.collect()
     finally:
         gc.unfreeze()
+
+
+def leave_to_collector(*objects: object) -> None:
+    """Puts objects in a cycle, so that a process about to end spends no time on freeing them."""
+    cycle = [*objects]
+    cycle.append(cycle)

@@ -31,10 +31,13 @@ def uneven_uplinks(evidence: Evidence) -> Iterator[Finding]:
     for switch in evidence.fabric.switches.values():
         if switch.load_balancing == "adaptive":  # It evens out the queues, and not the loads.
             continue
+        queued = (port for port in switch.ports if evidence.peak_frames(port) > _FEW_FRAMES)
+        if not (suspects := {port.name for port in queued if busy(port) > _BUSY}):
+            continue
         routes = detours.get(switch.name, switch.routes)
-        for ports in {id(ports): ports for ports in routes.values() if ports[1:]}.values():
+        for ports in {id(ports): ports for ports in routes.values()}.values():
             fullest = max(ports, key=busy)
-            if busy(fullest) <= _BUSY or evidence.peak_frames(fullest) <= _FEW_FRAMES:
+            if len(ports) < 2 or fullest.name not in suspects:
                 continue
             others = [port for port in ports if port is not fullest]
             usual = statistics.fmean(map(busy, others))

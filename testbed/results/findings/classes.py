@@ -91,8 +91,9 @@ def roce_on_lossy_queues(evidence: Evidence) -> Iterator[Finding]:
 def flow_control_mismatches(evidence: Evidence) -> Iterator[Finding]:
     """Reports ports that sent pause frames which their peers do not obey."""
     for name, port in evidence.fabric.ports.items():
-        peer = evidence.fabric.opposite(port)
-        queues = evidence.counts(name).priorities
+        if not evidence.counts(name).pause_tx:
+            continue
+        peer, queues = evidence.fabric.opposite(port), evidence.counts(name).priorities
         sent = {p for p, counts in queues.items() if counts.pause_tx and p in port.qos.pfc_tx}
         same_kind = port.qos.flow_control == peer.qos.flow_control
         if ignored := sorted(sent - peer.qos.pfc_rx if same_kind else sent):

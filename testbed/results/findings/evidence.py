@@ -46,8 +46,11 @@ class Pauses:
 
     def __init__(self, edges_ps: Sequence[int], end_ps: int) -> None:
         self.lasts = len(edges_ps) % 2 == 1  # until the end of the run
-        self._starts = array("q", [min(start, end_ps) for start in edges_ps[::2]])
-        stops = (min(stop, end_ps) for stop in (*edges_ps[1::2], end_ps))
+        edges = array("q", edges_ps)
+        if edges and max(edges) > end_ps:
+            edges = array("q", [min(edge, end_ps) for edge in edges])
+        edges.append(end_ps)
+        self._starts, stops = edges[:-1:2], edges[1::2]
         self._totals = array("q", accumulate(map(sub, stops, self._starts), initial=0))
         self.total_ps = self._totals[-1]
 
@@ -182,7 +185,8 @@ class Evidence:
 
     def peak_frames(self, port: Port) -> float:
         """Returns the deepest that a port's queues got, in its largest frames."""
-        return (self.counts(port.name).peak_queue_bytes or 0) / port.largest_frame
+        peak = self.counts(port.name).peak_queue_bytes
+        return peak / port.largest_frame if peak else 0
 
     def busiest_first(self, ports: Iterable[Port]) -> list[Port]:
         return sorted(ports, key=lambda port: -self.counts(port.name).tx_bytes / port.rate_bps)
@@ -195,14 +199,21 @@ class Evidence:
 
     def drops(self, cause: str) -> list[tuple[Queue, int]]:
         """Lists the queues with drops of this cause, and their counts, worst first."""
-        found = [(q, n) for q, _, counts in self.queues if (n := counts.drops.get(cause))]
+        found = [(q, n) for q, _, counts in self.dropping_queues if (n := counts.drops.get(cause))]
         return sorted(found, key=lambda item: -item[1])
 
     def port_drops(self, cause: str) -> dict[str, int]:
         """Counts each port's drops of this cause, worst first."""
-        ports = self.measurement.ports.items()
-        found = [(name, n) for name, counts in ports if (n := counts.drops.get(cause))]
+        found = [(name, n) for name, drops in self._port_drops.items() if (n := drops.get(cause))]
         return dict(sorted(found, key=lambda item: -item[1]))
+
+    @cached_property
+    def _port_drops(self) -> dict[str, dict[str, int]]:
+        return {name: own.drops for name, own in self.measurement.ports.items() if own.drops}
+
+    @cached_property
+    def dropping_queues(self) -> list[tuple[Queue, Port, QueueCounts]]:
+        return [queue for queue in self.queues if queue[2].drops]
 
     @cached_property
     def queues(self) -> list[tuple[Queue, Port, QueueCounts]]:
@@ -272,6 +283,22 @@ class Evidence:
         if group := entry.qos.group_of(queue[1]):
             return [row for row in rows if table.priority[row] in group.priorities]
         return []
+
+    def waited_for(self, queue: Queue) -> Counter[Queue]:
+        """Weighs the queues in which the traffic behind a paused queue waited, in byte-times."""
+        if queue not in self._waits:
+            table, waits = self.measurement.crossings, dict[Queue, int]()
+            for row in self.rows_behind(queue):
+                if (waited_ps := table.waited_ps[row]) and (egress := table.egress[row]):
+                    ahead = egress, table.priority[row]
+                    amount = int(waited_ps) * table.bytes[row] // table.packets[row]
+                    waits[ahead] = waits.get(ahead, 0) + amount
+            self._waits[queue] = Counter(waits)
+        return self._waits[queue]
+
+    @cached_property
+    def _waits(self) -> dict[Queue, Counter[Queue]]:
+        return {}
 
     def paused_behind(self, roots: Iterable[Queue], to_the_end: bool = False) -> list[Queue]:
         """Returns the roots, and then the queues to which their pauses spread back."""

@@ -34,7 +34,8 @@ def overruns(evidence: Evidence) -> Iterator[Finding]:
     used = [
         (port, priority, counts)
         for (_, priority), port, counts in evidence.queues
-        if _own_drops(counts) or (counts.pause_tx and port.qos.thresholds_of(priority))
+        if (counts.drops and _own_drops(counts))
+        or (counts.pause_tx and port.qos.thresholds_of(priority))
     ]
     used.sort(key=lambda item: _gravity(*item), reverse=True)
     reported: set[str] = set()
@@ -103,12 +104,14 @@ def _overrun(evidence: Evidence, port: Port, priority: int, counts: QueueCounts)
     peak, basis = headroom_peak(port, counts), ""
     if evidence.fabric.switches[port.node].chip:
         limits, basis = _on_its_chip(evidence, port, limits, drops)
+    too_small = limits.headroom < limits.headroom_required
+    if evidence.modelled and not drops and not too_small:
+        return None
     place = (
         f"Headroom at {port.name}, priority {priority}: "
         f"required {about_size(limits.headroom_required)}, "
         f"configured {about_size(limits.headroom)}, peak {about_size(peak)}.{basis}"
     )
-    too_small = limits.headroom < limits.headroom_required
     if evidence.modelled:
         overran, unexplained = bool(drops), bool(drops) and not too_small
     else:

@@ -14,7 +14,9 @@ from testbed.results.findings.phrases import counted, listed, size_setting
 
 def exhausted_pools(evidence: Evidence) -> Iterator[Finding]:
     """Reports each switch whose ports had headroom left, which the pool could not back."""
-    losing = [(port, n) for _, port, counts in evidence.queues if (n := pool_drops(counts))]
+    losing = [
+        (port, n) for _, port, counts in evidence.dropping_queues if (n := pool_drops(counts))
+    ]
     losing.sort(key=lambda item: -item[1])
     for name, places in grouped(losing, lambda item: item[0].node).items():
         switch = evidence.fabric.switches[name]

@@ -1,6 +1,5 @@
 """Traces each pause to the port that began it, and finds the flows that it held up in passing."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -58,7 +57,6 @@ class Trees:
         self._evidence = evidence
         self._roots: dict[Queue, dict[str, float]] = {}
         self._relays: dict[Queue, bool] = {}
-        self._waits: dict[Queue, Counter[Queue]] = {}
 
     def roots(self, queue: Queue, depth: int = 0) -> dict[str, float]:
         """Returns each root's share of a queue's pauses. A deadlock's share goes to none."""
@@ -75,25 +73,14 @@ class Trees:
 
     def next_toward(self, queue: Queue, root: str | None) -> Queue | None:
         """Returns what a paused queue waited for most, toward a root or round a cycle."""
-        for ahead, _ in self._waited_for(queue).most_common(_MOST_ROOTS):
+        for ahead, _ in self._evidence.waited_for(queue).most_common(_MOST_ROOTS):
             relays = self._relays_pauses(ahead)
             if ahead[0] == root or (relays and (root is None or root in self.roots(ahead))):
                 return ahead
         return None
 
-    def _waited_for(self, queue: Queue) -> Counter[Queue]:
-        if queue not in self._waits:
-            table = self._evidence.measurement.crossings
-            occupancy = self._waits[queue] = Counter()
-            for row in self._evidence.rows_behind(queue):
-                if (waited_ps := table.waited_ps[row]) and (egress := table.egress[row]):
-                    ahead = egress, table.priority[row]
-                    amount = int(waited_ps) * table.bytes[row] // table.packets[row]
-                    occupancy[ahead] = occupancy.get(ahead, 0) + amount
-        return self._waits[queue]
-
     def _trace(self, queue: Queue, depth: int) -> dict[str, float]:
-        occupancy = self._waited_for(queue)
+        occupancy = self._evidence.waited_for(queue)
         shares: dict[str, float] = {}
         total = occupancy.total()
         for ahead, amount in occupancy.most_common(_MOST_ROOTS):

@@ -58,7 +58,7 @@ def _leaves_out_default_dcqcn(usage: Usage) -> bool:
         for pattern, change in overrides
     )
     is_default = bool(has_text) and "congestion_control" not in nic.model_fields_set
-    return is_default and any(flow.uses_rxe for flow in usage.flows)
+    return is_default and any(flow.uses_rxe for flow in usage.examples)
 
 
 def _delays_no_cnps(usage: Usage) -> bool:
@@ -95,7 +95,7 @@ APPROXIMATED = (
         "Each direction of a connection is hashed apart, even if the entry names a member, and "
         "its congestion control starts again when it fails over. A lasting pause at one member "
         "holds that priority back for the whole bond.",
-        lambda u: u.has_bonds and not all(flow.synthetic for flow in u.flows),
+        lambda u: u.has_bonds and not all(flow.synthetic for flow in u.examples),
         ("hybrid",),
     ),
     Approximated(
@@ -231,14 +231,14 @@ APPROXIMATED = (
         "real programs",
         "Computation takes no time, and TCP between them takes none and does not cross the fabric. "
         "They set up before the clock starts, and `start` is when their first packet may leave.",
-        lambda u: any(flow.uses_rxe for flow in u.flows),
+        lambda u: any(flow.uses_rxe for flow in u.examples),
         ("sim",),
     ),
     Approximated(
         "nic.timeout and nic.retries for real programs",
         "A queue pair has the timeout and retry count that its program gives it, and does not back "
         "off. perftest and {qp_timeout} get nic.timeout, rounded up to 4.096 us times 2^n.",
-        lambda u: any(flow.uses_rxe for flow in u.flows),
+        lambda u: any(flow.uses_rxe for flow in u.examples),
         ("sim",),
     ),
     Approximated(

@@ -57,7 +57,7 @@ def _forces_marks(usage: Usage) -> KeyPath | None:
 
 
 def _marks_a_program(usage: Usage) -> KeyPath | None:
-    programs = {flow.group for flow in usage.flows if not flow.synthetic}
+    programs = {flow.group for flow in usage.examples if not flow.synthetic}
     marks = ((n, fault) for n, fault in enumerate(usage.scenario.faults) if isinstance(fault, Mark))
     return next((("faults", n, "group") for n, fault in marks if fault.group in programs), None)
 

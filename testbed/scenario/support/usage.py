@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from testbed.core.flows import Flow
 from testbed.core.measurement import Backend
@@ -28,11 +29,20 @@ class Usage:
     has_bonds: bool = False
     jobs: Sequence[str] = ()  # the traffic entries that are training jobs
 
+    @cached_property
+    def examples(self) -> list[Flow]:
+        """Lists the first flow of each entry between each two sorts of NIC."""
+        sorts = {name: id(settings) for name, settings in self.nics.items()}
+        firsts: dict[object, Flow] = {}
+        for f in self.flows:
+            firsts.setdefault((f.group, f.nics or (sorts[f.src], sorts[f.dst or f.src])), f)
+        return list(firsts.values())
+
 
 def has_kind(*kinds: str) -> Callable[[Usage], bool]:
     def has(usage: Usage) -> bool:
         stated = (entry.kind for entry in usage.scenario.traffic.values())
-        return any(kind in kinds for kind in stated) or any(f.kind in kinds for f in usage.flows)
+        return any(kind in kinds for kind in (*stated, *(flow.kind for flow in usage.examples)))
 
     return has
 
@@ -43,7 +53,7 @@ def where_flow(
     """Finds the traffic entry of a flow that meets the test, with its sender's NIC or `ends`."""
 
     def find(usage: Usage) -> KeyPath | None:
-        ends_of = ((f, pair[end]) for f in usage.flows for pair in f.nic_pairs for end in ends)
+        ends_of = ((f, pair[end]) for f in usage.examples for pair in f.nic_pairs for end in ends)
         found = next((flow for flow, nic in ends_of if test(flow, usage.nics[nic])), None)
         return ("traffic", found.group, "kind") if found else None
 
