@@ -13,6 +13,7 @@ STAMP = "compiled.sha256"
 SHIM_FILE = "testbed-shim.so"
 
 _ENGINE = Path(__file__).parent.parent / "engine"
+_PACKAGES = ("engine", "extensions", "verbs")  # that have compiled modules
 
 
 def sources(engine: Path) -> list[Path]:
@@ -34,12 +35,12 @@ def digest_of_shim(package: Path) -> str:
 
 
 def _inputs(engine: Path) -> list[str]:
-    """Lists each .pyx and .pxd file, and each module with a .pxd, of the engine and extensions.
+    """Lists each .pyx and .pxd file, and each module with a .pxd.
 
     It avoids pathlib, which would slow every run.
     """
     found = []
-    for folder, inner, names in chain(os.walk(engine), os.walk(engine.with_name("extensions"))):
+    for folder, inner, names in chain(*(os.walk(engine.with_name(n)) for n in _PACKAGES)):
         inner[:] = [name for name in inner if name != "__pycache__"]
         own = {name for name in names if name.endswith((".pxd", ".pyx"))}
         own |= {f"{name[:-4]}.py" for name in own if f"{name[:-4]}.pyx" not in own}

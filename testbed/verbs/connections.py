@@ -7,7 +7,7 @@ from enum import Enum, IntEnum, auto
 from functools import partial
 from typing import NamedTuple
 
-from testbed.engine.packet import Packet
+from testbed.engine.packet import Packet, Receiver
 from testbed.verbs import abi
 from testbed.verbs.datagram import datagram
 from testbed.verbs.device import AddressVector, Device, Path
@@ -218,7 +218,7 @@ class Endpoint:
             self._retry.action, self._retry = None, None
 
 
-class Manager:
+class Manager(Receiver):
     """Takes a host's management datagrams, and keeps its ports."""
 
     def __init__(self, devices: list[Device]) -> None:
@@ -226,7 +226,7 @@ class Manager:
         self.bound: dict[tuple[int, int], list[Endpoint]] = {}  # by port space and port
         self._answered: dict[Endpoint, Endpoint] = {}  # by the endpoint that asked
         for device in devices:
-            device.queue_pairs[MANAGEMENT_QP] = self
+            device.demux.queue_pairs[MANAGEMENT_QP] = self
 
     def listener(self, space: int, port: int, device: Device | None) -> Endpoint | None:
         listeners = (e for e in self.bound.get((space, port), ()) if e.stage == Stage.LISTENING)

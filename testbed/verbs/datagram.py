@@ -7,8 +7,8 @@ from testbed.core.units import NEVER
 from testbed.core.wire import CONGESTION_EXPERIENCED, ETHERNET_HEADER
 from testbed.engine import codec
 from testbed.engine.endpoint import Endpoint, SendQueue
-from testbed.engine.packet import Packet
-from testbed.verbs import abi, frames
+from testbed.engine.packet import Packet, Receiver
+from testbed.verbs import abi, frames, memory
 from testbed.verbs.abi import Attribute, Failed, State, Status
 from testbed.verbs.device import AddressVector, Path
 from testbed.verbs.queue_pair import NONE, Context, QueuePair, Queues
@@ -21,7 +21,7 @@ _WHILE_SENDING = Attribute.CUR_STATE | Attribute.QKEY
 _OWN_QKEY = 1 << 31  # in a work request, stands for the queue pair's
 
 
-class Datagram(QueuePair):
+class Datagram(QueuePair, Receiver):
     kind = abi.UD
     transitions = {  # noqa: RUF012
         (State.RESET, State.INIT): (_PORT_AND_KEYS, NONE),
@@ -41,12 +41,13 @@ class Datagram(QueuePair):
         self._unsent: deque[tuple[Work, Path | None, int]] = deque()  # with when each may go
         self._turn: _Sender | None = None  # of the sender that has the first of those
         self._next_at = 0
+        self.device.demux.queue_pairs[self.number] = self
 
     def receive(self, packet: Packet, now: int) -> None:
         is_ready = State.RTR <= self.state < State.ERROR
         if packet.opcode not in (frames.DATAGRAM, frames.DATAGRAM_WITH_IMM) or not is_ready:
             return
-        work, _, data = packet.frame
+        work, data = packet.frame.work, packet.frame.data
         if work.qkey != self.attributes[Attribute.QKEY]:
             self.device.counters["qkey_violations"] += 1
             return
@@ -60,7 +61,7 @@ class Datagram(QueuePair):
         ip = codec.ip_header(*ends, key.dscp << 2 | packet.ecn, packet.size - ETHERNET_HEADER)
         try:
             spans = self.buffers(receive)
-            if sum(size for _, size in spans) < length:
+            if memory.size_of(spans) < length:
                 raise Failed(Status.LOC_LEN_ERR)
             whole = bytearray(ip.rjust(abi.GRH_BYTES, b"\0")) + data
             self.context.write(spans, 0, whole, Status.LOC_PROT_ERR)
@@ -70,7 +71,7 @@ class Datagram(QueuePair):
             return
         if key.flow >= 0:
             tally = self.device.wiring.tallies[key.flow][self.device.nic.name]
-            tally.received, tally.last_ps = tally.received + len(data), now
+            tally.received, tally.last_ps = tally.received + len(data), max(tally.last_ps, now)
         flags = abi.WC_GRH | abi.WC_WITH_IMM * work.has_immediate
         details = work.immediate, self.number, work.source_qp, flags
         completion = Completion(receive.wr_id, Status.SUCCESS, abi.WC_RECV, length, *details)

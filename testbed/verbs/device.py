@@ -7,26 +7,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address
 from itertools import count
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from testbed.core.flows import Flow
+from testbed.core.measurement import RXE_COUNTERS
 from testbed.core.wire import roce_payload
-from testbed.engine.packet import Packet, Receiver
 from testbed.fabric import graph
 from testbed.verbs.abi import AsyncEvent, Failed, Status
+from testbed.verbs.demux import Demux
 from testbed.verbs.memory import Span, overlap
 from testbed.verbs.process import Process
 from testbed.verbs.protocol import Refused
 from testbed.verbs.queues import EventPipe
 from testbed.verbs.rings import Sge
-from testbed.verbs.wiring import Route, Tally, Wiring
+from testbed.verbs.tally import Tally
+from testbed.verbs.wiring import Route, Wiring
 
 IPV4_GID_INDEX = 1
 _FIRST_QP = 17
-
-
-class Destination(Protocol):
-    def receive(self, packet: Packet, now: int) -> None: ...
+_COUNTERS = (*RXE_COUNTERS, "qkey_violations", "out_of_buffer")
 
 
 @dataclass(eq=False)
@@ -43,7 +42,7 @@ class Region:
     unmapped: set[Span] = field(default_factory=set)  # since it was registered
 
 
-class Device(Receiver):
+class Device:
     def __init__(self, wiring: Wiring, nic: graph.Nic, number: int, address: IPv4Address) -> None:
         """`number` counts the host's devices. `address` is the one that its programs see."""
         self.wiring, self.nic, self.number, self.address = wiring, nic, number, address
@@ -51,19 +50,14 @@ class Device(Receiver):
         self.guid = nic.port.mac[:3] + b"\xff\xfe" + nic.port.mac[3:]
         self.gids = [b"\xfe\x80" + bytes(6) + self.guid, bytes(10) + b"\xff\xff" + address.packed]
         self.peers: dict[bytes, Device] = {}  # all devices, by GID
-        self.queue_pairs: dict[int, Destination] = {}
         self.regions: dict[int, Region] = {}
-        self.counters: Counter[str] = Counter()  # under rxe's names
+        self.counters = dict.fromkeys(_COUNTERS, 0)
+        self.demux = Demux(self.counters)
         self.listeners: dict[EventPipe, None] = {}  # of the port's events
         self.is_up = True
         self.new_qp_number: Callable[[], int] = count(_FIRST_QP).__next__
         self._keys = count(0x10)
         self._links_down: Counter[str] = Counter()
-
-    def receive(self, packet: Packet, now: int) -> None:
-        self.counters["rcvd_pkts"] += 1
-        if queue_pair := self.queue_pairs.get(packet.flow_key.dest_qp):
-            queue_pair.receive(packet, now)
 
     def new_key(self) -> int:
         number = next(self._keys)
@@ -151,6 +145,6 @@ class Path:
         members = wiring.members(self.device.nic, self.peer.nic, self._port)
         key = members[0].name, members[1].name, dscp
         if key not in self._routes:
-            ends = self._port, dscp, self._far_qp, self.peer
+            ends = self._port, dscp, self._far_qp, self.peer.demux
             self._routes[key] = wiring.route(self.flow, members, *ends)
         return self._routes[key]

@@ -26,7 +26,7 @@ def encode(packet: Packet, macs: bytes, ip_id: int) -> bytes:
     frame = codec.encode(packet, macs, ip_id)
     if not isinstance(packet.frame, Piece):
         return frame
-    work, offset, data = packet.frame
+    work, offset, data = packet.frame.work, packet.frame.offset, packet.frame.data
     start = ((packet.psn - work.first) & PSN_MASK) * work.mtu - offset
     rest = _extension_headers(packet, packet.frame) + data[start : start + packet.payload]
     end = _AFTER_BTH + len(rest) + -packet.payload % 4 + _ICRC_BYTES

@@ -200,11 +200,10 @@ class Machines:
 
     def counters(self) -> dict[str, dict[str, int]]:
         """Adds up each host's counters, under rxe's names."""
-        totals = {
-            host: sum((d.counters for d in m.devices), Counter())
-            for host, m in self._managers.items()
+        return {
+            host: {name: sum(d.counters[name] for d in manager.devices) for name in RXE_COUNTERS}
+            for host, manager in self._managers.items()
         }
-        return {host: {name: own[name] for name in RXE_COUNTERS} for host, own in totals.items()}
 
     def _open(self, kind: FileKind, number: int, process: Process) -> File:
         manager = self._managers[process.host]

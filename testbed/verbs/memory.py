@@ -28,6 +28,10 @@ def overlap(one: Span, other: Span) -> bool:
     return one[0] < sum(other) and other[0] < sum(one)
 
 
+def size_of(spans: Sequence[Span]) -> int:
+    return sum(length for _, length in spans)
+
+
 def read(pid: int, spans: Sequence[Span], offset: int, size: int) -> bytearray:
     """Gathers `size` bytes, from `offset` within the spans."""
     data = bytearray(size)

@@ -6,7 +6,6 @@ from collections import deque
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from testbed.engine.packet import Packet
 from testbed.verbs import abi, memory
 from testbed.verbs.abi import AsyncEvent, Attribute, Failed, State, Status
 from testbed.verbs.device import AddressVector, Device
@@ -113,12 +112,8 @@ class QueuePair:
         self.address = bytes(32)  # as the program gave it
         self.posted: deque[Work] = deque()  # taken from the ring, and not yet completed
         self._taken = 0
-        self.device.queue_pairs[self.number] = self
         for completions in (queues.send_completions, queues.receive_completions):
             completions.on_overflow[self] = lambda: self.fail(AsyncEvent.QP_FATAL)
-
-    def receive(self, packet: Packet, now: int) -> None:
-        raise NotImplementedError
 
     def modify(self, command: bytes) -> None:
         """Takes a struct ib_uverbs_modify_qp, and changes nothing unless all of it is allowed."""
@@ -202,7 +197,7 @@ class QueuePair:
     def destroy(self) -> None:
         self.state = State.RESET
         self._enter(State.RESET)
-        del self.device.queue_pairs[self.number]
+        self.device.demux.queue_pairs.pop(self.number, None)
         for completions in (self.queues.send_completions, self.queues.receive_completions):
             completions.on_overflow.pop(self, None)
         self.queues.send.free()
@@ -227,8 +222,10 @@ class QueuePair:
     def _take_new(self) -> list[Work]:
         ring, first = self.queues.send, self._taken
         self._taken = ring.producer
-        indexes = range(first, first + ((self._taken - first) & ring.capacity))
-        new = [Work.from_ring(ring, index, self.kind == abi.UD) for index in indexes]
+        new = []
+        for index in range(first, first + ((self._taken - first) & ring.capacity)):
+            new.append(work := Work())
+            work.read_from(ring, index, self.kind == abi.UD)
         self.posted += new
         return new
 

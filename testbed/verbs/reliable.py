@@ -1,10 +1,8 @@
 """A reliable connection's queue pair, which has a requester and a responder."""
 
-from testbed.core import opcodes
 from testbed.engine.endpoint import SendQueue
-from testbed.engine.packet import Packet
 from testbed.verbs import abi
-from testbed.verbs.abi import AsyncEvent, Attribute, State
+from testbed.verbs.abi import Attribute, State
 from testbed.verbs.device import AddressVector, Path
 from testbed.verbs.queue_pair import NONE, QueuePair
 from testbed.verbs.requester import Requester
@@ -44,22 +42,6 @@ class Reliable(QueuePair):
 
     _vector: AddressVector
     _ends: tuple[Requester, Responder] | None = None  # from RTR on
-    _has_heard = False
-
-    def receive(self, packet: Packet, now: int) -> None:
-        if not self._ends or self.state == State.ERROR:
-            return
-        requester, responder = self._ends
-        opcode = packet.opcode
-        if opcode == opcodes.CNP:
-            requester.hear_cnp(now)
-        elif opcodes.READ_RESPONSE.first <= opcode <= opcodes.ATOMIC_ACKNOWLEDGE:
-            requester.receive(packet, now)
-        elif opcode <= opcodes.LAST_RELIABLE:
-            if not self._has_heard and self.state == State.RTR:
-                self.context.events.post(self.handle, AsyncEvent.COMM_EST)
-            self._has_heard = True
-            responder.receive(packet, now)
 
     def _aim(self, vector: AddressVector) -> None:
         self._vector = vector
@@ -76,10 +58,11 @@ class Reliable(QueuePair):
         elif self._ends:
             self._ends[0].stop()
             self._ends[1].stop()
+            self.device.demux.queue_pairs.pop(self.number, None)
             self.device.wiring.on_reroute.pop(self, None)
             if state == State.RESET:
                 self._ends[0].move_to(SendQueue())
-                self._ends, self._has_heard = None, False
+                self._ends = None
         super()._enter(state)
 
     def _connect(self) -> None:
@@ -89,6 +72,7 @@ class Reliable(QueuePair):
         requester = Requester(self, path, responder)
         responder.wake = requester.wake
         self._ends = requester, responder
+        self.device.demux.queue_pairs[self.number] = requester
 
         def follow_path() -> None:
             responder.follow_path()

@@ -3,19 +3,30 @@
 from collections import deque
 
 from testbed.core import opcodes
-from testbed.core.opcodes import MAX_OUTSTANDING, PSN_MASK, SEQUENCE_NAK, psn_distance
+from testbed.core.opcodes import (
+    ACK_SYNDROME,
+    ACKNOWLEDGE,
+    ATOMIC_ACKNOWLEDGE,
+    CNP,
+    LAST_RELIABLE,
+    MAX_OUTSTANDING,
+    PSN_MASK,
+    SEQUENCE_NAK,
+)
 from testbed.core.units import NEVER
 from testbed.core.wire import CONGESTION_EXPERIENCED, TELEMETRY
 from testbed.engine.packet import Packet
 from testbed.engine.transport.paced import Paced
 from testbed.verbs import abi, frames
-from testbed.verbs.abi import READ, Attribute, Failed, Status
+from testbed.verbs.abi import FENCE, READ, Attribute, Failed, Status
 from testbed.verbs.device import Path
 from testbed.verbs.queue_pair import QueuePair
 from testbed.verbs.responder import Responder
 from testbed.verbs.work import PIECE_BYTES, Piece, Work
 
 _SEGMENTS = (opcodes.WRITE, frames.WRITE_WITH_IMM, opcodes.SEND, frames.SEND_WITH_IMM)
+_FIRST_ANSWER = opcodes.READ_RESPONSE.first
+_ADDRESS_MASK = 2**64 - 1
 _ANSWERED = {
     READ: opcodes.READ_REQUEST,
     abi.COMPARE_AND_SWAP: frames.COMPARE_AND_SWAP,
@@ -26,6 +37,7 @@ _FATAL_NAKS = {
     frames.ACCESS_NAK: Status.REM_ACCESS_ERR,
     frames.OPERATION_NAK: Status.REM_OP_ERR,
 }
+_SUCCESS, _LOCAL_FAULT = Status.SUCCESS, Status.LOC_PROT_ERR
 _ENDLESS_RNR_RETRIES = 7
 _READS_UNGOVERNED = (
     "nic.congestion_control: It needs ACKs, so it does not govern the data of a program's READs."
@@ -33,7 +45,10 @@ _READS_UNGOVERNED = (
 
 
 class Requester(Paced):
-    """It also sends the responder's READ responses, since a queue pair has one rate."""
+    """Takes all of its queue pair's packets, and passes the requests on to the responder.
+
+    It also sends the responder's READ responses, since a queue pair has one rate.
+    """
 
     def __init__(self, queue_pair: QueuePair, path: Path, responder: Responder) -> None:
         self._route = route = path.route()
@@ -51,14 +66,18 @@ class Requester(Paced):
         self._counters, self._model = queue_pair.device.counters, route.nic.plan.settings.model
         self._mtu = abi.mtu_bytes(queue_pair.attributes[Attribute.PATH_MTU])
         self._ack_every = route.nic.plan.settings.ack_every
+        self._doorbell_ps, self._completion_ps = self._model.post_ps, 0
+        self._message_ps = self._model.message_interval_ps
+        self._posted = queue_pair.posted
         self._unsent: deque[Work] = deque()  # The first may be partly sent.
         self._piece: Piece | None = None
         self._next = self._sent = self._acked = self._awaited = self._end = 0
-        self._reads = self._most_reads = self._retries = self._rnr_retries = 0
+        self._reads = self._most_reads = 0
+        self._retries = self._most_retries = self._rnr_retries = self._most_rnr_retries = 0
         self._timeout_ps = self._timeout_at = self._send_at = NEVER
         self._idle_until = self._rnr_until = self._message_at = self._rtt_ps = 0
         self._asked: deque[tuple[int, int]] = deque()  # numbers and times, to time ACKs by
-        self._is_recovering = self._responds_next = False
+        self._is_recovering = self._responds_next = self._is_stopped = False
         self.follow_path()
 
     def start(self) -> None:
@@ -68,10 +87,11 @@ class Requester(Paced):
         self._most_reads = max(attributes[Attribute.MAX_RD_ATOMIC], 1)
         exponent = attributes[Attribute.TIMEOUT]
         self._timeout_ps = abi.TIMEOUT_UNIT_PS << exponent if exponent else NEVER // 2
-        self._retries = attributes[Attribute.RETRY_CNT]
-        self._rnr_retries = attributes[Attribute.RNR_RETRY]
+        self._retries = self._most_retries = attributes[Attribute.RETRY_CNT]
+        self._rnr_retries = self._most_rnr_retries = attributes[Attribute.RNR_RETRY]
 
     def stop(self) -> None:
+        self._is_stopped = True
         self._unsent.clear()
         self._timeout_at = self._send_at = NEVER
         self._rest()
@@ -79,7 +99,7 @@ class Requester(Paced):
     def submit(self, work: Work) -> None:
         work.first, work.mtu = self._end, self._mtu
         work.end = self._end = work.first + max(-(-work.length // self._mtu), 1)
-        work.ready_at = self._clock.now + self._model.post_ps
+        work.ready_at = self._clock.now + self._doorbell_ps
         self._tally.first_ps = min(self._tally.first_ps, self._clock.now)
         self._unsent.append(work)
         self._wiring.busy[self] = self._flow
@@ -105,7 +125,7 @@ class Requester(Paced):
         if now >= self._responder.respond_at and (self._responds_next or now < self._send_at):
             self._responds_next = False
             packet = self._responder.next_response()
-            if packet and packet.payload > self._mtu // 2 and self.control.hears_acks:
+            if packet is not None and packet.payload > self._mtu // 2 and self.control.hears_acks:
                 self._wiring.approximations[_READS_UNGOVERNED] = None
         elif now >= self._send_at:
             self._responds_next = True
@@ -118,15 +138,30 @@ class Requester(Paced):
         return packet
 
     def receive(self, packet: Packet, now: int) -> None:
-        if packet.ecn == CONGESTION_EXPERIENCED and packet.opcode != opcodes.ACKNOWLEDGE:
+        if packet.opcode == CNP:
+            self.hear_cnp(now)
+        elif _FIRST_ANSWER <= packet.opcode <= ATOMIC_ACKNOWLEDGE:
+            self._hear_answer(packet, now)
+        elif packet.opcode <= LAST_RELIABLE:
+            self._responder.receive(packet, now)
+
+    def follow_path(self) -> None:
+        self._route = self._path.route()
+        self._key = self._route.key
+        if self._route.queue is not self.queue:
+            self.move_to(self._route.queue)
+            self._route.attend()
+
+    def _hear_answer(self, packet: Packet, now: int) -> None:
+        if packet.ecn == CONGESTION_EXPERIENCED and packet.opcode != ACKNOWLEDGE:
             self._responder.notifier.saw_mark(now)
         before = self._acked
-        number = before + psn_distance(packet.psn, before)
-        if not before <= number < self._sent:
+        number = before + ((packet.psn - before) & PSN_MASK)
+        if number >= self._sent:
             return
-        if packet.opcode != opcodes.ACKNOWLEDGE:
+        if packet.opcode != ACKNOWLEDGE:
             self._hear_response(packet, number, now)
-        elif packet.syndrome <= opcodes.ACK_SYNDROME:
+        elif packet.syndrome <= ACK_SYNDROME:
             self._acknowledge(number + 1, now)
             self._report(packet, before, now)
         elif self._acknowledge(number, now):
@@ -135,12 +170,6 @@ class Requester(Paced):
         self._plan()
         self.wake()
 
-    def follow_path(self) -> None:
-        self._route = self._path.route()
-        if self._route.queue is not self.queue:
-            self.move_to(self._route.queue)
-            self._route.attend()
-
     def _plan(self) -> None:
         """Works out when the next request may go, apart from the rate."""
         self._send_at = NEVER
@@ -148,10 +177,10 @@ class Requester(Paced):
             return
         work, in_flight = self._unsent[0], self._next - self._acked
         if work.status:
-            if work is self._qp.posted[0]:
+            if work is self._posted[0]:
                 self._fail(work.status)
             return
-        if self._reads and self._next == work.first and work.flags & abi.FENCE:
+        if self._reads and self._next == work.first and work.flags & FENCE:
             return
         if (
             work.opcode >= READ and self._reads >= self._most_reads
@@ -165,9 +194,7 @@ class Requester(Paced):
         work, number = self._unsent[0], self._next
         offset = (number - work.first) * self._mtu
         if work.opcode >= READ:
-            packet = self.nic.packets.make(
-                self._route.key, _ANSWERED[work.opcode], number & PSN_MASK
-            )
+            packet = self.nic.packets.make(self._key, _ANSWERED[work.opcode], number & PSN_MASK)
             packet.frame = Piece(work, offset, bytearray())
             self._next, self._reads = work.end, self._reads + 1
         else:
@@ -179,7 +206,7 @@ class Requester(Paced):
                 self._plan()
                 return None
             self._next += 1
-        packet.virtual_address = (work.remote_address + offset) % 2**64
+        packet.virtual_address = (work.remote_address + offset) & _ADDRESS_MASK
         packet.message_length = work.length - offset
         if number < self._sent:
             self._tally.retransmitted += 1
@@ -188,7 +215,7 @@ class Requester(Paced):
         if is_last:
             self._unsent.popleft()
             self._tally.count_message(self._qp.number, now)
-            self._message_at = max(self._message_at + self._model.message_interval_ps, now)
+            self._message_at = max(self._message_at + self._message_ps, now)
             self._idle_until = max(self._idle_until, self._message_at)
         is_full = (self._next - self._acked) * self._mtu >= self.control.window_bytes
         if is_last or is_full or (self._next - work.first) % self._ack_every == 0:
@@ -202,14 +229,14 @@ class Requester(Paced):
             start, data = offset - offset % PIECE_BYTES, work.inline
             if data is None:
                 size = min(PIECE_BYTES, work.length - start)
-                data = self._qp.context.read(work.spans, start, size, Status.LOC_PROT_ERR)
+                data = self._qp.context.read(work.spans, start, size, _LOCAL_FAULT)
             piece = self._piece = Piece(work, start, data)
-        first, middle, last, only = _SEGMENTS[work.opcode]
+        segments = _SEGMENTS[work.opcode]
         if number + 1 < work.end:
-            opcode, payload = middle if offset else first, self._mtu
+            opcode, payload = segments.middle if offset else segments.first, self._mtu
         else:
-            opcode, payload = last if offset else only, work.length - offset
-        packet = self.nic.packets.make(self._route.key, opcode, number & PSN_MASK)
+            opcode, payload = segments.last if offset else segments.only, work.length - offset
+        packet = self.nic.packets.make(self._key, opcode, number & PSN_MASK)
         packet.load(payload)
         packet.frame = piece
         if self.control.wants_telemetry:
@@ -226,26 +253,25 @@ class Requester(Paced):
 
     def _hear_response(self, packet: Packet, number: int, now: int) -> None:
         """Takes a READ's data or an atomic's result, which also acknowledges all before it."""
-        if not self._acknowledge(number, now) or not self._qp.posted:
+        if not self._acknowledge(number, now) or not self._posted:
             return
-        work, (asked, start, data) = self._qp.posted[0], packet.frame
-        if asked is not work:
+        work, piece = self._posted[0], packet.frame
+        if piece.work is not work:
             return
         offset = (number - work.first) * self._mtu
-        if not packet.payload or offset + packet.payload == start + len(data):
+        if not packet.payload or offset + packet.payload == piece.offset + len(piece.data):
             try:
-                self._qp.context.write(work.spans, start, data, Status.LOC_PROT_ERR)
+                self._qp.context.write(work.spans, piece.offset, piece.data, _LOCAL_FAULT)
             except Failed as failure:
                 self._fail(failure.status)
                 return
-        self._tally.received += packet.payload or len(data)
-        self._tally.reliable += packet.payload or len(data)
+        self._tally.count_reliable(packet.payload or len(piece.data), now)
         self._advance(number + 1, now)
 
     def _acknowledge(self, count: int, now: int) -> bool:
         """Takes the packets below `count` as done. Returns False if that skips a response."""
         reached = count
-        for work in self._qp.posted:
+        for work in self._posted:
             if work.first >= count:
                 break
             if work.opcode >= READ:
@@ -256,24 +282,24 @@ class Requester(Paced):
         if reached < count and not self._is_recovering:
             self.nic.counters.implied_nak_seq_err += 1
             self._go_back(self._model.read_nak_ps, now)
-        return reached == count and self._qp.state == abi.State.RTS
+        return reached == count and not self._is_stopped
 
     def _advance(self, count: int, now: int) -> None:
-        queue_pair, unsent = self._qp, self._unsent
         self._acked, self._next, self._is_recovering = count, max(self._next, count), False
-        self._retries = queue_pair.attributes[Attribute.RETRY_CNT]
-        self._rnr_retries = queue_pair.attributes[Attribute.RNR_RETRY]
+        self._retries, self._rnr_retries = self._most_retries, self._most_rnr_retries
         self._timeout_at = now + self._timeout_ps if self._awaited > count else NEVER
-        self._tally.last_ps = now
-        while queue_pair.posted and queue_pair.posted[0].end <= count:
-            if unsent and unsent[0] is queue_pair.posted[0]:
-                unsent.popleft()
-            elif queue_pair.posted[0].opcode >= READ:
+        self._tally.last_ps = max(self._tally.last_ps, now + self._completion_ps)
+        while self._posted:
+            work = self._posted[0]
+            if work.end > count:
+                return
+            if self._unsent and self._unsent[0] is work:
+                self._unsent.popleft()
+            elif work.opcode >= READ:
                 self._reads -= 1
-            queue_pair.complete(Status.SUCCESS)
-        if not queue_pair.posted:
-            self._piece = None
-            self._rest()
+            self._qp.complete(_SUCCESS)
+        self._piece = None
+        self._rest()
 
     def _report(self, ack: Packet, acked_before: int, now: int) -> None:
         if self.control.hears_acks:
@@ -296,8 +322,8 @@ class Requester(Paced):
             if not self._rnr_retries:
                 self._fail(Status.RNR_RETRY_EXC_ERR)
                 return
-            self._rnr_retries -= self._qp.attributes[Attribute.RNR_RETRY] != _ENDLESS_RNR_RETRIES
-            self._retries = self._qp.attributes[Attribute.RETRY_CNT]
+            self._rnr_retries -= self._most_rnr_retries != _ENDLESS_RNR_RETRIES
+            self._retries = self._most_retries
             self._idle_until = self._rnr_until = now + abi.rnr_delay_ps(syndrome - frames.RNR_NAK)
             self._start_over()
 
@@ -319,7 +345,7 @@ class Requester(Paced):
 
     def _start_over(self) -> None:
         """Takes all that is not acknowledged for lost."""
-        self._unsent = deque(self._qp.posted)
+        self._unsent = deque(self._posted)
         self._next = self._awaited = self._acked
         self._reads, self._timeout_at, self._is_recovering = 0, NEVER, True
         self._asked.clear()

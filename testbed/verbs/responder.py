@@ -2,16 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from testbed.core import opcodes
-from testbed.core.opcodes import ACK_SYNDROME, PSN_MASK, SEQUENCE_NAK, psn_distance
+from testbed.core.opcodes import ACK_SYNDROME, ACKNOWLEDGE, PSN_MASK, SEQUENCE_NAK, psn_distance
 from testbed.core.units import NEVER
 from testbed.core.wire import CONGESTION_EXPERIENCED, TELEMETRY
 from testbed.engine.packet import Packet
 from testbed.engine.transport.notifier import Notifier
-from testbed.verbs import abi, frames
-from testbed.verbs.abi import AsyncEvent, Attribute, Failed, Status
+from testbed.verbs import abi, frames, memory
+from testbed.verbs.abi import READ, SEND, WRITE_WITH_IMM, AsyncEvent, Attribute, Failed, Status
 from testbed.verbs.device import Path
 from testbed.verbs.memory import Span
 from testbed.verbs.queue_pair import QueuePair
@@ -31,21 +30,15 @@ class _NotReady(Exception):
     """No receive has been posted."""
 
 
-@dataclass(slots=True)
 class _Read:
     """A READ whose responses are still to be sent."""
 
-    work: Work
-    spans: list[Span]
-    first: int  # the packet that was asked for, of the message's
-    next: int
-    is_repeat: bool
-    at: int
-    piece: Piece | None = None
-
-    @property
-    def psn(self) -> int:
-        return self.work.first & PSN_MASK
+    def __init__(self, work: Work, spans: list[Span], first: int, is_repeat: bool, at: int) -> None:
+        """`first` is the packet that was asked for, of the message's."""
+        self.work, self.spans, self.is_repeat, self.at = work, spans, is_repeat, at
+        self.first = self.next = first
+        self.psn = work.first & PSN_MASK
+        self.piece: Piece | None = None
 
 
 class Responder:
@@ -57,7 +50,8 @@ class Responder:
         self._mtu = abi.mtu_bytes(queue_pair.attributes[Attribute.PATH_MTU])
         self._expected = queue_pair.attributes[Attribute.RQ_PSN] & PSN_MASK
         self._messages = self._offset = self._answered_at = 0
-        self._has_reported_gap = self._saw_mark = False
+        self._ack_ps = self._model.ack_ps
+        self._has_heard = self._has_reported_gap = self._saw_mark = self._is_stopped = False
         self._work: Work | None = None  # the message that has begun to arrive
         self._spans: list[Span] = []
         self._receive: Receive | None = None
@@ -68,6 +62,7 @@ class Responder:
 
     def follow_path(self) -> None:
         self._route = route = self._path.route()
+        self._key, self._packets, self._queue = route.key, route.nic.packets, route.queue
         settings, cnps = route.nic.plan.settings, None
         if settings.cnp_interval_ps is not None and self._path.peer is not self._path.device:
             cnps = self._path.route(settings.cnp_dscp).key
@@ -77,6 +72,7 @@ class Responder:
                 response.flow_key, response.hop_stats = route.key, route.key.origin
 
     def stop(self) -> None:
+        self._is_stopped = True
         self._responses.clear()
         self.respond_at = NEVER
         receive, self._receive = self._receive, None
@@ -84,15 +80,17 @@ class Responder:
             self._qp.fail_receive(receive, Status.WR_FLUSH_ERR)
 
     def receive(self, packet: Packet, now: int) -> None:
+        if not self._has_heard and self._qp.state == abi.State.RTR:
+            self._qp.context.events.post(self._qp.handle, AsyncEvent.COMM_EST)
+        self._has_heard = True
         if packet.ecn == CONGESTION_EXPERIENCED:
             self._saw_mark = True
             self.notifier.saw_mark(now)
-        ahead = psn_distance(packet.psn, self._expected)
         try:
-            if not ahead:
+            if packet.psn == self._expected:
                 self._execute(packet, now)
                 self._has_reported_gap = False
-            elif ahead < 0:
+            elif psn_distance(packet.psn, self._expected) < 0:
                 self._repeat(packet, now)
             else:
                 self._route.nic.counters.out_of_sequence += 1
@@ -109,14 +107,15 @@ class Responder:
             self._refuse(failure.status, packet.psn, now)
 
     def next_response(self) -> Packet | None:
-        read = self._responses[0]
-        if isinstance(read, Packet):
+        response = self._responses[0]
+        if isinstance(response, Packet):
             self._pop_response()
-            return read
+            return response
+        read = response
         work, number = read.work, read.next
         offset, is_last = number * self._mtu, number + 1 == work.end - work.first
         psn = (work.first + number) & PSN_MASK
-        if not read.piece or offset % PIECE_BYTES == 0:
+        if read.piece is None or offset % PIECE_BYTES == 0:
             start = offset - offset % PIECE_BYTES
             size = min(PIECE_BYTES, work.length - start)
             try:
@@ -143,11 +142,12 @@ class Responder:
         return packet
 
     def _execute(self, packet: Packet, now: int) -> None:
-        work, start, data = packet.frame
+        piece = packet.frame
+        work = piece.work
         if work is not self._work:
-            if self._work or packet.psn != work.first & PSN_MASK:
+            if self._work is not None or packet.psn != work.first & PSN_MASK:
                 raise Failed(Status.REM_INV_REQ_ERR)
-            if work.opcode >= abi.READ:
+            if work.opcode >= READ:
                 self._execute_answered(packet, work, now)
                 return
             self._begin(work)
@@ -155,42 +155,39 @@ class Responder:
         is_last = end == work.length
         if payload > self._mtu or (payload < self._mtu and not is_last):  # The path MTUs differ.
             raise Failed(Status.REM_INV_REQ_ERR)
-        if is_last and work.opcode == abi.WRITE_WITH_IMM:
+        if is_last and work.opcode == WRITE_WITH_IMM:
             self._receive = self._take_receive()
-        if end == start + len(data):
-            self._place(work, start, data)
+        if end == piece.offset + len(piece.data):
+            self._place(piece)
         self._offset, self._expected = end, (self._expected + 1) & PSN_MASK
-        tally = self._tally
-        tally.received += payload
-        tally.reliable += payload
-        tally.last_ps = now
+        self._tally.count_reliable(payload, now)
         if is_last:
             self._finish(work)
-        if packet.ack_request and self._qp.state != abi.State.ERROR:
+        if packet.ack_request and not self._is_stopped:
             self._answer(packet, ACK_SYNDROME, packet.psn, now)
 
     def _begin(self, work: Work) -> None:
-        if work.opcode >= abi.SEND:
+        if work.opcode >= SEND:
             self._receive = self._take_receive()
             self._spans = self._qp.buffers(self._receive)
-            if sum(length for _, length in self._spans) < work.length:
+            if memory.size_of(self._spans) < work.length:
                 raise Failed(Status.LOC_LEN_ERR)
         else:
             self._spans = self._locate(work, abi.REMOTE_WRITE)
         self._work, self._offset = work, 0
 
-    def _place(self, work: Work, start: int, data: bytearray) -> None:
-        is_send = work.opcode >= abi.SEND
-        if start and not is_send:  # The memory may have been deregistered meanwhile.
-            self._locate(work, abi.REMOTE_WRITE)
+    def _place(self, piece: Piece) -> None:
+        is_send = piece.work.opcode >= SEND
+        if piece.offset and not is_send:  # The memory may have been deregistered meanwhile.
+            self._locate(piece.work, abi.REMOTE_WRITE)
         fault = Status.LOC_PROT_ERR if is_send else Status.REM_ACCESS_ERR
-        self._qp.context.write(self._spans, start, data, fault)
+        self._qp.context.write(self._spans, piece.offset, piece.data, fault)
 
     def _finish(self, work: Work) -> None:
         receive, self._receive, self._work = self._receive, None, None
         self._messages += 1
         if receive:
-            opcode = abi.WC_RECV if work.opcode >= abi.SEND else abi.WC_RECV_RDMA_WITH_IMM
+            opcode = abi.WC_RECV if work.opcode >= SEND else abi.WC_RECV_RDMA_WITH_IMM
             ends = self._qp.number, self._qp.attributes[Attribute.DEST_QPN]
             details = work.length, work.immediate, *ends, abi.WC_WITH_IMM * work.has_immediate
             completion = Completion(receive.wr_id, Status.SUCCESS, opcode, *details)
@@ -200,9 +197,9 @@ class Responder:
         """Carries out a READ or an atomic."""
         pending = sum(isinstance(read, _Read) and not read.is_repeat for read in self._responses)
         has_room = pending < self._qp.attributes[Attribute.MAX_DEST_RD_ATOMIC]
-        if not has_room or (work.opcode > abi.READ and work.remote_address % 8):
+        if not has_room or (work.opcode > READ and work.remote_address % 8):
             raise Failed(Status.REM_INV_REQ_ERR)
-        if work.opcode == abi.READ:
+        if work.opcode == READ:
             self._start_read(packet, work, False, now)
         else:
             self._atomics.append((packet.psn, self._apply_atomic(work)))
@@ -214,8 +211,8 @@ class Responder:
         if work.mtu != self._mtu and work.length > min(work.mtu, self._mtu):
             raise Failed(Status.REM_INV_REQ_ERR)
         spans, first = self._locate(work, abi.REMOTE_READ), (packet.psn - work.first) & PSN_MASK
-        delay_ps = self._model.read_repair_ps if is_repeat else self._model.ack_ps
-        self._respond(_Read(work, spans, first, first, is_repeat, now + delay_ps))
+        delay_ps = self._model.read_repair_ps if is_repeat else self._ack_ps
+        self._respond(_Read(work, spans, first, is_repeat, now + delay_ps))
 
     def _apply_atomic(self, work: Work) -> Piece:
         spans, context = self._locate(work, abi.REMOTE_ATOMIC), self._qp.context
@@ -232,13 +229,13 @@ class Responder:
         """Answers a request again. An atomic gets its saved result, and is not applied twice."""
         self._route.nic.counters.duplicate_request += 1
         work = packet.frame.work
-        if work.opcode >= abi.READ:  # It replaces the responses from there on.
+        if work.opcode >= READ:  # It replaces the responses from there on.
             earlier = (r for r in self._responses if psn_distance(r.psn, work.first) < 0)
             self._responses = deque(earlier)
             self._plan()
-        if work.opcode == abi.READ:
+        if work.opcode == READ:
             self._start_read(packet, work, True, now)
-        elif work.opcode > abi.READ:
+        elif work.opcode > READ:
             for psn, result in self._atomics:
                 if psn == packet.psn:
                     self._answer_atomic(psn, result, now)
@@ -264,7 +261,7 @@ class Responder:
         while self._responses and (packet := self.next_response()):
             self._route.post(packet, now)
         self._route.post(
-            self._make(opcodes.ACKNOWLEDGE, syndrome, psn), max(now, self._answered_at)
+            self._make(ACKNOWLEDGE, syndrome, psn), max(now, self._answered_at)
         )
         if event is None and self._receive:
             receive, self._receive = self._receive, None
@@ -272,24 +269,22 @@ class Responder:
         self._qp.fail(event)
 
     def _make(self, opcode: int, syndrome: int, psn: int) -> Packet:
-        packet = self._route.nic.packets.make(self._route.key, opcode, psn)
+        packet = self._packets.make(self._key, opcode, psn)
         packet.syndrome, packet.msn = syndrome, self._messages & PSN_MASK
         return packet
 
     def _answer(self, to: Packet, syndrome: int, psn: int, now: int) -> None:
-        answer = self._make(opcodes.ACKNOWLEDGE, syndrome, psn)
+        answer = self._make(ACKNOWLEDGE, syndrome, psn)
         answer.becn, self._saw_mark = self._saw_mark, False
         if to.wants_telemetry:
             answer.telemetry = to.telemetry
             answer.size += TELEMETRY
-        self._send(
-            answer, now + (self._model.nak_ps if syndrome == SEQUENCE_NAK else self._model.ack_ps)
-        )
+        self._send(answer, now + (self._model.nak_ps if syndrome == SEQUENCE_NAK else self._ack_ps))
 
     def _answer_atomic(self, psn: int, result: Piece, now: int) -> None:
         answer = self._make(opcodes.ATOMIC_ACKNOWLEDGE, ACK_SYNDROME, psn)
         answer.frame = result
-        self._send(answer, now + self._model.ack_ps)
+        self._send(answer, now + self._ack_ps)
 
     def _send(self, answer: Packet, at: int) -> None:
         self._answered_at = answer.queued_at = max(self._answered_at, at)  # None overtakes another.
@@ -297,7 +292,7 @@ class Responder:
             self._responses.append(answer)
         else:
             self._counters["sent_pkts"] += 1
-            self._route.queue.post(answer, self._answered_at)
+            self._queue.post(answer, self._answered_at)
 
     def _respond(self, read: _Read) -> None:
         read.at = max(read.at, self._answered_at)
@@ -310,7 +305,10 @@ class Responder:
         self._plan()
 
     def _plan(self) -> None:
-        first = self._responses[0] if self._responses else None
-        self.respond_at = (
-            NEVER if not first else first.at if isinstance(first, _Read) else first.queued_at
-        )
+        if not self._responses:
+            self.respond_at = NEVER
+        elif isinstance(self._responses[0], _Read):
+            read = self._responses[0]
+            self.respond_at = read.at
+        else:
+            self.respond_at = self._responses[0].queued_at

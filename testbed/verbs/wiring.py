@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from testbed.core.flows import Flow
-from testbed.core.units import MICROSECOND, NEVER, SECOND
+from testbed.core.units import MICROSECOND, NEVER
 from testbed.core.wire import ROCE_PORT, transmission_ps
 from testbed.engine.endpoint import SendQueue
 from testbed.engine.network import Network
@@ -19,30 +19,10 @@ from testbed.fabric import graph
 from testbed.fabric.nic_choice import NicPair, failed_over
 from testbed.fabric.routing import Reachability
 from testbed.verbs import frames
+from testbed.verbs.tally import Tally
 from testbed.verbs.timeline import FabricUse, Timeline
 
 _LOOPBACK_PS = MICROSECOND
-_TIMED_MESSAGES = 500  # in a row, so that a short burst does not count as a rate
-
-
-@dataclass(slots=True)
-class Tally:
-    """What one flow did at one device."""
-
-    received: int = 0  # payload
-    reliable: int = 0  # the part of that which came over connections
-    retransmitted: int = 0
-    first_ps: int = NEVER  # when it first posted
-    last_ps: int = 0  # when something last arrived
-    message_rate: float = 0  # the most messages a second that one queue pair kept up
-    _timed: dict[int, tuple[int, int]] = field(default_factory=dict)  # how many, and since when
-
-    def count_message(self, queue_pair: int, now: int) -> None:
-        count, since = self._timed.get(queue_pair, (0, now))
-        if count == _TIMED_MESSAGES:
-            self.message_rate = max(self.message_rate, count * SECOND / max(now - since, 1))
-            count, since = 0, now
-        self._timed[queue_pair] = count + 1, since
 
 
 @dataclass(slots=True)

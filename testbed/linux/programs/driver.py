@@ -69,10 +69,3 @@ class Driver:
     def _name(self, role: str) -> str:
         """Names the files that a program's output goes to."""
         return f"{self.flow.group}.{'-'.join(self.flow.hosts)}.{role}"
-
-
-def split_evenly(size: int, largest: int, fewest: int) -> tuple[int, int]:
-    """Returns a count and a piece size that make `size`, exactly if a small count allows."""
-    least = max(fewest, -(-size // largest))
-    count = next((n for n in range(least, min(2 * least, least + 5000)) if size % n == 0), least)
-    return count, -(-size // count)

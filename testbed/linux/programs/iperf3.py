@@ -17,7 +17,8 @@ from testbed.fabric.graph import Nic
 from testbed.linux import namespaces
 from testbed.linux.agent.flow_trackers import FlowKey, FlowTracker, FlowTrackers
 from testbed.linux.loop import Clock, now_ns
-from testbed.linux.programs.driver import Connection, Driver, split_evenly
+from testbed.linux.programs.driver import Connection, Driver
+from testbed.linux.programs.perftest_command import split_evenly
 from testbed.linux.programs.process import Program, RunContext
 from testbed.linux.programs.sockets import free_port, is_listening
 

@@ -3,11 +3,17 @@
 from testbed.core.flows import Flow
 from testbed.core.wire import ECT
 from testbed.fabric.graph import Nic
-from testbed.linux.programs.driver import split_evenly
 
 _MESSAGE = 65536
 _ITERATIONS = (5, 100_000_000)  # perftest's bounds
 _RECEIVES = 500  # The usual 512, on 64 queue pairs, is one more than rxe's completion queue holds.
+
+
+def split_evenly(size: int, largest: int, fewest: int) -> tuple[int, int]:
+    """Returns a count and a piece size that make `size`, exactly if a small count allows."""
+    least = max(fewest, -(-size // largest))
+    count = next((n for n in range(least, min(2 * least, least + 5000)) if size % n == 0), least)
+    return count, -(-size // count)
 
 
 def tool(flow: Flow) -> str:
