@@ -1,6 +1,5 @@
 """A running program's processes and threads, as the simulator knows them."""
 
-import contextlib
 import socket
 from dataclasses import dataclass, field
 
@@ -47,8 +46,10 @@ class Thread:
 
     def reply(self, errno: int = 0, value: int = 0, fd: int | None = None) -> None:
         reply = REPLY.pack(self.serial, errno, value)
-        with contextlib.suppress(ConnectionError):  # It was killed.
+        try:
             if fd is None:
                 self.connection.send(reply)
             else:
                 socket.send_fds(self.connection, [reply], [fd])
+        except ConnectionError:
+            pass  # It was killed.

@@ -6,7 +6,8 @@ from typing import NamedTuple, Protocol
 
 REQUEST = struct.Struct("IIQQQ")  # operation, serial, id, the thread's time, value
 REPLY = struct.Struct("IiQ")  # serial, errno, value
-FOREVER = 2**64 - 1
+DOORBELL_RUNG = struct.Struct("IIQ")  # after a request to park: the file, the queue pair, the time
+FOREVER = NO_CPU = 2**64 - 1
 
 HELLO, OPEN, CLOSE, COMMAND, DOORBELL, POLL, SLEEP, TIMEOUT = range(8)
 SYSCALL, DOUBT, REFRESH, UNMAPPED = range(8, 12)

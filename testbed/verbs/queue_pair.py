@@ -6,7 +6,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from testbed.verbs import abi, memory
+from testbed.verbs import abi, dma
 from testbed.verbs.abi import AsyncEvent, Attribute, Failed, State, Status
 from testbed.verbs.device import AddressVector, Device
 from testbed.verbs.memory import Span
@@ -60,14 +60,14 @@ class Context:
 
     def read(self, spans: list[Span], offset: int, size: int, fault: Status) -> bytearray:
         try:
-            return memory.read(self.process.pid, spans, offset, size)
-        except memory.Unmapped as error:
+            return dma.read(self.process.pid, spans, offset, size)
+        except OSError as error:
             raise self._unpinned(error, fault) from None
 
     def write(self, spans: list[Span], offset: int, data: bytearray, fault: Status) -> None:
         try:
-            memory.write(self.process.pid, spans, offset, data)
-        except memory.Unmapped as error:
+            dma.write(self.process.pid, spans, offset, data)
+        except OSError as error:
             raise self._unpinned(error, fault) from None
         self.notify()
 
@@ -77,8 +77,8 @@ class Context:
         )
         self.scheduler.doubt(self.process, why)
 
-    def _unpinned(self, error: memory.Unmapped, fault: Status) -> Failed:
-        if not error.has_ended:
+    def _unpinned(self, error: OSError, fault: Status) -> Failed:
+        if not isinstance(error, ProcessLookupError):
             self.doubt_pinning()
         return Failed(fault)
 
@@ -148,12 +148,13 @@ class QueuePair:
             for work in self._take_new():
                 self._check(work)
                 self._submit(work)
-        self.flush()
+        if self.state > State.RTS:
+            self.flush()
 
     def complete(self, status: Status) -> None:
         """Completes the oldest work request. As on a NIC, only a CQE frees the send queue."""
         work = self.posted.popleft()
-        if status not in (Status.SUCCESS, Status.WR_FLUSH_ERR):
+        if status and status != Status.WR_FLUSH_ERR:
             process = self.context.process
             process.launch.mishap = f"a work request on {process.host} ended in {status.name}"
         if status or work.flags & abi.SIGNALED or self.signals_all:

@@ -96,18 +96,15 @@ class CompletionQueue:
         self._has_overflowed = False
 
     def add(self, completion: Completion, solicited: bool = False) -> None:
-        ring = self.ring
         if self._has_overflowed:
             return
-        if len(ring) == ring.capacity:
+        sl = _SL_OF_IPV4 if completion.flags & WC_GRH else 0
+        if not self.ring.push(_COMPLETION, (*completion, sl, 1)):
             self._has_overflowed = True
             self._events.post(self.handle, AsyncEvent.CQ_ERR)
             for fail in list(self.on_overflow.values()):
                 fail()
             return
-        index, sl = ring.producer, _SL_OF_IPV4 if completion.flags & WC_GRH else 0
-        _COMPLETION.pack_into(ring.memory, ring.place(index), *completion, sl, 1)
-        ring.producer = index + 1
         is_awaited = solicited or completion.status or not self.solicited_only
         if self.channel and self.solicited_only is not None and is_awaited:
             self.solicited_only = None

@@ -11,6 +11,7 @@ from testbed.verbs.protocol import Refused
 _ARENA_BYTES = 1 << 32  # Only what is written takes memory.
 _HEADER_BYTES, _PRODUCER, _CONSUMER = 384, 32, 64
 _SGE = struct.Struct("QII")
+_SGE_BYTES = _SGE.size
 
 Sge = tuple[int, int, int]  # an address, a length and a key
 
@@ -80,7 +81,16 @@ class Ring:
         return self._offset + _HEADER_BYTES + ((index & self.capacity) << self._shift)
 
     def sges(self, place: int, count: int) -> list[Sge]:
-        return list(_SGE.iter_unpack(self.memory[place : place + count * _SGE.size]))
+        return [_SGE.unpack_from(self.memory, place + n * _SGE_BYTES) for n in range(count)]
+
+    def push(self, entry: struct.Struct, fields: tuple[int, ...]) -> bool:
+        """Adds an entry, unless the ring is full."""
+        index, consumer = self._words[self._producer], self._words[self._consumer]
+        if (index - consumer) & self.capacity == self.capacity:
+            return False
+        entry.pack_into(self.memory, self.place(index), *fields)
+        self._words[self._producer] = (index + 1) & self.capacity
+        return True
 
     def mapping(self) -> bytes:
         """Returns the struct mminfo by which the program maps it."""

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from testbed.core.units import NANOSECOND
 from testbed.verbs import memory, protocol
+from testbed.verbs.affinity import SharedCpu
 from testbed.verbs.library import SHIM_FILE
 from testbed.verbs.process import Launch, Process, Thread
 from testbed.verbs.protocol import FOREVER, REQUEST, SIGNAL_TIMERS, File, FileKind, Refused
@@ -25,6 +26,8 @@ from testbed.verbs.timers import SignalTimers, TimerFile
 _NUDGE_PS = 50 * NANOSECOND  # from one thread's write to another's seeing it
 _FIRST_LOOK_S, _LONGEST_LOOK_S = 40e-6, 2e-3
 _HOUSEKEEPING_S = 0.1
+_PARKS = protocol.POLL, protocol.SLEEP
+_MOST_READY = 16  # Python would make room for 1,023 events at each call.
 
 
 class Scheduler:
@@ -46,6 +49,7 @@ class Scheduler:
         self._threads: dict[int, Thread] = {}  # by descriptor
         self._woken: Thread | None = None  # the only thread that can be running
         self._must_scan = True
+        self._shared_cpu = SharedCpu()
         self._suspects: set[int] = set()  # threads that have run since the last scan
         self._file_pollers: dict[Thread, None] = {}
         self._to_nudge: dict[Process, None] = {}
@@ -73,7 +77,8 @@ class Scheduler:
                 self.on_waiting(self.tasks.running([self._woken.tid]))
         if self._must_scan:
             self._scan()
-        self._nudge(None if self._must_scan else woken)
+        if self._to_nudge or self._has_touched_files:
+            self._nudge(None if self._must_scan else woken)
         self._woken, self._must_scan, self.settled_at = None, False, time.monotonic()
         self.on_quiet()
 
@@ -111,6 +116,7 @@ class Scheduler:
 
     def _scan(self) -> None:
         self.scans += 1
+        self._shared_cpu.release()
         pause, housekeeping_at = _FIRST_LOOK_S, time.monotonic() + _HOUSEKEEPING_S
         while True:
             while self._serve_ready(0):
@@ -136,8 +142,6 @@ class Scheduler:
 
     def _nudge(self, alone: Thread | None) -> None:
         """Wakes the pollers that may wait for what was just done, by `alone` if only it ran."""
-        if not self._to_nudge and not self._has_touched_files:
-            return
         threads = dict(self._file_pollers) if self._has_touched_files else {}
         for process in self._to_nudge:
             pollers = process.launch.pollers
@@ -158,7 +162,7 @@ class Scheduler:
 
     def _serve_ready(self, timeout_s: float) -> bool:
         """Serves the requests that have come, and returns whether there were any."""
-        ready = self._epoll.poll(timeout_s)
+        ready = self._epoll.poll(timeout_s, _MOST_READY)
         for fd, _ in ready:
             thread = self._threads.get(fd)
             if thread is None:
@@ -191,11 +195,12 @@ class Scheduler:
             self._greet(thread, number, self.launches[value // 2], bool(value % 2), data.decode())
         elif process is None or self.processes.get(process.pid) is not process:
             pass  # It has been killed.
-        elif op in (protocol.POLL, protocol.SLEEP):
+        elif op in _PARKS:
+            if data:
+                self._ring(process, data)
             self._park(thread, process, op == protocol.POLL, number, value)
         elif op == protocol.DOORBELL:
-            if number in process.files:
-                self.ring_doorbell(process.files[number], value, at)
+            self._ring(process, data)
         elif op in (protocol.SYSCALL, protocol.TIMEOUT):
             self._must_scan = True
             self._suspects.add(thread.tid)
@@ -217,6 +222,11 @@ class Scheduler:
                     process.launch.mishap = f"{process.host}'s device refused {refusal.why}"
                 thread.reply(refusal.errno)
 
+    def _ring(self, process: Process, doorbell: bytes) -> None:
+        number, queue_pair, at = protocol.DOORBELL_RUNG.unpack(doorbell)
+        if number in process.files:
+            self.ring_doorbell(process.files[number], queue_pair, at)
+
     def _act_on_file(
         self, process: Process, op: int, number: int, value: int, data: bytes, at: int
     ) -> tuple[int, int | None]:
@@ -235,8 +245,6 @@ class Scheduler:
             return 0, None
         try:
             passed = process.files[number].command(data, at)
-        except memory.Unmapped:
-            raise Refused(errno.EFAULT) from None
         except struct.error:
             raise Refused(errno.EINVAL) from None
         return (passed.address, passed.fd) if passed else (0, None)
@@ -284,14 +292,11 @@ class Scheduler:
             thread.due = self.timeline.at(process.launch.group, until, expire, process.order)
 
     def _end_wait(self, thread: Thread) -> None:
-        if thread.due and thread.process:
+        if thread.due and (process := thread.process):
             thread.due.action, thread.due, thread.is_sleeping = None, None, False
-            for pollers in (
-                thread.process.pollers,
-                thread.process.launch.pollers,
-                self._file_pollers,
-            ):
-                pollers.pop(thread, None)
+            process.pollers.pop(thread, None)
+            process.launch.pollers.pop(thread, None)
+            self._file_pollers.pop(thread, None)
 
     def _wake(self, thread: Thread, is_nudge: bool) -> None:
         self._end_wait(thread)
@@ -301,7 +306,8 @@ class Scheduler:
         """Does nothing if a signal has woken it since."""
         if thread.serial == serial and thread.connection.fileno() >= 0:
             self._woken, thread.was_nudged = thread, is_nudge
-            thread.reply()
+            self._shared_cpu.count_turn()
+            thread.reply(0, self._shared_cpu.cpu)
 
     def _interrupt(self, thread: Thread) -> None:
         """Ends a wait in the kernel whose virtual time has run out."""

@@ -118,7 +118,7 @@ class Session:
                 timeline.at(None, origin + driver.flow.stop_ps, stop)
         deadline = origin + timeline.deadline_ps
         self._run_until(lambda: min(self._end(), deadline))
-        while timeline.fabric_runs:  # Synthetic flows may go on.
+        while timeline.fabric_runs():  # Synthetic flows may go on.
             self._step(deadline)
 
     def _wind_down(self) -> None:

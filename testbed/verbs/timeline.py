@@ -7,9 +7,7 @@ themselves up, and rests whenever nothing uses the fabric.
 import mmap
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from heapq import heappop, heappush
-from itertools import count
 from pathlib import Path
 
 from testbed.core.units import MICROSECOND, NEVER
@@ -24,37 +22,28 @@ _LINGER_PS = 10 * MICROSECOND
 Action = Callable[[], object]
 
 
-@dataclass(eq=False)
 class Group:
     """Programs that share a clock: a server and its clients, or the ranks of MPI.
 
     Their clock stops at their first packet, and goes on at their entry's start.
     """
 
-    index: int
-    lag: int = 0  # of their clock, behind the timeline's
-    has_started: bool = False
-    held: list["Due"] | None = None  # what has come due while their clock stands
-    held_at: int = 0
-    stops_with: list["Group"] = field(default_factory=list)  # others that may be its peers
-    is_cut_off: bool = False  # They needed the fabric after the deadline.
+    def __init__(self, index: int) -> None:
+        self.index = index
+        self.lag = 0  # of their clock, behind the timeline's
+        self.has_started = False
+        self.held: list[Due] | None = None  # what has come due while their clock stands
+        self.held_at = 0
+        self.stops_with: list[Group] = []  # others that may be its peers
+        self.is_cut_off = False  # They needed the fabric after the deadline.
 
 
-@dataclass(eq=False, slots=True)
 class Due:
-    group: Group | None
-    time: int  # on the group's clock
-    order: int  # among those of one time, since programs ask in any order
-    action: Action | None  # None: cancelled
-
-
-@dataclass
-class FabricUse:
-    """Tells whether the fabric has anything to do."""
-
-    has_work: Callable[[], bool] = bool
-    has_packets: Callable[[], bool] = bool
-    wait_ps: int = field(default=_LINGER_PS, init=False)
+    def __init__(self, group: Group | None, time: int, order: int, action: Action) -> None:
+        self.group, self.time = group, time  # The time is on the group's clock.
+        self.order = order  # among those of one time, since programs ask in any order
+        self.action: Action | None = action  # None: cancelled
+        self.sends = False
 
 
 class Timeline:
@@ -63,13 +52,14 @@ class Timeline:
         self.now = 0
         self.clock = clock
         self.origin: int | None = None  # when the fabric's clock started
-        self.is_resting = self.is_over = False
-        self.use = FabricUse()
+        self._is_resting = self._is_over = False
+        self.has_work: Callable[[], bool] = bool  # These two tell whether the fabric may rest.
+        self.has_packets: Callable[[], bool] = bool
         self.effects: deque[Action] = deque()
         self.groups = [Group(index) for index in range(groups)]
         self.deadline_ps = deadline_ps
         self._heap: list[tuple[int, int, int, Due]] = []
-        self._serial, self._most_entries = count(), _SPARE_ENTRIES
+        self._serial, self._most_entries, self._linger_ps = 0, _SPARE_ENTRIES, _LINGER_PS
         self._rest_alarm = Alarm(clock, self._rest_if_idle)
         with page.open("xb+") as file:
             file.truncate(16 * (groups + 1))
@@ -97,18 +87,7 @@ class Timeline:
 
     def with_fabric(self, group: Group, time: int, action: Action, order: int) -> None:
         """Schedules an action that sends, for which the fabric's clock must run."""
-
-        def attempt() -> None:
-            if not group.has_started:
-                self._hold(group, Due(group, time, order, attempt))
-            elif self._wake_fabric():
-                action()
-                self.note_idle()
-            else:
-                group.is_cut_off = True
-                self.effect(bool)
-
-        self.at(group, time, attempt, order)
+        self.at(group, time, action, order).sends = True
 
     def release(self, group: Group) -> None:
         """Lets a group use the fabric from now on."""
@@ -121,16 +100,15 @@ class Timeline:
 
     def note_idle(self) -> None:
         """Is told when something has finished with the fabric, which then may rest."""
-        self.use.wait_ps = _LINGER_PS
+        self._linger_ps = _LINGER_PS
         self._rest_alarm.set(self.clock.now + _LINGER_PS)
 
     def has_due(self) -> bool:
         """Tells whether anything can still happen by itself."""
-        return bool(self.effects) or self._next_at() != NEVER or self.fabric_runs
+        return bool(self.effects) or self._next_at() != NEVER or self.fabric_runs()
 
-    @property
     def fabric_runs(self) -> bool:
-        return self.origin is not None and not self.is_resting and not self.is_over
+        return self.origin is not None and not self._is_resting and not self._is_over
 
     def step(self, limit: int) -> bool:
         """Advances to the next effect, but not past `limit`. Returns whether there was one."""
@@ -149,46 +127,50 @@ class Timeline:
 
     def _advance(self, target: int) -> bool:
         """Runs the fabric up to that time, and returns whether it got there."""
-        if self.origin is None or not self.fabric_runs:
+        if self.origin is None or not self.fabric_runs():
             self.now = max(self.now, target)
             return True
         self.clock.run_until(min(target - self.origin, self.deadline_ps), _EVENTS_A_STEP)
         self.now = self.origin + self.clock.now
-        self.is_over = self.clock.now >= self.deadline_ps
+        self._is_over = self.clock.now >= self.deadline_ps
         return self.now >= target
 
     def _wake_fabric(self) -> bool:
         """Brings a resting fabric up to date. Returns False if the deadline has passed."""
         assert self.origin is not None
-        if self.is_resting and not self.is_over:
+        if self._is_resting and not self._is_over:
             time = min(self.now - self.origin, self.deadline_ps)
             while self.clock.now < time:
                 self.clock.run_until(time)
-            self.is_resting, self.is_over = False, time == self.deadline_ps
-        return not self.is_over
+            self._is_resting, self._is_over = False, time == self.deadline_ps
+        return not self._is_over
 
     def _rest_if_idle(self) -> None:
-        if self.use.has_work():
+        if self.has_work():
             return
-        if self.use.has_packets():
-            self.use.wait_ps += self.use.wait_ps // 4
-            self._rest_alarm.set(self.clock.now + self.use.wait_ps)
+        if self.has_packets():
+            self._linger_ps += self._linger_ps // 4
+            self._rest_alarm.set(self.clock.now + self._linger_ps)
         else:
-            self.is_resting = True
+            self._is_resting = True
             self.clock.halt()
 
     def _next_at(self) -> int:
-        heap = self._heap
-        while heap and heap[0][-1].action is None:
-            heappop(heap)
-        return heap[0][0] if heap else NEVER
+        while self._heap:
+            at, _, _, due = self._heap[0]
+            if due.action is not None:
+                return at
+            heappop(self._heap)
+        return NEVER
 
     def _push(self, due: Due) -> None:
         at = due.time + (due.group.lag if due.group else 0)
         if len(self._heap) > self._most_entries:  # Cancelled timeouts may lie far ahead.
-            self._heap[:] = sorted(entry for entry in self._heap if entry[-1].action)
+            self._heap = [entry for entry in self._heap if entry[-1].action]
+            self._heap.sort()
             self._most_entries = 2 * len(self._heap) + _SPARE_ENTRIES
-        heappush(self._heap, (max(at, self.now), due.order, next(self._serial), due))
+        self._serial += 1
+        heappush(self._heap, (max(at, self.now), due.order, self._serial, due))
 
     def _fire(self, due: Due) -> None:
         group = due.group
@@ -196,8 +178,15 @@ class Timeline:
             group.held.append(due)
         elif group and due.time + group.lag > self.now:
             self._push(due)
+        elif group and due.sends and not group.has_started:
+            self._hold(group, due)
+        elif group and due.sends and not self._wake_fabric():
+            group.is_cut_off = True
+            self.effect(bool)
         elif due.action:
             due.action()
+            if due.sends:
+                self.note_idle()
 
     def _hold(self, group: Group, first: Due) -> None:
         for own in (group, *group.stops_with):

@@ -20,7 +20,7 @@ from testbed.fabric.nic_choice import NicPair, failed_over
 from testbed.fabric.routing import Reachability
 from testbed.verbs import frames
 from testbed.verbs.tally import Tally
-from testbed.verbs.timeline import FabricUse, Timeline
+from testbed.verbs.timeline import Timeline
 
 _LOOPBACK_PS = MICROSECOND
 
@@ -78,7 +78,7 @@ class Wiring:
         self._loopbacks: dict[str, Loopback] = {}
         self._of_synthetic, network.on_reroute = network.on_reroute, self._reroute
         workload.on_finished = timeline.note_idle
-        timeline.use = FabricUse(self._has_work, self._has_packets)
+        timeline.has_work, timeline.has_packets = self._has_work, self._has_packets
 
     def joins(self, sender: graph.Nic, target: graph.Nic) -> bool:
         """Tells whether a path joins two devices while every link is up."""

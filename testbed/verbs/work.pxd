@@ -1,6 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
+from testbed.verbs.rings cimport Ring
+
 cdef int64_t COMPARE_AND_SWAP, INLINE, MOST_INLINE, MOST_SGES
 
 
@@ -11,7 +13,7 @@ cdef class Work:
     cdef public object remote_qp, qkey, address_handle, source_qp, source_address
 
     @cython.locals(sges=int64_t)
-    cpdef void read_from(self, ring, int64_t index, bint is_datagram)
+    cpdef void read_from(self, Ring ring, int64_t index, bint is_datagram)
 
 
 @cython.final

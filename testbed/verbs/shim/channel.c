@@ -9,6 +9,7 @@
 
 THREAD_LOCAL int channel, in_shim;
 static THREAD_LOCAL uint32_t serial;
+static THREAD_LOCAL volatile struct doorbell untold; /* Its file is 0 if there is none. */
 
 /* The kernel reports a watched thread's system calls, but for those made from these lines. */
 __asm__(".text\n"
@@ -45,11 +46,35 @@ void connect_thread(bool new_image)
 	tell(HELLO, QUIET(gettid), program * 2 + new_image, host, strlen(host));
 }
 
+static struct doorbell take_doorbell(void)
+{
+	struct doorbell doorbell = untold;
+	untold.file = 0;
+	return doorbell;
+}
+
+static void tell_doorbell(void)
+{
+	struct doorbell doorbell = take_doorbell();
+	if (doorbell.file) tell(DOORBELL, 0, 0, &doorbell, sizeof doorbell);
+}
+
+/* A watched thread must speak again before time can pass, so its doorbell waits until then. */
+void ring(uint32_t file, uint32_t queue_pair)
+{
+	tell_doorbell();
+	untold.queue_pair = queue_pair;
+	untold.time = now();
+	untold.file = file;
+	if (!reports_syscall) tell_doorbell();
+}
+
 /* Returns false only in a child of vfork that has closed its parent's descriptors. */
 bool tell(enum op op, uint32_t id, u64 value, const void *data, size_t size)
 {
 	u64 time = now();
 	if (!channel) connect_thread(false);
+	tell_doorbell();
 	if (op == OPEN || op == CLOSE || op == COMMAND || op == REFRESH || op == UNMAPPED || op == POLL || op == SLEEP)
 		serial++; /* It is answered. */
 	struct { uint32_t op, serial; u64 id, time, value; } request = {op, serial, id, time, value};
@@ -98,13 +123,16 @@ bool park(enum op op, uint32_t flags, u64 until)
 	struct reply reply;
 	bool woken = false;
 	in_shim++;
+	has_waited = true;
 	watch_syscalls(false);
-	if (tell(op, flags, until, NULL, 0)) {
+	struct doorbell doorbell = take_doorbell();
+	if (tell(op, flags, until, &doorbell, doorbell.file ? sizeof doorbell : 0)) {
 		uint32_t asked = serial;
 		do {
 			own_signal = false;
 			woken = hear(&reply, NULL);
 		} while (!woken && own_signal && serial == asked);
+		share_cpu(woken ? reply.value : NO_CPU);
 		if (woken) watch_syscalls(true);
 		else tell(TIMEOUT, 0, FOREVER, NULL, 0);
 	}

@@ -16,6 +16,8 @@
 /* So many polls in a row that find nothing are a wait. One that reads the clock is known sooner. */
 #define EMPTY_POLLS 1024
 #define EMPTY_TIMED_POLLS 128
+#define POLLS_A_LAP 16
+#define TRUSTED_WAITS 8
 
 static THREAD_LOCAL u64 local_now, last_progress, rang_at = FOREVER;
 /* How long the present wait had lasted when a park last ran out, and the same for the last wait
@@ -23,6 +25,11 @@ static THREAD_LOCAL u64 local_now, last_progress, rang_at = FOREVER;
 static THREAD_LOCAL u64 ran_out_after, pace;
 static THREAD_LOCAL u64 usual_wait; /* of the last poll that the device ended */
 static THREAD_LOCAL uint32_t empty_polls, poll_flags;
+/* Waits in a row in which the thread polled for as long as we let it, in a loop that counted nothing. */
+static THREAD_LOCAL uint32_t plain_waits;
+static THREAD_LOCAL u64 lap_state;
+static THREAD_LOCAL const void *lap_caller;
+static THREAD_LOCAL bool is_plain;
 static THREAD_LOCAL bool has_read_clock, has_just_polled;
 
 u64 shared_now(void)
@@ -52,7 +59,8 @@ void catch_up(void) { if (now() > shared_now() + LEAST_LEAD) synchronize(); }
 void note_progress(void)
 {
 	last_progress = now();
-	empty_polls = ran_out_after = 0;
+	if (empty_polls >= POLLS_A_LAP) plain_waits = 0;
+	empty_polls = ran_out_after = is_plain = 0;
 	has_read_clock = has_just_polled = false;
 	poll_flags = PROGRESSED;
 }
@@ -79,6 +87,8 @@ void idle(void)
 	rang_at = FOREVER;
 	if (!in_shim) park(POLL, flags, until);
 	usual_wait = local_now < until ? local_now - last_progress : 0;
+	plain_waits = is_plain && !is_timed && local_now < until ? MIN(plain_waits + 1, TRUSTED_WAITS) : 0;
+	is_plain = false;
 	ran_out_after = is_timed && local_now >= until ? waited + step : 0;
 }
 
@@ -88,6 +98,18 @@ void found_nothing(uint32_t flags)
 	has_just_polled = true;
 	empty_polls += flags & WATCHES_FILES ? 16 : 1; /* A system call takes longer. */
 	if (empty_polls >= (has_read_clock ? EMPTY_TIMED_POLLS : EMPTY_POLLS)) idle();
+}
+
+bool ends_lap(void) { return empty_polls == POLLS_A_LAP || empty_polls == 2 * POLLS_A_LAP; }
+
+/* Spares a thread most of its empty polls, once its loop has shown that they lead to nothing else. */
+void note_lap(const void *caller, u64 state)
+{
+	if (caller != lap_caller) plain_waits = 0;
+	is_plain = empty_polls > POLLS_A_LAP && state == lap_state;
+	lap_caller = caller;
+	lap_state = state;
+	if (is_plain && !has_read_clock && plain_waits == TRUSTED_WAITS) empty_polls = EMPTY_POLLS;
 }
 
 /* A reading takes time, or a loop that waits on the clock would never end. Long loops speed up. */

@@ -75,7 +75,7 @@ static ssize_t ring_doorbell(int fd, const uint32_t *words, size_t size)
 	if (last->queue_pair != queue_pair || last->commands != commands) {
 		if (command(fd, words, size) < 0) return -1;
 	} else if (last->step != page->step) {
-		tell(DOORBELL, files[fd].id, words[4], NULL, 0);
+		ring(files[fd].id, words[4]);
 	}
 	*last = (__typeof__(*rung)){queue_pair, page->step, commands};
 	note_doorbell();

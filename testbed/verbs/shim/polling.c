@@ -23,18 +23,22 @@ static void *(*rxe_create_cq_ex)(void *, void *);
 	__typeof__(&f) *slot = (void *)((char *)(object) + (offset)); \
 	if (*slot && *slot != f) rxe_##f = *slot, *slot = f; } while (0)
 
+#define FOUND_NO_COMPLETION() do { \
+	if (ends_lap()) note_lap(__builtin_return_address(0), state_of_caller()); \
+	found_nothing(0); } while (0)
+
 static int poll_cq(void *cq, int most, void *completions)
 {
 	int count = rxe_poll_cq(cq, most, completions);
 	if (count) note_progress();
-	else found_nothing(0);
+	else FOUND_NO_COMPLETION();
 	return count;
 }
 
 static int start_poll(void *cq, void *attributes)
 {
 	int error = rxe_start_poll(cq, attributes);
-	if (error) found_nothing(0);
+	if (error) FOUND_NO_COMPLETION();
 	else note_progress();
 	return error;
 }

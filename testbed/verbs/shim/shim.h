@@ -24,6 +24,7 @@ typedef uint64_t u64;
 #define MS (1000 * US)
 #define SEC (1000 * MS)
 #define FOREVER UINT64_MAX
+#define NO_CPU UINT64_MAX
 #define CLAMP(value, least, most) MIN(MAX(value, least), most)
 
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
@@ -35,6 +36,7 @@ enum op { HELLO, OPEN, CLOSE, COMMAND, DOORBELL, POLL, SLEEP, TIMEOUT, SYSCALL, 
 enum file_kind { UVERBS = 1, RDMA_CM, TIMERFD, INHERITED };
 enum poll_flag { PROGRESSED = 1, WATCHES_FILES = 2 };
 struct reply { uint32_t serial; int32_t error; u64 value; };
+struct doorbell { uint32_t file, queue_pair; u64 time; };
 struct clock_page { u64 now, step; struct { u64 lag, limit; } groups[]; };
 
 #pragma GCC visibility push(hidden)
@@ -64,7 +66,11 @@ void connect_thread(bool new_image);
 bool tell(enum op op, uint32_t id, u64 value, const void *data, size_t size);
 struct reply ask(enum op op, uint32_t id, u64 value, const void *data, size_t size, int *fd);
 bool park(enum op op, uint32_t flags, u64 until);
+void ring(uint32_t file, uint32_t queue_pair);
 void doubt(const char *what);
+
+/* affinity.c */
+void share_cpu(u64 cpu);
 
 /* clock.c */
 u64 shared_now(void);
@@ -77,10 +83,13 @@ void catch_up(void);
 void note_progress(void);
 void note_doorbell(void);
 void found_nothing(uint32_t flags);
+bool ends_lap(void);
+void note_lap(const void *caller, u64 state);
 void idle(void);
 
 /* signals.c */
 extern THREAD_LOCAL volatile bool own_signal;
+extern THREAD_LOCAL volatile char reports_syscall;
 void take_signals(void);
 void watch_thread(void);
 void forget_thread(void);
@@ -88,6 +97,8 @@ void watch_syscalls(bool on);
 const sigset_t *without_ours(const sigset_t *set, sigset_t *copy);
 
 /* spin.c */
+extern THREAD_LOCAL volatile bool has_waited;
+u64 state_of_caller(void);
 void start_probes(void);
 void stop_probes(void);
 void probe_soon(bool on);

@@ -13,7 +13,7 @@ static const int ours[] = {SIGSEGV, SIGTRAP, SIGURG, SIGSYS};
 static struct sigaction programs[NSIG];
 
 THREAD_LOCAL volatile bool own_signal;
-static THREAD_LOCAL volatile char reports_syscall; /* The kernel reads this at each system call. */
+THREAD_LOCAL volatile char reports_syscall; /* The kernel reads this at each system call. */
 static THREAD_LOCAL bool can_watch;
 
 static bool is_ours(int number) { return number == SIGSEGV || number == SIGTRAP || number == SIGURG || number == SIGSYS; }
@@ -22,7 +22,7 @@ static bool is_ours(int number) { return number == SIGSEGV || number == SIGTRAP 
  * simulator a look at every other thread. So it is told of the first call, and only of that. */
 void watch_syscalls(bool on)
 {
-	if (on && !can_watch) tell(SYSCALL, 0, 0, NULL, 0);
+	if (on && !can_watch) share_cpu(NO_CPU), tell(SYSCALL, 0, 0, NULL, 0);
 	reports_syscall = on && can_watch;
 	probe_soon(reports_syscall);
 }
@@ -45,6 +45,7 @@ static bool on_syscall(siginfo_t *info, greg_t *registers)
 	if (info->si_code != USER_DISPATCH_CODE) return false;
 	catch_up();
 	watch_syscalls(false);
+	share_cpu(NO_CPU);
 	tell(SYSCALL, 0, 0, NULL, 0);
 	registers[REG_RIP] -= 2; /* so that the call is made again */
 	return true;

@@ -10,6 +10,7 @@
 #define QUICK_PROBE_NS 50000
 #define QUICK_PROBES 8
 
+THREAD_LOCAL volatile bool has_waited; /* since the last probe by the CPU clock */
 static THREAD_LOCAL int cpu_timer, quick_timer, quick_probes_left; /* A timer's id has 1 added. */
 static THREAD_LOCAL bool is_quick_armed, has_called;
 static THREAD_LOCAL u64 first_state, lap_sum, earlier_lap_sum, last_spin;
@@ -77,6 +78,15 @@ static u64 state_of(const ucontext_t *context)
 	return hash(sum, (char *)stack - 128, 128 + MIN(rest_of_page, 512));
 }
 
+/* Sums up the registers that a call preserves, and the callers' frames. */
+__attribute__((noinline)) u64 state_of_caller(void)
+{
+	u64 kept[5], *stack = (u64 *)__builtin_frame_address(0);
+	__asm__ volatile("mov %%rbx, (%0); mov %%r12, 8(%0); mov %%r13, 16(%0); mov %%r14, 24(%0); mov %%r15, 32(%0)"
+			 : : "a"(kept) : "memory");
+	return hash(hash(0, kept, sizeof kept), stack, MIN(-(u64)stack & 4095, 512));
+}
+
 /* Ends a probe that found no spin. */
 static bool give_up(void)
 {
@@ -89,9 +99,11 @@ void on_probe(siginfo_t *info, ucontext_t *context)
 {
 	greg_t *registers = context->uc_mcontext.gregs;
 	if (registers[REG_EFL] & TRAP_FLAG) return;
+	bool is_quick = info->si_value.sival_ptr == &quick_timer;
+	if (!is_quick && has_waited) return (void)(has_waited = false); /* Its CPU time is that of many turns. */
 	if (!can_step(registers)) return (void)give_up();
 	/* A step costs microseconds, so a quick probe looks only for a loop like the last. */
-	most_steps = info->si_value.sival_ptr == &quick_timer ? last_lap + 4 : LONGEST_LAP;
+	most_steps = is_quick ? last_lap + 4 : LONGEST_LAP;
 	steps = 0;
 	laps = -1;
 	registers[REG_EFL] |= TRAP_FLAG;
