@@ -41,6 +41,16 @@ class NicModel:
     assumed: frozenset[str] = frozenset()
 
     @property
+    def doorbell_ps(self) -> int:
+        """The part of `post_ps` before a program's first packet: half a round trip's delays."""
+        return min((self.post_ps + self.ack_ps) // 2, self.post_ps)
+
+    @property
+    def completion_ps(self) -> int:
+        """The rest of `post_ps`, from the last ACK until a program sees its completion."""
+        return self.post_ps - self.doorbell_ps
+
+    @property
     def message_interval_ps(self) -> int:
         return SECOND // self.message_rate if self.message_rate else 0
 

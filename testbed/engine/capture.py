@@ -15,7 +15,7 @@ def tap_port(port: Port, capture: PcapWriter) -> None:
 
     def on_packet(packet: Packet, outgoing: bool) -> None:
         macs = far + own if outgoing else own + far
-        if packet.frame is None or isinstance(packet.frame, tuple):  # which its flow can encode
+        if not isinstance(packet.frame, bytes):  # Its flow can encode it.
             frame = (packet.flow_key.encode or codec.encode)(packet, macs, packet.psn & 0xFFFF)
         else:
             frame = frames.forwarded(packet.frame, macs, packet.ecn, packet.hops)

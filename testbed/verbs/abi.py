@@ -70,6 +70,8 @@ class Failed(Exception):
         self.status = status
 
 
+# Looking up an enumeration's member is slow, and every message needs these.
+SUCCESS, LOCAL_FAULT, REMOTE_FAULT = Status.SUCCESS, Status.LOC_PROT_ERR, Status.REM_ACCESS_ERR
 RC, UD = 2, 4
 WRITE, WRITE_WITH_IMM, SEND, SEND_WITH_IMM, READ, COMPARE_AND_SWAP, FETCH_AND_ADD = range(7)
 FENCE, SIGNALED, SOLICITED, INLINE = 1, 2, 4, 8

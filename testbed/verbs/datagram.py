@@ -115,7 +115,7 @@ class Datagram(QueuePair, Receiver):
         if work.qkey & _OWN_QKEY:
             work.qkey = self.attributes[Attribute.QKEY]
         work.source_qp, work.source_address = self.number, int(self.device.address)
-        at = self.device.wiring.network.clock.now + self.device.nic.settings.model.post_ps
+        at = self.device.wiring.network.clock.now + self.device.nic.settings.model.doorbell_ps
         if self.state == State.RTS:
             self._unsent.append((work, path, at))
             if len(self._unsent) == 1:

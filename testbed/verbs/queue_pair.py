@@ -4,8 +4,10 @@ import errno
 import struct
 from collections import deque
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, NamedTuple
 
+from testbed.core.units import NEVER
 from testbed.verbs import abi, dma
 from testbed.verbs.abi import AsyncEvent, Attribute, Failed, State, Status
 from testbed.verbs.device import AddressVector, Device
@@ -112,6 +114,8 @@ class QueuePair:
         self.address = bytes(32)  # as the program gave it
         self.posted: deque[Work] = deque()  # taken from the ring, and not yet completed
         self._taken = 0
+        self._completion_ps = self.device.nic.settings.model.completion_ps
+        self._unreported: deque[tuple[int, Work]] = deque()  # successes, with when each shows
         for completions in (queues.send_completions, queues.receive_completions):
             completions.on_overflow[self] = lambda: self.fail(AsyncEvent.QP_FATAL)
 
@@ -152,16 +156,23 @@ class QueuePair:
             self.flush()
 
     def complete(self, status: Status) -> None:
-        """Completes the oldest work request. As on a NIC, only a CQE frees the send queue."""
+        """Completes the oldest work request. A success takes the NIC's time to show."""
         work = self.posted.popleft()
-        if status and status != Status.WR_FLUSH_ERR:
-            process = self.context.process
-            process.launch.mishap = f"a work request on {process.host} ended in {status.name}"
-        if status or work.flags & abi.SIGNALED or self.signals_all:
-            self.queues.send.consumer = work.index + 1
-            opcode = _WC_OPCODES[work.opcode] if work.opcode < len(_WC_OPCODES) else 0
-            completion = Completion(work.wr_id, status, opcode, work.length, 0, self.number)
-            self.queues.send_completions.add(completion)
+        if status:
+            if status != Status.WR_FLUSH_ERR:
+                process = self.context.process
+                process.launch.mishap = f"a work request on {process.host} ended in {status.name}"
+            self._report_successes(NEVER)
+        elif not (work.flags & abi.SIGNALED or self.signals_all):
+            return
+        elif self._completion_ps:
+            wiring = self.device.wiring
+            at = wiring.network.clock.now + self._completion_ps
+            self._unreported.append((at, work))
+            wiring.network.clock.call_at(at, partial(self._report_successes, at))
+            wiring.timeline.note_idle()  # The fabric must not rest before then.
+            return
+        self._report(work, status)
 
     def buffers(self, receive: Receive) -> list[Span]:
         domain = self.queues.receive.domain
@@ -214,11 +225,23 @@ class QueuePair:
     def _enter(self, state: State) -> None:
         if state == State.RESET:
             self.posted.clear()
+            self._unreported.clear()
             self.context.failed.pop(self, None)
             self.attributes, self.address = dict.fromkeys(_FIELDS, 0), bytes(32)
             self._taken = self.queues.send.consumer = self.queues.send.producer
             if not self.queues.receive.events:
                 self.queues.receive.ring.consumer = self.queues.receive.ring.producer
+
+    def _report_successes(self, until: int) -> None:
+        while self._unreported and self._unreported[0][0] <= until:
+            self._report(self._unreported.popleft()[1], Status.SUCCESS)
+
+    def _report(self, work: Work, status: Status) -> None:
+        """Writes a CQE. As on a NIC, only that frees the send queue."""
+        self.queues.send.consumer = work.index + 1
+        opcode = _WC_OPCODES[work.opcode] if work.opcode < len(_WC_OPCODES) else 0
+        completion = Completion(work.wr_id, status, opcode, work.length, 0, self.number)
+        self.queues.send_completions.add(completion)
 
     def _take_new(self) -> list[Work]:
         ring, first = self.queues.send, self._taken
@@ -240,7 +263,7 @@ class QueuePair:
         else:
             try:
                 access = abi.LOCAL_WRITE if is_answered else 0
-                work.spans = self.device.locate(self.domain, work.sges, access, Status.LOC_PROT_ERR)
+                work.spans = self.device.locate(self.domain, work.sges, access, abi.LOCAL_FAULT)
             except Failed as failure:
                 work.status = failure.status
 

@@ -18,7 +18,7 @@ from testbed.core.wire import CONGESTION_EXPERIENCED, TELEMETRY
 from testbed.engine.packet import Packet
 from testbed.engine.transport.paced import Paced
 from testbed.verbs import abi, frames
-from testbed.verbs.abi import FENCE, READ, Attribute, Failed, Status
+from testbed.verbs.abi import FENCE, LOCAL_FAULT, READ, SUCCESS, Attribute, Failed, Status
 from testbed.verbs.device import Path
 from testbed.verbs.queue_pair import QueuePair
 from testbed.verbs.responder import Responder
@@ -37,7 +37,6 @@ _FATAL_NAKS = {
     frames.ACCESS_NAK: Status.REM_ACCESS_ERR,
     frames.OPERATION_NAK: Status.REM_OP_ERR,
 }
-_SUCCESS, _LOCAL_FAULT = Status.SUCCESS, Status.LOC_PROT_ERR
 _ENDLESS_RNR_RETRIES = 7
 _READS_UNGOVERNED = (
     "nic.congestion_control: It needs ACKs, so it does not govern the data of a program's READs."
@@ -66,7 +65,7 @@ class Requester(Paced):
         self._counters, self._model = queue_pair.device.counters, route.nic.plan.settings.model
         self._mtu = abi.mtu_bytes(queue_pair.attributes[Attribute.PATH_MTU])
         self._ack_every = route.nic.plan.settings.ack_every
-        self._doorbell_ps, self._completion_ps = self._model.post_ps, 0
+        self._doorbell_ps, self._completion_ps = self._model.doorbell_ps, self._model.completion_ps
         self._message_ps = self._model.message_interval_ps
         self._posted = queue_pair.posted
         self._unsent: deque[Work] = deque()  # The first may be partly sent.
@@ -229,7 +228,7 @@ class Requester(Paced):
             start, data = offset - offset % PIECE_BYTES, work.inline
             if data is None:
                 size = min(PIECE_BYTES, work.length - start)
-                data = self._qp.context.read(work.spans, start, size, _LOCAL_FAULT)
+                data = self._qp.context.read(work.spans, start, size, LOCAL_FAULT)
             piece = self._piece = Piece(work, start, data)
         segments = _SEGMENTS[work.opcode]
         if number + 1 < work.end:
@@ -261,7 +260,7 @@ class Requester(Paced):
         offset = (number - work.first) * self._mtu
         if not packet.payload or offset + packet.payload == piece.offset + len(piece.data):
             try:
-                self._qp.context.write(work.spans, piece.offset, piece.data, _LOCAL_FAULT)
+                self._qp.context.write(work.spans, piece.offset, piece.data, LOCAL_FAULT)
             except Failed as failure:
                 self._fail(failure.status)
                 return
@@ -297,7 +296,7 @@ class Requester(Paced):
                 self._unsent.popleft()
             elif work.opcode >= READ:
                 self._reads -= 1
-            self._qp.complete(_SUCCESS)
+            self._qp.complete(SUCCESS)
         self._piece = None
         self._rest()
 

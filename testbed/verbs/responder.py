@@ -180,7 +180,7 @@ class Responder:
         is_send = piece.work.opcode >= SEND
         if piece.offset and not is_send:  # The memory may have been deregistered meanwhile.
             self._locate(piece.work, abi.REMOTE_WRITE)
-        fault = Status.LOC_PROT_ERR if is_send else Status.REM_ACCESS_ERR
+        fault = abi.LOCAL_FAULT if is_send else abi.REMOTE_FAULT
         self._qp.context.write(self._spans, piece.offset, piece.data, fault)
 
     def _finish(self, work: Work) -> None:
@@ -253,16 +253,14 @@ class Responder:
                 Status.REM_INV_REQ_ERR if access == abi.REMOTE_ATOMIC else Status.REM_ACCESS_ERR
             )
         target = [(work.remote_address, work.length, work.rkey)]
-        return self._qp.device.locate(self._qp.domain, target, access, Status.REM_ACCESS_ERR)
+        return self._qp.device.locate(self._qp.domain, target, access, abi.REMOTE_FAULT)
 
     def _refuse(self, status: Status, psn: int, now: int) -> None:
         """Sends a NAK that ends the connection, after the responses that are due."""
         syndrome, event = _REPORTS[status]
         while self._responses and (packet := self.next_response()):
             self._route.post(packet, now)
-        self._route.post(
-            self._make(ACKNOWLEDGE, syndrome, psn), max(now, self._answered_at)
-        )
+        self._route.post(self._make(ACKNOWLEDGE, syndrome, psn), max(now, self._answered_at))
         if event is None and self._receive:
             receive, self._receive = self._receive, None
             self._qp.fail_receive(receive, status)

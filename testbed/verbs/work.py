@@ -15,7 +15,6 @@ _DATAGRAM = struct.Struct("II4xI")
 
 # Data is read from one program and written to the other in pieces of this size.
 PIECE_BYTES = 1 << 16
-_SUCCESS = abi.Status.SUCCESS
 
 
 class Work:
@@ -25,7 +24,7 @@ class Work:
         self.opcode, self.length = opcode, length
         self.wr_id = self.flags = self.immediate = self.index = 0
         self.first = self.end = self.mtu = self.ready_at = 0
-        self.status = _SUCCESS  # or why it cannot be sent
+        self.status = abi.SUCCESS  # or why it cannot be sent
         self.inline: bytearray | None = None
         self.sges: list[Sge] = []
         self.spans: list[Span] = []  # the same, once their keys have been checked

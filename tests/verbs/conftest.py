@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from support import ROOT, need
 
 NOBODY = 65534
+GIVE_UP_ROOT = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +26,44 @@ def programs():
         for script in (ROOT / "traffic/allreduce.py", *Path(__file__).parent.glob("programs/*.py")):
             shutil.copy(script, folder)
         yield folder
+
+
+@pytest.fixture(scope="session")
+def as_nobody():
+    """The words that give up root before a command, unless only root can read the checkout."""
+    trial = [*GIVE_UP_ROOT, sys.executable, "-c", f"open({str(ROOT / 'setup.py')!r})"]
+    can = os.geteuid() == 0 and not subprocess.run(trial, capture_output=True).returncode
+    return GIVE_UP_ROOT if can else []
+
+
+@pytest.fixture
+def home(as_nobody):
+    """An empty folder of the ordinary user's."""
+    with tempfile.TemporaryDirectory(prefix="verbs-tests-") as name:
+        if as_nobody:
+            os.chown(name, NOBODY, NOBODY)
+        yield Path(name)
+
+
+@pytest.fixture
+def start_as_user(home, as_nobody):
+    """Starts Python in `home`, wholly as an ordinary user."""
+
+    def start(*arguments, prefix=()):
+        (home / "tmp").mkdir(exist_ok=True)
+        (home / "tmp").chmod(0o1777)
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("SUDO_")}
+        environment |= {"HOME": str(home), "TMPDIR": str(home / "tmp")}
+        return subprocess.Popen(
+            [*as_nobody, *prefix, sys.executable, *arguments],
+            cwd=home,
+            env=environment,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+
+    return start
 
 
 @pytest.fixture(autouse=True)

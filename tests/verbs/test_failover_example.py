@@ -3,9 +3,8 @@
 from support import ROOT
 
 
-def test_the_failover_example_passes(pytester, monkeypatch):
-    monkeypatch.delenv("SUDO_UID", raising=False)  # It builds its program in a private folder.
-    result = pytester.runpytest_subprocess(
-        ROOT / "examples/failover", "--testbed-require", "-p", "no:cacheprovider"
-    )
-    result.assert_outcomes(passed=3)
+def test_the_failover_example_passes(start_as_user):
+    options = "--testbed-require", "-p", "no:cacheprovider"
+    with start_as_user("-m", "pytest", ROOT / "examples/failover", *options) as run:
+        output = run.communicate(timeout=300)[0]
+    assert " 3 passed" in output, output

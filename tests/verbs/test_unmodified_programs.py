@@ -51,6 +51,16 @@ def test_perftest_prints_the_latency_of_synthetic_traffic(verb, connection):
     assert perftest_result(printed(results))["t_typical"] == pytest.approx(expected, rel=0.02)
 
 
+@pytest.mark.parametrize("verb", ["write", "read", "send"])
+def test_under_a_nic_profile_perftest_prints_the_latency_of_synthetic_traffic(verb):
+    nic = {"model": "connectx5"}
+    results = run_one(pair(f"ib_{verb}_lat -n 30 -s 64"), nic=nic)
+    round_trip = run_one(flow(verb=verb, size=64), nic=nic)["groups"]["a"]["fct_us_max"]
+    expected = round_trip if verb == "read" else round_trip / 2
+    assert round_trip == pytest.approx(4 + 4, rel=0.02)  # the NICs, and four links
+    assert perftest_result(printed(results))["t_typical"] == pytest.approx(expected, rel=0.02)
+
+
 @pytest.mark.parametrize(
     ("verb", "message", "count"),
     [("write", 64, 2000), pytest.param("read", 4096, 200, marks=pytest.mark.thorough)],
@@ -101,8 +111,9 @@ def test_the_mark_fault_tells_a_programs_packets_from_others():
         pytest.param("mpi-allreduce", "loss", marks=pytest.mark.thorough),
     ],
 )
-def test_shipped_scenarios_meet_their_expectations(name, case, monkeypatch):
-    monkeypatch.delenv("SUDO_UID", raising=False)  # Only we may be able to read the checkout.
+def test_shipped_scenarios_meet_their_expectations(name, case, as_nobody, monkeypatch):
+    if not as_nobody:  # They run in the checkout.
+        monkeypatch.delenv("SUDO_UID", raising=False)
     results = testbed.run(name, {"case": case}, "sim")
     assert results.passed, report_text(results)
 
