@@ -1,5 +1,6 @@
 """Runs one scenario: checks it, measures it on a backend, and saves its results."""
 
+import contextlib
 import logging
 import os
 import time
@@ -10,6 +11,7 @@ from typing import Any, Literal
 
 from testbed.backends.attempts import measure
 from testbed.backends.choice import VmPolicy, choose, refusals, usage_of
+from testbed.backends.janitor import janitor
 from testbed.backends.job import Job, Progress
 from testbed.backends.users_class import contain_on_sim
 from testbed.core.errors import Error, LabFailure, SettingError
@@ -174,7 +176,9 @@ def perform(
     if choice.backend == "sim":
         contain_on_sim(fabric, caller, may_give_up_root)
     path = scratch_folder() if out is None else Path(out)
+    has_simulator = choice.backend == "sim" and not all(f.synthetic for f in experiment.flows)
     with (
+        janitor() if has_simulator else contextlib.nullcontext(),
         Interruption() as interruption,
         claim_folder(path, caller, captures.values(), overwrite=overwrite) as folder,
     ):

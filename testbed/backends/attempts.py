@@ -26,13 +26,8 @@ def measure(
     interruption: Interruption,
 ) -> Measurement:
     """Raises an automatic scale that proves too small, unless that reruns a user's command."""
-    if job.backend == "sim":
+    if job.backend == "sim" and all(flow.synthetic for flow in job.flows):
         from testbed.backends import sim  # once the compiled engine is known to be current
-
-        if not all(flow.synthetic for flow in job.flows):
-            measurement = sim.run_programs(job, tell, interruption)
-            _point_to_saved_output(measurement, folder)
-            return measurement
 
         def tell_and_defer(progress: Progress) -> None:
             interruption.defer()
@@ -42,6 +37,10 @@ def measure(
     from testbed.backends import dispatch
     from testbed.backends.forecast import warn_if_long
 
+    if job.backend == "sim":
+        measurement = dispatch.simulate_programs(job, tell, interruption)
+        _point_to_saved_output(measurement, folder)
+        return measurement
     warn_if_long(job)
     may_repeat = job.time_scale is None and not any(flow.program for flow in job.flows)
     for attempts in range(1, _BRIEF_ATTEMPTS + 1):

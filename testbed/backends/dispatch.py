@@ -1,4 +1,4 @@
-"""Hands a live job to a worker, here or in the VM, and brings back the measurement."""
+"""Hands a job to a worker or the simulator, and brings back the measurement."""
 
 import compileall
 import contextlib
@@ -16,14 +16,16 @@ from testbed.core.measurement import Measurement
 from testbed.linux import preload
 from testbed.linux.processes import Identity
 from testbed.system.channel import Channel
+from testbed.system.files import PROGRAMS_FOLDER, create_folders
 from testbed.system.signals import Interruption
+from testbed.system.temp_folders import remove_abandoned
 from testbed.vm.guest import Guest
 from testbed.vm.image import cache_folder
 
 _log = logging.getLogger(__name__)
 
 _PACKAGE = Path(__file__).resolve().parent.parent
-_WORKER = "testbed.lab.worker"
+_WORKER, _SIMULATOR = "testbed.lab.worker", "testbed.backends.sim_programs"
 
 
 def execute(
@@ -36,19 +38,8 @@ def execute(
     if any(flow.program for flow in job.flows):
         writable += [job.folder, job.out.parent]
     worker, channel = start_worker(job, guest, writable)
-    outcome: Measurement | Error | None = None
-    acknowledged = False
     try:
-        for message in channel:
-            if interruption.asked and not acknowledged:
-                acknowledged = True
-                _log.info("interrupted: saving what has been measured. Ctrl-C again gives that up.")
-            if not isinstance(message, Progress):
-                outcome = message
-                continue
-            if message.has_measured:
-                interruption.defer(worker.close_input)
-            tell(message)
+        outcome = _follow(worker, channel, tell, interruption)
     except BaseException:
         if guest:
             guest.close()
@@ -65,6 +56,46 @@ def execute(
         raise outcome
     leftovers = "" if guest else "; run 'sudo testbed clean' to remove what it left"
     raise LabFailure(f"the worker died with status {status}{leftovers}\n{stderr[-2000:]}".strip())
+
+
+def simulate_programs(
+    job: Job, tell: Callable[[Progress], None], interruption: Interruption
+) -> Measurement:
+    """Runs real programs on sim, in a process that can enter namespaces and give up root."""
+    create_folders(job.out / PROGRAMS_FOLDER, job.caller)
+    simulator = LocalProcess(python_command(_SIMULATOR))
+    channel = Channel(simulator.read, simulator.write)
+    try:
+        channel.send(job)
+        outcome = _follow(simulator, channel, tell, interruption)
+    finally:
+        status, stderr = simulator.wait()
+    if isinstance(outcome, Measurement):
+        interruption.defer()
+        return outcome
+    remove_abandoned()
+    ending = f"was killed by signal {abs(status) % 128}" if not 0 <= status < 128 else "failed"
+    raise outcome or LabFailure(
+        f"the simulator {ending}, and its programs have been ended\n{stderr[-3000:]}".strip()
+    )
+
+
+def _follow(
+    child: Process, channel: Channel, tell: Callable[[Progress], None], interruption: Interruption
+) -> Measurement | Error | None:
+    """Passes on a child's progress until it ends, and returns its answer."""
+    outcome, acknowledged = None, False
+    for message in channel:
+        if interruption.asked and not acknowledged:
+            acknowledged = True
+            _log.info("interrupted: saving what has been measured. Ctrl-C again gives that up.")
+        if not isinstance(message, Progress):
+            outcome = message
+            continue
+        if message.has_measured:
+            interruption.defer(child.close_input)
+        tell(message)
+    return outcome
 
 
 def start_worker(
@@ -87,5 +118,6 @@ def start_worker(
 
 def python_command(module: str) -> list[str]:
     """Returns a command that runs the module's `main` from this very package, in any folder."""
-    code = f"import sys; sys.path.append(sys.argv[1]); from {module} import main; main()"
+    load = f"gc.disable(); from {module} import main; gc.enable()"  # Imports make no garbage.
+    code = f"import gc, sys; sys.path.append(sys.argv[1]); {load}; main()"
     return [sys.executable, "-P", "-c", code, str(_PACKAGE.parent)]

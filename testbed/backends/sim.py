@@ -1,4 +1,4 @@
-"""The sim backend: the engine in virtual time, alone or under real programs."""
+"""The sim backend: the engine in virtual time. sim_programs.py runs it under real programs."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -7,13 +7,9 @@ from ipaddress import IPv4Address
 from testbed.backends.job import Job, Progress
 from testbed.backends.modelled import Modelled, open_captures
 from testbed.backends.users_class import flushing_users_files
-from testbed.core.errors import BEYOND_64_BITS, BadInput, Error, LabFailure
-from testbed.core.machine import LocalProcess
+from testbed.core.errors import BEYOND_64_BITS, BadInput, LabFailure
 from testbed.core.measurement import Measurement
-from testbed.system.channel import Channel
 from testbed.system.garbage_collector import collecting_afterwards
-from testbed.system.signals import Interruption
-from testbed.system.temp_folders import remove_abandoned
 
 _FIRST_ADDRESS = int(IPv4Address("198.18.0.1"))
 _EVENTS_A_STEP = 200_000  # Compiled code hears Ctrl-C only between steps.
@@ -28,36 +24,6 @@ def run(job: Job, tell: Callable[[Progress], None], interrupted: Callable[[], bo
             measurement.partial = not _simulate(job, modelled, tell, interrupted)
         modelled.read(measurement)
     return checked(measurement)
-
-
-def run_programs(
-    job: Job, tell: Callable[[Progress], None], interruption: Interruption
-) -> Measurement:
-    """Runs a job with real programs, in a process that can enter namespaces and give up root."""
-    from testbed.backends.dispatch import python_command
-
-    simulator = LocalProcess(python_command("testbed.backends.sim_programs"))
-    channel = Channel(simulator.read, simulator.write)
-    outcome: Measurement | Error | None = None
-    try:
-        channel.send(job)
-        for message in channel:
-            if not isinstance(message, Progress):
-                outcome = message
-                continue
-            if message.has_measured:
-                interruption.defer(simulator.close_input)
-            tell(message)
-    finally:
-        status, stderr = simulator.wait()
-    if isinstance(outcome, Measurement):
-        interruption.defer()
-        return outcome
-    remove_abandoned()
-    ending = f"was killed by signal {abs(status) % 128}" if not 0 <= status < 128 else "failed"
-    raise outcome or LabFailure(
-        f"the simulator {ending}, and its programs have been ended\n{stderr[-3000:]}".strip()
-    )
 
 
 def addresses_of(job: Job) -> dict[str, int]:

@@ -1,10 +1,9 @@
-"""The sim backend with real programs, in a process of its own that `sim.run` starts."""
+"""The sim backend with real programs, in a process of its own that `dispatch` starts."""
 
 import contextlib
 import os
 import resource
 import select
-import sys
 import tempfile
 from collections.abc import Mapping
 from functools import partial
@@ -18,7 +17,7 @@ from testbed.backends.users_class import flushing_users_files
 from testbed.core.errors import CannotRun, Error
 from testbed.core.measurement import Measurement
 from testbed.system.channel import Channel
-from testbed.system.files import PROGRAMS_FOLDER, create_folders
+from testbed.system.files import PROGRAMS_FOLDER
 from testbed.system.garbage_collector import collector_off
 from testbed.system.temp_folders import locked_folder
 from testbed.verbs import isolation
@@ -43,7 +42,6 @@ def main() -> None:
         with sim.errors_named(job):
             captures = open_captures(job, stack)
         output = job.out / PROGRAMS_FOLDER
-        create_folders(output, job.caller)
         output_fd = os.open(output, os.O_DIRECTORY | os.O_NOFOLLOW)
         shim = SHIM.read_bytes()
         import_ahead(job)
@@ -58,7 +56,7 @@ def main() -> None:
             (scratch / SHIM_FILE).write_bytes(shim)
         folders = Folders(scratch, job.folder, output, output_fd)
         status = isolation.supervise(partial(_answer, job, channel, folders, captures))
-    sys.exit(128 - status if status < 0 else status)
+    os._exit(128 - status if status < 0 else status)  # Python's own exit is slow.
 
 
 def _answer(

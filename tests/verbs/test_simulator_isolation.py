@@ -1,11 +1,6 @@
 """Nothing of a run outlives it, and it does what it can where namespaces are forbidden."""
 
 import json
-import os
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
 
 import psutil
 import pytest
@@ -23,24 +18,16 @@ WITHOUT_NAMESPACES = ["unshare", "--map-root-user", "sh", "-c", FORBID, "-"]
 
 
 @pytest.fixture
-def temporary():
-    with tempfile.TemporaryDirectory(prefix="verbs-tests-") as name:
-        Path(name).chmod(0o1777)
-        yield Path(name)
+def start(start_as_user, home):
+    def start(scenario, prefix=()):
+        (home / "s.yaml").write_text(json.dumps(scenario))
+        return start_as_user("-m", "testbed", "run", "s.yaml", "--out", "out", prefix=prefix)
 
-
-def start(scenario, tmp_path, temporary, prefix=()):
-    (tmp_path / "s.yaml").write_text(json.dumps(scenario))
-    environment = {**os.environ, "TMPDIR": str(temporary)}
-    # The scenario's folder is where the programs run, and nobody cannot enter this one.
-    environment.pop("SUDO_UID", None)
-    argv = [*prefix, sys.executable, "-m", "testbed", "run", "s.yaml", "--out", "out"]
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    return subprocess.Popen(argv, cwd=tmp_path, env=environment, text=True, **streams)
+    return start
 
 
 def parts_once_sending(run):
-    """Returns the supervisor, the simulator, the server and the client."""
+    """Returns the janitor, the supervisor, the simulator, the server and the client."""
     for line in run.stdout:
         if line.startswith("simulating"):
             return sorted(psutil.Process(run.pid).children(recursive=True), key=lambda p: p.pid)
@@ -61,12 +48,13 @@ def have_ended(processes):
     ("victim", "says", "prefix"),
     [
         (None, "", ()),
-        (0, "the simulator was killed by signal 9", ()),
         (1, "the simulator was killed by signal 9", ()),
-        (2, "ended with status", ()),
-        (3, "ib_write_bw on h1 ended with status 137", ()),
-        (0, "the simulator was killed by signal 9", WITHOUT_NAMESPACES),
+        (2, "the simulator was killed by signal 9", ()),
+        (3, "ended with status", ()),
+        (4, "ib_write_bw on h1 ended with status 137", ()),
+        (None, "", WITHOUT_NAMESPACES),
         (1, "the simulator was killed by signal 9", WITHOUT_NAMESPACES),
+        (2, "the simulator was killed by signal 9", WITHOUT_NAMESPACES),
     ],
     ids=[
         "command",
@@ -74,43 +62,61 @@ def have_ended(processes):
         "simulator",
         "server",
         "client",
+        "bare-command",
         "bare-supervisor",
         "bare-simulator",
     ],
 )
-def test_killing_any_part_leaves_nothing(victim, says, prefix, tmp_path, temporary):
-    with start(ENDLESS, tmp_path, temporary, prefix) as run:
+def test_killing_any_part_leaves_nothing(victim, says, prefix, start, home):
+    with start(ENDLESS, prefix) as run:
         parts = parts_once_sending(run)
-        assert len(parts) == 4
+        assert len(parts) == 5
         (run if victim is None else parts[victim]).kill()
         assert says in " ".join(run.communicate(timeout=120)[0].split())
     assert run.returncode
     wait_until(lambda: have_ended(parts), 30)
     assert have_ended(parts)
-    # A killed command leaves its note of the unfinished results, for the next run to clear.
-    assert [p for p in temporary.iterdir() if not list(p.glob("made-*"))] == []
+    assert not list((home / "tmp").iterdir())
+    has_results = victim in (3, 4)  # A program's death is a result.
+    assert (home / "out").exists() == (home / "out/results.json").exists() == has_results
+    assert not list(home.glob("out/.*"))
 
 
-def test_an_interrupted_run_saves_what_was_measured(tmp_path, temporary):
-    with start(on_sim({"a": flow(kind="rxe")}), tmp_path, temporary) as run:
+@pytest.mark.parametrize("janitor_lives", [True, False])
+def test_a_command_killed_as_it_starts_leaves_files_only_without_its_janitor(
+    janitor_lives, start, home
+):
+    with start(ENDLESS) as run:
+        wait_until(lambda: len(psutil.Process(run.pid).children()) == 2, 60)
+        parts = sorted(psutil.Process(run.pid).children(), key=lambda p: p.pid)
+        if not janitor_lives:
+            parts[0].kill()
+        run.kill()
+    wait_until(lambda: have_ended(parts), 30)
+    left = [*home.glob("out"), *(home / "tmp").iterdir()]
+    assert len(left) == (0 if janitor_lives else 2)
+
+
+def test_an_interrupted_run_saves_what_was_measured(start, home):
+    with start(on_sim({"a": flow(kind="rxe")})) as run:
         parts = parts_once_sending(run)
         run.terminate()
         run.communicate(timeout=120)
-    assert_partial(tmp_path / "out")
+    assert_partial(home / "out")
     assert have_ended(parts)
 
 
-def test_without_namespaces_programs_run_on_loopback(tmp_path, temporary):
+def test_without_namespaces_programs_run_on_loopback(start, home):
     rping = command("rping -c -a {peer} -V -C 5", "rping -s", dscp=26)
     traffic = {"a": flow(kind="rxe", src="h1-h2", dst="h3", size="1MB"), "b": rping}
-    with start(on_sim(traffic, 3), tmp_path, temporary, WITHOUT_NAMESPACES) as run:
+    with start(on_sim(traffic, 3), WITHOUT_NAMESPACES) as run:
         output = run.communicate(timeout=120)[0]
     assert run.returncode == 0, output
-    assert "Namespaces cannot be had here" in (tmp_path / "out/results.json").read_text()
+    assert "Namespaces cannot be had here" in (home / "out/results.json").read_text()
 
 
-def test_without_namespaces_mpi_is_refused_by_name(tmp_path, temporary):
+def test_without_namespaces_mpi_is_refused_by_name(start):
     scenario = on_sim({"a": {"kind": "mpi", "from": "all", "command": ["true"]}})
-    with start(scenario, tmp_path, temporary, WITHOUT_NAMESPACES) as run:
+    with start(scenario, WITHOUT_NAMESPACES) as run:
         assert "traffic.a: Open MPI needs hosts with names" in run.communicate(timeout=120)[0]
     assert run.returncode == 3
