@@ -16,6 +16,8 @@ SHIM_FILE = compiled.SHIM_FILE
 SHIM = Path(__file__).with_name(SHIM_FILE)
 
 _TOOLS = {"rxe": ["ib_write_bw"], "mpi": ["mpirun", "nsenter", "ip"]}
+# These are static, but the loader obeys LD_PRELOAD, and ldconfig only lists libraries.
+_HARMLESS = ("ld-linux", "ldconfig")
 _X86_64, _INTERPRETER = 62, 3
 _MOST_SCRIPTS = 4  # that Linux lets name one another
 
@@ -52,6 +54,17 @@ def problem_of(flows: Sequence[Flow], folder: Path) -> str | None:
                     "plain, dynamically linked copy, or --backend hybrid or kernel"
                 )
     return None
+
+
+def child_problem(pid: int, fd: int) -> str | None:
+    """Says why the file that a process has open, and is about to run, would escape the shim."""
+    opened = Path(f"/proc/{pid}/fd/{fd}")
+    try:
+        name = opened.readlink()
+    except OSError:
+        return None
+    problem = None if name.name.startswith(_HARMLESS) else _program_problem(opened)
+    return problem and problem.replace(str(opened), str(name))
 
 
 def _program_problem(program: Path) -> str | None:

@@ -10,7 +10,7 @@ DOORBELL_RUNG = struct.Struct("IIQ")  # after a request to park: the file, the q
 FOREVER = NO_CPU = 2**64 - 1
 
 HELLO, OPEN, CLOSE, COMMAND, DOORBELL, POLL, SLEEP, TIMEOUT = range(8)
-SYSCALL, DOUBT, REFRESH, UNMAPPED = range(8, 12)
+SYSCALL, DOUBT, REFRESH, UNMAPPED, EXEC = range(8, 13)
 PROGRESSED, WATCHES_FILES = 1, 2  # what a thread did before it parked
 SIGNAL_TIMERS = 0  # in place of a file's id
 

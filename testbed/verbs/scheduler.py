@@ -16,7 +16,7 @@ from pathlib import Path
 from testbed.core.units import NANOSECOND
 from testbed.verbs import memory, protocol
 from testbed.verbs.affinity import SharedCpu
-from testbed.verbs.library import SHIM_FILE
+from testbed.verbs.library import SHIM_FILE, child_problem
 from testbed.verbs.process import Launch, Process, Thread
 from testbed.verbs.protocol import FOREVER, REQUEST, SIGNAL_TIMERS, File, FileKind, Refused
 from testbed.verbs.tasks import SI_QUEUE, Task, Tasks, queue_signal
@@ -193,6 +193,8 @@ class Scheduler:
         data, process = message[REQUEST.size :], thread.process
         if op == protocol.HELLO:
             self._greet(thread, number, self.launches[value // 2], bool(value % 2), data.decode())
+        elif op == protocol.DOUBT and process:  # even if it has ended since
+            self.doubt(process, f"used {data.decode()}, which keeps real time")
         elif process is None or self.processes.get(process.pid) is not process:
             pass  # It has been killed.
         elif op in _PARKS:
@@ -210,10 +212,13 @@ class Scheduler:
             self.refresh_files(process.host)
             thread.reply()
         elif op == protocol.UNMAPPED:
-            self.note_unmapped(process, (value, int.from_bytes(data, "little")))
+            size = int.from_bytes(data, "little") or memory.size_of_mapping(process.pid, value)
+            self.note_unmapped(process, (value, size))
             thread.reply()
-        elif op == protocol.DOUBT:
-            self.doubt(process, f"used {data.decode()}, which keeps real time")
+        elif op == protocol.EXEC:
+            if problem := child_problem(value, number):
+                self.doubt(process, f"started a program that keeps real time, since {problem}")
+            thread.reply()
         else:
             try:
                 thread.reply(0, *self._act_on_file(process, op, number, value, data, at))

@@ -344,14 +344,11 @@ def _check_region(pid: int, region: Region) -> None:
     if access >> 8 or (writes and not access & abi.LOCAL_WRITE) or not start < end < 2**64:
         raise Refused(errno.EINVAL, "a region that is empty, or has remote but no local write")
     for_writing = access & (abi.LOCAL_WRITE | _MEMORY_WINDOWS)
-    with Path(f"/proc/{pid}/maps").open("rb") as maps:
-        for line in maps:
-            span, rights, _ = line.split(None, 2)
-            first, last = (int(bound, 16) for bound in span.split(b"-"))
-            if first <= start < last and rights.startswith(b"rw" if for_writing else b"r"):
-                start = last
-            if start >= end:
-                return
+    for first, last, rights in memory.mappings(pid):
+        if first <= start < last and rights.startswith(b"rw" if for_writing else b"r"):
+            start = last
+        if start >= end:
+            return
     raise Refused(errno.EFAULT, "a region of memory that is unmapped, or not writable")
 
 

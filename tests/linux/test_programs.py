@@ -18,8 +18,8 @@ from testbed.lab.curves import curve_of
 from testbed.lab.programs import attribute
 from testbed.linux.agent.flow_trackers import FlowKey, RoceTracker, TcpTracker
 from testbed.linux.programs import outputs
-from testbed.linux.programs.perftest_command import split_evenly
 from testbed.linux.programs.iperf3 import Iperf3
+from testbed.linux.programs.perftest_command import split_evenly
 
 
 def sample(name):

@@ -28,6 +28,7 @@ CASES = {
     "mtu": ["remote invalid request error"],
     "no_reads": ["remote invalid request error"],
     "remapped_elsewhere": ["success"],
+    "shortened": ["success"],
     "registered_again": ["success"],
     "swap": ["1 9", "9 9"],
     "rnr": ["RNR retry counter exceeded", "250 us"],  # two waits of 120 us, and three round trips
@@ -103,11 +104,18 @@ def test_a_path_mtu_above_the_ports_is_the_programs_to_mend():
     assert "path_mtu of at most its port's active_mtu" in messages(results)
 
 
-@pytest.mark.parametrize("case", ["unmapped", "remapped", "freed"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        *("remapped", "mapped_over", "moved_onto", "moved_away", "discarded", "detached"),
+        *("freed", "reallocated", "trimmed", "unmapped"),
+    ],
+)
 def test_memory_that_a_nic_would_have_pinned_makes_the_run_untrusted(case):
     results = run_device_case(case)
     assert not results["run"]["trusted"]
     assert "still registered" in messages(results)
+    assert (printed(results) == "success\n") == (case != "unmapped")  # The others could hide.
 
 
 @pytest.mark.parametrize(

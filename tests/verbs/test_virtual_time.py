@@ -15,9 +15,19 @@ from testbed.core.errors import CannotRun
 def test_each_wait_and_clock_of_glibc_is_virtual():
     results = run_one(command("./clocks waits"), duration="200s")
     took_ms = {name: float(ms) for name, ms in map(str.split, printed(results).splitlines())}
-    assert len(took_ms) == 36, messages(results)
+    assert len(took_ms) == 34, messages(results)
     assert took_ms == pytest.approx(dict.fromkeys(took_ms, 100), abs=0.005)
     assert results["run"]["trusted"], messages(results)
+
+
+def test_cpu_times_count_polling_and_neither_sleeping_nor_computing():
+    assert printed(run_one(command("./clocks cpu"))).splitlines() == [
+        "unwaited 0",
+        "thread 30 30",
+        "process 60 60 60 60",
+        "child 60",
+        "children 90 90",
+    ]
 
 
 def test_a_wait_that_has_timed_out_is_not_taken_for_a_sleep():
@@ -29,6 +39,7 @@ def test_a_wait_that_has_timed_out_is_not_taken_for_a_sleep():
     ("line", "says"),
     [
         ("./clocks posix_timer", "clocks on h1 used a POSIX timer that notifies a thread"),
+        ("./clocks cpu_timer", "clocks on h1 used a POSIX timer on a CPU clock"),
         ("./clocks raw_sleep", "clocks on h1 waited with a timeout that is in real time"),
         ("./clocks raw_poll", "clocks on h1 used a raw system call for a clock, a timeout"),
         ("./clocks bare_system", "used system or popen without the shim"),
@@ -51,6 +62,36 @@ def test_a_static_child_that_waits_makes_the_run_untrusted(programs):
     source = b"#include <unistd.h>\nint main(void) { return sleep(5); }"
     subprocess.run(["cc", "-static", "-xc", "-", "-o", programs / "nap"], input=source, check=True)
     assert "(nap) ran in real time" in messages(run_one(command("env ./nap")))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sh -c './glance; true'",
+        "env PATH=/nonexistent:. glance",
+        "/usr/bin/python3 -c 'import subprocess; subprocess.run(\"./glance\")'",
+        '/usr/bin/python3 -c \'import os; os.posix_spawn("glance", ["g"], {}); os.wait()\'',
+    ],
+    ids=["fork", "path", "vfork", "spawn"],
+)
+def test_a_static_child_that_only_reads_a_clock_makes_the_run_untrusted(line, programs):
+    source = b"#include <time.h>\nint main(void) { return !time(0); }"
+    argv = ["cc", "-static", "-xc", "-", "-o", programs / "glance"]
+    subprocess.run(argv, input=source, check=True)
+    results = run_one(command(line))
+    assert f"{programs}/glance is statically linked" in messages(results)
+    assert not results["run"]["trusted"]
+
+
+def test_looking_for_libraries_leaves_the_run_trusted():
+    results = run_one(command("sh -c '/sbin/ldconfig -p && ldd /bin/true'"))
+    assert "libc.so" in printed(results)
+    assert results["run"]["trusted"], messages(results)
+
+
+def test_a_program_never_sees_that_it_shared_the_simulators_cpu():
+    before, after = printed(run_one(command("./clocks affinity"))).split()
+    assert before == after
 
 
 def test_a_spin_that_counts_ends_at_the_timeout_with_its_thread_named():

@@ -75,7 +75,7 @@ bool tell(enum op op, uint32_t id, u64 value, const void *data, size_t size)
 	u64 time = now();
 	if (!channel) connect_thread(false);
 	tell_doorbell();
-	if (op == OPEN || op == CLOSE || op == COMMAND || op == REFRESH || op == UNMAPPED || op == POLL || op == SLEEP)
+	if (op == OPEN || op == CLOSE || op == COMMAND || op == REFRESH || op == UNMAPPED || op == EXEC || op == POLL || op == SLEEP)
 		serial++; /* It is answered. */
 	struct { uint32_t op, serial; u64 id, time, value; } request = {op, serial, id, time, value};
 	struct iovec parts[] = {{&request, sizeof request}, {(void *)data, size}};

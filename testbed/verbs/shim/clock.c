@@ -1,14 +1,11 @@
 /* Virtual time as a thread sees it, and the clocks of glibc. */
 #include "shim.h"
-#include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <sys/time.h>
 #include <sys/timeb.h>
-#include <sys/times.h>
 #include <sys/timex.h>
 
 #define DATE_S 1700000000 /* what the calendar's clocks read at time 0 */
-#define UPTIME_S 1000     /* and the monotonic ones */
 #define LONGEST_S 1000000
 #define READ_COST (5 * NS)
 #define LEAST_LEAD (250 * NS) /* that a thread's clock may have over the shared one */
@@ -86,6 +83,7 @@ void idle(void)
 	empty_polls = poll_flags = has_read_clock = 0;
 	rang_at = FOREVER;
 	if (!in_shim) park(POLL, flags, until);
+	use_cpu(local_now - (until - step));
 	usual_wait = local_now < until ? local_now - last_progress : 0;
 	plain_waits = is_plain && !is_timed && local_now < until ? MIN(plain_waits + 1, TRUSTED_WAITS) : 0;
 	is_plain = false;
@@ -122,7 +120,9 @@ u64 read_clock(void)
 		has_just_polled = false;
 		return local_now;
 	}
-	local_now += empty_polls ? READ_COST : CLAMP(waited / 4096, READ_COST, US);
+	u64 cost = empty_polls ? READ_COST : CLAMP(waited / 4096, READ_COST, US);
+	local_now += cost;
+	use_cpu(cost);
 	u64 ahead = local_now - shared_now();
 	if (empty_polls > 8 && ahead > DOORBELL_SLACK) idle();
 	else if (ahead > MAX(waited / 8, LEAST_LEAD)) synchronize();
@@ -146,15 +146,13 @@ u64 deadline_of(const struct timespec *time)
 
 struct timespec as_timespec(u64 span) { return (struct timespec){span / SEC, span % SEC / NS}; }
 
-/* CPU clocks count all virtual time, as they would for a program that polls. */
 int clock_gettime(clockid_t clock, struct timespec *time)
 {
+	if (is_cpu_clock(clock)) return *time = as_timespec(read_cpu_clock(clock)), 0;
+	bool is_date = clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE || clock == CLOCK_TAI ||
+		       clock == CLOCK_REALTIME_ALARM;
 	*time = as_timespec(read_clock());
-	if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE || clock == CLOCK_TAI ||
-	    clock == CLOCK_REALTIME_ALARM)
-		time->tv_sec += DATE_S;
-	else if (clock >= 0 && clock != CLOCK_PROCESS_CPUTIME_ID && clock != CLOCK_THREAD_CPUTIME_ID)
-		time->tv_sec += UPTIME_S;
+	time->tv_sec += is_date ? DATE_S : UPTIME_S;
 	return 0;
 }
 
@@ -183,24 +181,6 @@ int ftime(struct timeb *time)
 {
 	u64 t = read_clock();
 	*time = (struct timeb){.time = DATE_S + t / SEC, .millitm = t % SEC / MS};
-	return 0;
-}
-
-clock_t clock(void) { return read_clock() / US; }
-
-clock_t times(struct tms *used)
-{
-	clock_t ticks = read_clock() / (10 * MS);
-	if (used) *used = (struct tms){.tms_utime = ticks};
-	return UPTIME_S * 100 + ticks;
-}
-
-int getrusage(__rusage_who_t who, struct rusage *usage)
-{
-	if (REAL(getrusage)(who, usage)) return -1;
-	u64 t = who == RUSAGE_CHILDREN ? 0 : read_clock();
-	usage->ru_utime = (struct timeval){t / SEC, t % SEC / US};
-	usage->ru_stime = (struct timeval){0, 0};
 	return 0;
 }
 

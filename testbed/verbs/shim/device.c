@@ -5,7 +5,6 @@
 #include "shim.h"
 #include <dirent.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>

@@ -1,6 +1,6 @@
 /* Carries the shim into the programs that a program starts. */
 #include "shim.h"
-#include <limits.h>
+#include <fcntl.h>
 #include <spawn.h>
 
 #define PRELOAD "LD_PRELOAD="
@@ -49,9 +49,38 @@ static char **with_shim(char *const given[], char **copy, char *preload)
 	return copy;
 }
 
+/* Has the simulator look whether the shim can be loaded into an open file. */
+static void show(int fd)
+{
+	if (ask(EXEC, fd, QUIET(getpid), NULL, 0, NULL).error != EBADF) return;
+	int parents = channel; /* This child of vfork has closed it. */
+	connect_thread(false);
+	ask(EXEC, fd, QUIET(getpid), NULL, 0, NULL);
+	QUIET(close, channel);
+	channel = parents;
+}
+
+static bool show_at(int directory, const char *file)
+{
+	long fd = QUIET(faccessat, directory, file, X_OK) ?: QUIET(openat, directory, file, O_PATH | O_CLOEXEC);
+	if (fd >= 0) show(fd), QUIET(close, fd);
+	return fd >= 0;
+}
+
+static void show_on_path(const char *file)
+{
+	if (strchr(file, '/')) return (void)show_at(AT_FDCWD, file);
+	char path[PATH_MAX];
+	for (const char *rest = getenv("PATH") ?: "/bin:/usr/bin";; rest++) {
+		int length = strcspn(rest, ":");
+		snprintf(path, sizeof path, "%.*s%s%s", length, rest, length ? "/" : "", file);
+		if (show_at(AT_FDCWD, path) || !*(rest += length)) return;
+	}
+}
+
 /* The trap on rdtsc survives exec, and the loader uses rdtsc before any handler exists. */
-#define UNTRAPPED(type, f, parameters, ...) type f parameters { \
-	start_up(); trap_tsc(false); type result = REAL(f)(__VA_ARGS__); trap_tsc(true); return result; }
+#define UNTRAPPED(type, f, parameters, check, ...) type f parameters { \
+	start_up(); check; trap_tsc(false); type result = REAL(f)(__VA_ARGS__); trap_tsc(true); return result; }
 #define WORDS char *const argv[]
 #define VARIABLES char *const envp[]
 /* It lies on the stack, since a child of vfork must not allocate. */
@@ -59,24 +88,24 @@ static char **with_shim(char *const given[], char **copy, char *preload)
 	with_shim(envp, alloca((count_of(envp) + COUNT(names) + 2) * sizeof(char *)), alloca(PATH_MAX))
 #define SPAWN (pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions, \
 	       const posix_spawnattr_t *attributes, WORDS, VARIABLES)
-UNTRAPPED(int, execve, (const char *file, WORDS, VARIABLES), file, argv, WITH_SHIM)
-UNTRAPPED(int, execvpe, (const char *file, WORDS, VARIABLES), file, argv, WITH_SHIM)
-UNTRAPPED(int, fexecve, (int fd, WORDS, VARIABLES), fd, argv, WITH_SHIM)
-UNTRAPPED(int, execveat, (int fd, const char *file, WORDS, VARIABLES, int flags), fd, file, argv, WITH_SHIM, flags)
-UNTRAPPED(int, posix_spawn, SPAWN, pid, file, actions, attributes, argv, WITH_SHIM)
-UNTRAPPED(int, posix_spawnp, SPAWN, pid, file, actions, attributes, argv, WITH_SHIM)
+UNTRAPPED(int, execve, (const char *file, WORDS, VARIABLES), show_at(AT_FDCWD, file), file, argv, WITH_SHIM)
+UNTRAPPED(int, execvpe, (const char *file, WORDS, VARIABLES), show_on_path(file), file, argv, WITH_SHIM)
+UNTRAPPED(int, fexecve, (int fd, WORDS, VARIABLES), show(fd), fd, argv, WITH_SHIM)
+UNTRAPPED(int, execveat, (int fd, const char *file, WORDS, VARIABLES, int flags),
+	  *file ? (void)show_at(fd, file) : show(fd), fd, file, argv, WITH_SHIM, flags)
+UNTRAPPED(int, posix_spawn, SPAWN, show_at(AT_FDCWD, file), pid, file, actions, attributes, argv, WITH_SHIM)
+UNTRAPPED(int, posix_spawnp, SPAWN, show_on_path(file), pid, file, actions, attributes, argv, WITH_SHIM)
 int execv(const char *file, WORDS) { return execve(file, argv, environ); }
 int execvp(const char *file, WORDS) { return execvpe(file, argv, environ); }
 
 /* These take no environment, so the process's own cannot be replaced by a copy. */
-static const char *checked(const char *command)
+static void check_preload(void)
 {
 	if (!strstr(getenv("LD_PRELOAD") ?: "", own_path)) doubt("system or popen without the shim in LD_PRELOAD");
-	return command;
 }
 
-UNTRAPPED(int, system, (const char *command), checked(command))
-UNTRAPPED(FILE *, popen, (const char *command, const char *mode), checked(command), mode)
+UNTRAPPED(int, system, (const char *command), check_preload(), command)
+UNTRAPPED(FILE *, popen, (const char *command, const char *mode), check_preload(), command, mode)
 
 #define MOST_WORDS 1024
 #define LISTED(f, call) int f(const char *file, const char *first, ...) { \

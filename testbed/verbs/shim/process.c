@@ -1,7 +1,6 @@
 /* Sets up each process and thread, and follows fork. */
 #include "shim.h"
 #include <fcntl.h>
-#include <limits.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -35,6 +34,7 @@ static void after_fork(void)
 	owner = QUIET(getpid);
 	hang_up();
 	disown_files();
+	open_account();
 	watch_thread();
 	connect_thread(true);
 }
@@ -57,6 +57,7 @@ __attribute__((constructor)) void start_up(void)
 	page = (void *)QUIET(mmap, 0, QUIET(lseek, fd, 0, SEEK_END), PROT_READ, MAP_SHARED, fd);
 	QUIET(close, fd);
 	owner = QUIET(getpid);
+	open_account();
 	pthread_key_create(&thread_end, end_thread);
 	pthread_atfork(catch_up, NULL, after_fork);
 	take_signals();

@@ -6,6 +6,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -23,6 +24,8 @@ typedef uint64_t u64;
 #define US (1000 * NS)
 #define MS (1000 * US)
 #define SEC (1000 * MS)
+#define TICK (10 * MS) /* of times() */
+#define UPTIME_S 1000  /* what the monotonic clocks read at time 0 */
 #define FOREVER UINT64_MAX
 #define NO_CPU UINT64_MAX
 #define CLAMP(value, least, most) MIN(MAX(value, least), most)
@@ -32,7 +35,7 @@ typedef uint64_t u64;
 #define REAL(f) ({ static __typeof__(f) *real_; if (!real_) real_ = dlsym(RTLD_NEXT, #f); real_; })
 
 /* These are also in protocol.py. */
-enum op { HELLO, OPEN, CLOSE, COMMAND, DOORBELL, POLL, SLEEP, TIMEOUT, SYSCALL, DOUBT, REFRESH, UNMAPPED };
+enum op { HELLO, OPEN, CLOSE, COMMAND, DOORBELL, POLL, SLEEP, TIMEOUT, SYSCALL, DOUBT, REFRESH, UNMAPPED, EXEC };
 enum file_kind { UVERBS = 1, RDMA_CM, TIMERFD, INHERITED };
 enum poll_flag { PROGRESSED = 1, WATCHES_FILES = 2 };
 struct reply { uint32_t serial; int32_t error; u64 value; };
@@ -86,6 +89,12 @@ void found_nothing(uint32_t flags);
 bool ends_lap(void);
 void note_lap(const void *caller, u64 state);
 void idle(void);
+
+/* cpu_time.c */
+void open_account(void);
+void use_cpu(u64 span);
+bool is_cpu_clock(clockid_t clock);
+u64 read_cpu_clock(clockid_t clock);
 
 /* signals.c */
 extern THREAD_LOCAL volatile bool own_signal;

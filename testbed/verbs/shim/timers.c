@@ -82,6 +82,7 @@ static struct signal_timer *virtual_timer(timer_t timer)
 int timer_create(clockid_t clock, struct sigevent *event, timer_t *timer)
 {
 	if (REAL(timer_create)(clock, event, timer)) return -1;
+	if (is_cpu_clock(clock)) doubt("a POSIX timer on a CPU clock");
 	u64 id = (u64)*timer;
 	if (id >= MOST_TIMERS) return 0;
 	posix_timers[id] = (struct signal_timer){id + 1, SIGALRM, id};

@@ -76,6 +76,7 @@ int nanosleep(const struct timespec *span, struct timespec *left)
 
 int clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left)
 {
+	if (is_cpu_clock(clock)) doubt("a sleep on a CPU clock");
 	int result = flags & TIMER_ABSTIME ? sleep_until(deadline_of(time), NULL) : nanosleep(time, left);
 	return result ? errno : 0;
 }
@@ -192,6 +193,8 @@ static bool keeps_real_time(long number, const long *arguments)
 	case SYS_setitimer: case SYS_timer_settime: case SYS_timerfd_settime: case SYS_io_uring_setup:
 	case SYS_getrusage: case SYS_adjtimex: case SYS_clock_adjtime:
 		return true;
+	case SYS_wait4: return arguments[3];
+	case SYS_waitid: return arguments[4];
 	case SYS_poll: return (int)arguments[2] > 0;
 	case SYS_epoll_wait: case SYS_epoll_pwait: return (int)arguments[3] > 0;
 	case SYS_ppoll: case SYS_rt_sigtimedwait: return arguments[2];

@@ -37,7 +37,8 @@ static volatile int flag;
 
 static double on(clockid_t clock) { struct timespec t; clock_gettime(clock, &t); return t.tv_sec % 1000 * 1e3 + t.tv_nsec / 1e6; }
 static double now_ms(void) { return on(CLOCK_MONOTONIC); }
-static double used_ms(void) { struct rusage u; getrusage(RUSAGE_SELF, &u); return u.ru_utime.tv_sec * 1e3 + u.ru_utime.tv_usec / 1e3; }
+static double ms_of(struct rusage u) { return (u.ru_utime.tv_sec + u.ru_stime.tv_sec) * 1e3 + (u.ru_utime.tv_usec + u.ru_stime.tv_usec) / 1e3; }
+static double used_ms(int who) { struct rusage u; getrusage(who, &u); return ms_of(u); }
 static double day_ms(void) { struct timeval t; gettimeofday(&t, NULL); return t.tv_sec % 1000 * 1e3 + t.tv_usec / 1e3; }
 static double ntp_ms(void) { struct ntptimeval t; ntp_gettime(&t); return t.time.tv_sec % 1000 * 1e3 + t.time.tv_usec / 1e3; }
 static double adjusted_ms(void) { struct timex t = {0}; adjtimex(&t); return t.time.tv_sec % 1000 * 1e3 + t.time.tv_usec / 1e3; }
@@ -55,6 +56,17 @@ static struct timespec *in(clockid_t clock, int ms)
 
 static void *signal_later(void *unused) { usleep(100000); flag = 1; pthread_cond_signal(&condition); return NULL; }
 static void *sleep_for_ever(void *unused) { pthread_mutex_lock(&taken); for (;;) sleep(1000); }
+/* Uses the CPU for 30 ms in two ways, beside sleeping and computing. */
+static void *work(void *unused)
+{
+	for (volatile long i = 0; i < 30000000; i++) {}
+	usleep(100000);
+	double start = now_ms();
+	while (now_ms() < start + 10) sched_yield();
+	while (now_ms() < start + 30.01) {}
+	return NULL;
+}
+
 static void on_alarm(int number) {}
 
 int main(int argc, char **argv)
@@ -105,15 +117,37 @@ int main(int argc, char **argv)
 		TIMES("computing", for (volatile long i = 0; i < 30000000; i++) {} usleep(100000))
 		READS("gettimeofday", day_ms())
 		READS("coarse", on(CLOCK_MONOTONIC_COARSE))
-		READS("clock", clock() / 1e3)
 		READS("times", times(NULL) * 10.0)
-		READS("getrusage", used_ms())
 		READS("rdtsc", __rdtsc() / 1e6)
 		READS("ntp_gettime", ntp_ms())
 		READS("adjtimex", adjusted_ms())
 		long before = uptime_s();
 		sleep(100);
 		printf("sysinfo %ld\n", uptime_s() - before);
+	}
+	CASE("affinity") for (int round = 0; round < 2; round++) {
+		cpu_set_t cpus;
+		sched_getaffinity(0, sizeof cpus, &cpus);
+		printf("%d\n", CPU_COUNT(&cpus));
+		for (int turn = 0; turn < 100; turn++) usleep(1);
+	}
+	CASE("work") work(NULL);
+	CASE("cpu") {
+		struct rusage waited;
+		struct tms ticks;
+		work(NULL);
+		pthread_create(&thread, NULL, work, NULL);
+		pthread_join(thread, NULL);
+		if (!fork()) return work(NULL), system("./clocks work");
+		sleep(1);
+		printf("unwaited %.0f\n", used_ms(RUSAGE_CHILDREN));
+		wait4(-1, NULL, 0, &waited);
+		if (system("./clocks work")) return 1;
+		times(&ticks);
+		printf("thread %.0f %.0f\n", on(CLOCK_THREAD_CPUTIME_ID), used_ms(RUSAGE_THREAD));
+		printf("process %.0f %.0f %.0f %ld\n", on(CLOCK_PROCESS_CPUTIME_ID), used_ms(RUSAGE_SELF), clock() / 1e3, 10 * ticks.tms_utime);
+		printf("child %.0f\n", ms_of(waited));
+		printf("children %.0f %ld\n", used_ms(RUSAGE_CHILDREN), 10 * ticks.tms_cutime);
 	}
 	CASE("timer_slack") { /* With this much slack, a futex whose timeout has passed sleeps long enough to be seen. */
 		int word = 0;
@@ -130,6 +164,7 @@ int main(int argc, char **argv)
 		long result;
 		__asm__ volatile("syscall" : "=a"(result) : "a"(SYS_nanosleep), "D"(&(struct timespec){5, 0}), "S"(0) : "rcx", "r11", "memory");
 	}
+	CASE("cpu_timer") timer_create(CLOCK_PROCESS_CPUTIME_ID, NULL, &(timer_t){0});
 	CASE("raw_poll") syscall(SYS_ppoll, NULL, 0, &(struct timespec){0, 1}, NULL, 8);
 	CASE("bare_system") return unsetenv("LD_PRELOAD") || system("true");
 	CASE("counting_spin") {

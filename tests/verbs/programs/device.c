@@ -1,11 +1,14 @@
 /* Drives two devices of one host against each other, and prints what comes back: device CASE */
+#define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -141,6 +144,9 @@ static void mixed(void)
 	printf("%d wrong\n", wrong);
 }
 
+static void *new_pages(void *at, int flags) { return mmap(at, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0); }
+static void write_once(void) { post(request(IBV_WR_RDMA_WRITE, 0, 8)); show(&a); }
+
 int main(int argc, char **argv)
 {
 	const char *wanted = argv[1];
@@ -222,17 +228,37 @@ int main(int argc, char **argv)
 		printf("%u\n", next(&b).byte_len);
 	}
 	CASE("class") { traffic_class = 10 << 2; set_up(); memcpy(a.data, "our bytes", 9); post(request(IBV_WR_RDMA_WRITE, 0, 9)); show(&a); printf("%u\n", b.mr->rkey); }
-	CASE("unmapped") { set_up(); munmap(b.data, SIZE); post(request(IBV_WR_RDMA_WRITE, 0, 8)); show(&a); }
-	CASE("remapped") { set_up(); map_again(b.data); post(request(IBV_WR_RDMA_WRITE, 0, 8)); show(&a); }
+	CASE("unmapped") { set_up(); munmap(b.data, SIZE); write_once(); }
+	CASE("remapped") { set_up(); map_again(b.data); write_once(); }
 	CASE("remapped_elsewhere") { set_up(); map_again(b.data + 4096); post(request(IBV_WR_RDMA_WRITE, 4088, 8)); show(&a); }
 	CASE("registered_again") {
 		set_up(); map_again(b.data); b.mr = ibv_reg_mr(b.pd, b.data, SIZE, ALL);
-		post(request(IBV_WR_RDMA_WRITE, 0, 8)); show(&a);
+		write_once();
 	}
 	CASE("freed") { /* malloc gives a block this large a mapping of its own, and the next one the same place. */
 		set_up(); b.data = malloc(64 * SIZE); b.mr = ibv_reg_mr(b.pd, b.data, SIZE, ALL);
 		free(b.data); b.data = malloc(64 * SIZE);
-		post(request(IBV_WR_RDMA_WRITE, 0, 8)); show(&a);
+		write_once();
+	}
+	CASE("moved_onto") { set_up(); mremap(new_pages(NULL, 0), SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, b.data); write_once(); }
+	CASE("moved_away") { set_up(); mremap(b.data, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, new_pages(NULL, 0)); new_pages(b.data, 0); write_once(); }
+	CASE("shortened") { set_up(); mremap(b.data, SIZE, 4096, 0); write_once(); }
+	CASE("mapped_over") { set_up(); new_pages(b.data, MAP_FIXED); write_once(); }
+	CASE("discarded") { set_up(); madvise(b.data, SIZE, MADV_DONTNEED); write_once(); }
+	CASE("detached") {
+		int id = shmget(IPC_PRIVATE, SIZE, 0600);
+		set_up(); b.data = shmat(id, NULL, 0); shmctl(id, IPC_RMID, NULL); b.mr = ibv_reg_mr(b.pd, b.data, SIZE, ALL);
+		shmdt(b.data); new_pages(b.data, 0); write_once();
+	}
+	CASE("reallocated") {
+		set_up(); b.data = malloc(64 * SIZE); b.mr = ibv_reg_mr(b.pd, b.data, SIZE, ALL);
+		void *volatile moved = realloc(b.data, 256 * SIZE); new_pages(b.data - 16, 0); write_once();
+	}
+	CASE("trimmed") { /* The block lies at the heap's end. */
+		set_up(); mallopt(M_MMAP_MAX, 0);
+		char *volatile block = malloc(4 * SIZE);
+		b.data = block + 2 * SIZE; b.mr = ibv_reg_mr(b.pd, b.data, SIZE, ALL);
+		free(block); block = malloc(4 * SIZE); write_once();
 	}
 	CASE("outage") { /* writes for 3 ms, and gives the time from the last success to any failure */
 		set_up();
