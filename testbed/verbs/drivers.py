@@ -117,6 +117,7 @@ class Perftest(Driver):
             machines.wiring.approximations[note] = None
         # The client issues the verb, and the data must go from `src` to `dst`.
         self._near, self._far = self.devices[:: -1 if flow.verb == "read" else 1]
+        self._arrivals = self._tallies[self.devices[1].nic.name]
         self._port = _PERFTEST_PORT + 1 + group.index
 
     def start_server(self) -> None:
@@ -132,7 +133,7 @@ class Perftest(Driver):
         super().halt(None)  # It shows as a flow that did not finish, or that had no end.
 
     def delivered(self) -> int:
-        return self._tallies[self.devices[1].nic.name].received
+        return self._arrivals.received
 
     def outcome(self) -> FlowOutcome:
         outcome, flow = super().outcome(), self.flow

@@ -28,6 +28,7 @@ CASES = {
     "mtu": ["remote invalid request error"],
     "no_reads": ["remote invalid request error"],
     "remapped_elsewhere": ["success"],
+    "bounded_polls": ["0 us"],
     "shortened": ["success"],
     "registered_again": ["success"],
     "swap": ["1 9", "9 9"],

@@ -24,7 +24,7 @@ static THREAD_LOCAL u64 usual_wait; /* of the last poll that the device ended */
 static THREAD_LOCAL uint32_t empty_polls, poll_flags;
 /* Waits in a row in which the thread polled for as long as we let it, in a loop that counted nothing. */
 static THREAD_LOCAL uint32_t plain_waits;
-static THREAD_LOCAL u64 lap_state;
+static THREAD_LOCAL u64 longest_plain_wait, lap_state;
 static THREAD_LOCAL const void *lap_caller;
 static THREAD_LOCAL bool is_plain;
 static THREAD_LOCAL bool has_read_clock, has_just_polled;
@@ -69,6 +69,8 @@ void note_doorbell(void)
 	if (rang_at < shared_now() || rang_at == FOREVER) rang_at = local_now;
 }
 
+static bool is_trusted(void) { return is_plain && !has_read_clock && plain_waits == TRUSTED_WAITS; }
+
 /* Parks the thread until something happens, or the loop may have another reason to end. */
 void idle(void)
 {
@@ -78,6 +80,7 @@ void idle(void)
 	if (waited > pace + pace / 8) pace = 0;
 	if (is_timed) step = CLAMP(waited / 8, US, MAX(MS, waited / 64));
 	if (is_timed && pace && waited + step > pace - pace / 8) step = MAX(pace / 256, 20 * NS);
+	if (is_trusted()) step = CLAMP(2 * longest_plain_wait, step, 10 * MS);
 	u64 until = local_now + step;
 	uint32_t flags = poll_flags;
 	empty_polls = poll_flags = has_read_clock = 0;
@@ -85,7 +88,8 @@ void idle(void)
 	if (!in_shim) park(POLL, flags, until);
 	use_cpu(local_now - (until - step));
 	usual_wait = local_now < until ? local_now - last_progress : 0;
-	plain_waits = is_plain && !is_timed && local_now < until ? MIN(plain_waits + 1, TRUSTED_WAITS) : 0;
+	longest_plain_wait = MAX(plain_waits ? longest_plain_wait : 0, usual_wait);
+	plain_waits = is_plain && !is_timed ? MIN(plain_waits + (local_now < until), TRUSTED_WAITS) : 0;
 	is_plain = false;
 	ran_out_after = is_timed && local_now >= until ? waited + step : 0;
 }
@@ -100,14 +104,14 @@ void found_nothing(uint32_t flags)
 
 bool ends_lap(void) { return empty_polls == POLLS_A_LAP || empty_polls == 2 * POLLS_A_LAP; }
 
-/* Spares a thread most of its empty polls, once its loop has shown that they lead to nothing else. */
+/* Spares a thread the first empty polls of a wait, once its loop has shown that they lead to nothing. */
 void note_lap(const void *caller, u64 state)
 {
 	if (caller != lap_caller) plain_waits = 0;
 	is_plain = empty_polls > POLLS_A_LAP && state == lap_state;
 	lap_caller = caller;
 	lap_state = state;
-	if (is_plain && !has_read_clock && plain_waits == TRUSTED_WAITS) empty_polls = EMPTY_POLLS;
+	if (is_trusted() && local_now == last_progress) empty_polls = EMPTY_POLLS;
 }
 
 /* A reading takes time, or a loop that waits on the clock would never end. Long loops speed up. */

@@ -260,6 +260,17 @@ int main(int argc, char **argv)
 		b.data = block + 2 * SIZE; b.mr = ibv_reg_mr(b.pd, b.data, SIZE, ALL);
 		free(block); block = malloc(4 * SIZE); write_once();
 	}
+	CASE("bounded_polls") { /* After many waits of one loop, the same loop counts 500 empty polls. */
+		set_up();
+		struct ibv_wc wc;
+		double start = 0;
+		for (int round = 0; round <= 20; round++) {
+			if (round < 20) post(request(IBV_WR_RDMA_WRITE, 0, 8));
+			else start = now_us(), ibv_req_notify_cq(a.cq, 0);
+			for (int left = 500; left && !ibv_poll_cq(a.cq, 1, &wc); left -= round == 20) {}
+		}
+		printf("%.0f us\n", now_us() - start);
+	}
 	CASE("outage") { /* writes for 3 ms, and gives the time from the last success to any failure */
 		set_up();
 		double start = now_us(), last = start;
