@@ -41,8 +41,10 @@ class Step(NamedTuple):
     lead: int  # except for this many bytes, which are its own
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Flow:
+    """Is never changed, though not `frozen`, which would make it five times as slow to create."""
+
     index: int
     group: str
     kind: str  # as in its traffic entry

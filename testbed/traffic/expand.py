@@ -79,11 +79,12 @@ def _flows(
     fabric, entry = kind.fabric, kind.scenario.traffic[group]
     models: dict[tuple[int, ...], Flow] = {}
     for index, (src, dst, size, start, dscp, step, stop) in enumerate(transfers, first_index):
-        nics = chosen[index - first_index] if chosen else ()
-        names = [name for pair in nics for name in pair] or [src, dst or src]
-        if nics:
+        if nics := chosen[index - first_index] if chosen else ():
+            names = [name for pair in nics for name in pair]
             src, dst = fabric.nics[names[0]].host, dst and fabric.nics[names[1]].host
-        sort = tuple([sort_of[name] for name in names])
+            sort = tuple([sort_of[name] for name in names])
+        else:
+            sort = sort_of[src], sort_of[dst or src]
         like = models.get(sort)
         if like is None:
             bare = Flow(0, group, entry.kind, src, dst, 0, nics=nics)
