@@ -14,12 +14,13 @@ from testbed.core.series import PortRecorder, Series
 from testbed.engine.bonds import Failover
 from testbed.engine.capture import tap_port
 from testbed.engine.faults import schedule_faults
+from testbed.engine.flow_readout import read_flow_keys
 from testbed.engine.jobs.job import start_jobs
 from testbed.engine.network import Network
 from testbed.engine.packet import FlowKey
 from testbed.engine.parts import extension_parts
 from testbed.engine.progress import ProgressRecorder
-from testbed.engine.readout import read_flow_keys, read_network
+from testbed.engine.readout import read_network
 from testbed.engine.sampler import sample_ports
 from testbed.engine.workload import Workload
 from testbed.system.files import create_file

@@ -1,7 +1,6 @@
 """What each flow's packets met at each switch."""
 
 from array import array
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from typing import Self
@@ -51,6 +50,7 @@ class CrossingTable:
     connection: "array[int]" = field(default_factory=lambda: array("i"))
     flow: "array[int]" = field(default_factory=lambda: array("i"))  # -1 for none
     # By row:
+    direction: "array[int]" = field(default_factory=lambda: array("I"))
     ingress: list[str] = field(default_factory=list)
     egress: list[str | None] = field(default_factory=list)
     priority: "array[int]" = field(default_factory=lambda: array("b"))
@@ -68,7 +68,8 @@ class CrossingTable:
         """Makes each crossing a direction of its own."""
         table = cls()
         for crossing in crossings:
-            table.starts.append(len(table.starts))
+            table.direction.append(len(table.direction))
+            table.starts.append(len(table.direction))
             for name in (own.name for own in fields(Crossing)):
                 value = getattr(crossing, name)
                 getattr(table, name).append(-1 if name == "flow" and value is None else value)
@@ -78,7 +79,7 @@ class CrossingTable:
         return map(self.crossing, range(len(self.ingress)))
 
     def crossing(self, row: int) -> Crossing:
-        direction = self.direction_of(row)
+        direction = self.direction[row]
         return Crossing(
             self.src[direction],
             self.dst[direction],
@@ -100,9 +101,6 @@ class CrossingTable:
             self.src_nic[direction],
             self.dst_nic[direction],
         )
-
-    def direction_of(self, row: int) -> int:
-        return bisect_right(self.starts, row) - 1
 
     def rows_of(self, direction: int) -> range:
         return range(self.starts[direction], self.starts[direction + 1])

@@ -1,25 +1,16 @@
 """Reads the modelled fabric's counters into a measurement."""
 
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import fields
-from itertools import islice, repeat
-from operator import attrgetter
 
-from testbed.core.measurement import Measurement, PortCounts, QueueCounts, Reordering
+from testbed.core.measurement import Measurement, PortCounts, QueueCounts
 from testbed.engine.host_port import HostPort
 from testbed.engine.marking import ForcedMarks
 from testbed.engine.network import Network
-from testbed.engine.packet import FlowKey, HopStats
 from testbed.engine.port import Lane, Port
 from testbed.engine.rx_buffer import RxBuffer
 from testbed.engine.switch.buffer import LosslessGroup
 from testbed.engine.switch.forwarding import SwitchPort
 from testbed.engine.switch.queue import Queue
-
-# Beyond this many sprayed flows, each keeps only its busiest path and those with trouble.
-_MOST_SPRAYED = 512
-_KEYS_AT_ONCE = 256  # whose hops stay in the cache while each column is read
 
 # A field of `QueueCounts` is copied from the lane's attribute of that name, if it has one.
 _COPIED: dict[type[Lane], list[str]] = {}
@@ -45,46 +36,6 @@ def read_network(network: Network, measurement: Measurement) -> None:
     measurement.packets_in_flight = sum(1 for _ in network.packets_under_way()) + sum(
         len(host.rx_buffer.packets) for host in hosts if isinstance(host.rx_buffer, RxBuffer)
     )
-
-
-def read_flow_keys(
-    network: Network, flow_keys: Iterable[FlowKey], sprayed: int, measurement: Measurement
-) -> None:
-    """Reads crossings and reorderings. It uses up `flow_keys`, of which so many are `sprayed`."""
-    table, stuck = measurement.crossings, _count_queued(network)
-    hosts = {port.nic.address: port.plan.node for port in network.nics.values()}
-    ports, nics = [*network.fabric.ports], [*network.fabric.nics, None]
-    exits = [*ports, None]  # The index of none is -1.
-    emptied, remaining = HopStats(-1, -1, 0, False), iter(flow_keys)
-    while batch := list(islice(remaining, _KEYS_AT_ONCE)):
-        keys, hops = [], []
-        for key in batch:
-            if key.overtaken:
-                ends = hosts.get(key.src), hosts.get(key.dst)
-                measurement.reorderings.append(
-                    Reordering(*ends, key.flow, key.overtaken, key.farthest)
-                )
-            own = key.origin.all_onward()
-            if sprayed > _MOST_SPRAYED and key.sprayed:
-                busiest = key.origin.busiest_path()
-                own = [h for h in own if h.dropped or h.held_ps or h in stuck or h in busiest]
-            key.origin = emptied  # The table takes the room of the hops.
-            if own:
-                keys.append(key)
-                hops += own
-                table.starts.append(len(table.ingress) + len(hops))
-        table.src += [hosts.get(key.src) for key in keys]
-        table.dst += [hosts.get(key.dst) for key in keys]
-        table.src_nic += [nics[key.source] for key in keys]
-        table.dst_nic += [nics[key.target] for key in keys]
-        table.connection.fromlist([key.dest_qp for key in keys])
-        for name in ("dscp", "roce", "sprayed", "flow"):
-            getattr(table, name).fromlist(list(map(attrgetter(name), keys)))
-        table.ingress += [ports[hop.ingress] for hop in hops]
-        table.egress += [exits[hop.egress] for hop in hops]
-        table.paused_bytes.fromlist(list(map(stuck.get, hops, repeat(0))))
-        for name in ("priority", "tagged", "packets", "bytes", "dropped", "waited_ps", "held_ps"):
-            getattr(table, name).fromlist(list(map(attrgetter(name), hops)))
 
 
 def port_counts(port: Port, now: int) -> PortCounts:
@@ -125,18 +76,3 @@ def _lane_counts(lane: Lane, now: int) -> QueueCounts:
                 group.threshold_at_peak if group.peak else group.threshold()
             )
     return counts
-
-
-def _count_queued(network: Network) -> Counter[HopStats]:
-    """Adds the waits of the packets that are still queued to their hops.
-
-    Returns, for each such hop, how many of its bytes are in a paused queue.
-    """
-    now, stuck = network.clock.now, Counter[HopStats]()
-    lanes = (lane for port in network.ports.values() for lane in port.lanes)
-    for queue in (lane for lane in lanes if isinstance(lane, Queue)):
-        for packet in queue.packets:
-            stuck[packet.hop_stats] += packet.charge if queue.paused else 0
-            packet.hop_stats.waited_ps += now - packet.queued_at
-            packet.hop_stats.held_ps += queue.paused_ps(now) - packet.paused_before
-    return stuck

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from functools import cache, partial
-from itertools import islice
+from itertools import islice, repeat
 from operator import attrgetter, eq
 from typing import NamedTuple
 
@@ -144,16 +144,17 @@ class PlainPaths:
         ports = evidence.fabric.ports
         sorts: dict[object, int] = {}
         nics = {nic.port.name: id(nic.settings) for nic in evidence.fabric.nics.values()}
-        self._sorts = {
+        self._sorts: dict[str | None, int] = {
             name: sorts.setdefault((id(p.qos), p.rate_bps, p.delay_ps, nics.get(name)), len(sorts))
             for name, p in ports.items()
         }
         # By row: where it leads, what sort of port it leaves by, and whether the next row follows.
-        exits = [ports.get(name or "") for name in table.egress]
-        self._nodes = [port and port.peer for port in exits]
-        self._exit_sorts = tuple(map(self._sorts.get, table.egress))  # type: ignore[arg-type]
-        entries = [port and port.peer_port for port in exits]
-        self._follows = bytes(map(eq, entries, islice(table.ingress, 1, None)))
+        peers: dict[str | None, str] = {name: port.peer for name, port in ports.items()}
+        entries: dict[str | None, str] = {name: port.peer_port for name, port in ports.items()}
+        self._nodes = list(map(peers.get, table.egress, repeat("")))
+        self._exit_sorts = tuple(map(self._sorts.get, table.egress))
+        next_entries = islice(table.ingress, 1, None)
+        self._follows = bytes(map(eq, map(entries.get, table.egress), next_entries))
 
     def of(self, flow: Flow) -> tuple[list[str], Hashable] | None:
         """Returns the flow's nodes, and a key that flows over like NICs and links have too."""
@@ -176,7 +177,7 @@ class PlainPaths:
             return None
         ends = self._sorts[entry.peer_port], self._sorts[far_entry.peer_port], middle - first
         path = [flow.src, entry.node, *nodes[first:middle]]
-        return path, (ends, self._exit_sorts[first:end])  # type: ignore[return-value]
+        return path, (ends, self._exit_sorts[first:end])
 
 
 def _describe(fabric: Fabric, name: str) -> Hop:

@@ -19,7 +19,7 @@ _FEW_FRAMES = 4
 
 def uneven_uplinks(evidence: Evidence) -> Iterator[Finding]:
     """Reports uplinks far busier than their parallels. `ecmp_collision` covers equal ECMP links."""
-    lives = [evidence.life(flow) for flow in evidence.flows] or [(0, 0)]
+    lives = evidence.lives or [(0, 0)]
     span_ps = max(stop for _, stop in lives) - min(start for start, _ in lives)
 
     def busy(port: Port) -> float:

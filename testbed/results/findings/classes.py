@@ -56,9 +56,7 @@ def roce_on_lossy_queues(evidence: Evidence) -> Iterator[Finding]:
     table = evidence.measurement.crossings
     is_lossless = map(contains, map(lossless.__getitem__, table.ingress), table.priority)
     for row in compress(count(), map(not_, is_lossless)):
-        if table.roce[table.direction_of(row)] and evidence.is_data(
-            crossing := table.crossing(row)
-        ):
+        if table.roce[table.direction[row]] and evidence.is_data(crossing := table.crossing(row)):
             group = "" if crossing.flow is None else evidence.flows[crossing.flow].group
             exposed.setdefault((group, crossing.priority), []).append(crossing)
     for (group, priority), crossings in sorted(exposed.items(), key=lambda x: -_dropped(x[1])):

@@ -108,9 +108,9 @@ def _load(evidence: Evidence, port: Port, during: Flow) -> _Load:
     first, last = evidence.life(during)
     capacity = max(bytes_in(last - first, port.rate_bps), 1)
     crossings, carried, demands = [], 0.0, []
-    bulk = _FEW_FRAMES * port.largest_frame  # unlike a program's set-up
-    for crossing in evidence.sent_by(port):
-        if crossing.bytes <= bulk or crossing.flow is None or not evidence.is_data(crossing):
+    bulk = _FEW_FRAMES * port.largest_frame  # unlike ACKs, or a program's set-up
+    for crossing in evidence.sent_by(port, bulk):
+        if crossing.flow is None or not evidence.is_data(crossing):
             continue
         flow = evidence.flows[crossing.flow]
         start, stop = evidence.life(flow)

@@ -245,13 +245,16 @@ class Evidence:
     def entering(self, port: str) -> list[Crossing]:
         return self.crossings_at(self._by_ingress.get(port, ()))
 
-    def sent_by(self, port: Port) -> list[Crossing]:
+    def sent_by(self, port: Port, above_bytes: int = -1) -> list[Crossing]:
         """Returns what a port sent, be it a switch's or a host's."""
         if port.node in self.fabric.switches:
-            return self.leaving(port.name)
-        if port.peer in self.fabric.switches:
-            return self.entering(port.peer_port)
-        return self._back_to_back.get(port.name, [])
+            rows = self._by_egress.get(port.name, ())
+        elif port.peer in self.fabric.switches:
+            rows = self._by_ingress.get(port.peer_port, ())
+        else:
+            return [c for c in self._back_to_back.get(port.name, ()) if c.bytes > above_bytes]
+        sizes = self.measurement.crossings.bytes
+        return self.crossings_at([row for row in rows if sizes[row] > above_bytes])
 
     @cached_property
     def _back_to_back(self) -> dict[str, list[Crossing]]:
@@ -279,7 +282,7 @@ class Evidence:
         rows = self._by_ingress.get(entry.name, ())
         if entry.qos.credit:  # A switch may change a packet's lane.
             lanes = self.fabric.ports[queue[0]].qos.dscp_priorities
-            return [row for row in rows if lanes[table.dscp[table.direction_of(row)]] == queue[1]]
+            return [row for row in rows if lanes[table.dscp[table.direction[row]]] == queue[1]]
         if group := entry.qos.group_of(queue[1]):
             return [row for row in rows if table.priority[row] in group.priorities]
         return []
@@ -378,9 +381,18 @@ class Evidence:
         return map(self._crossing, chain.from_iterable(own))
 
     def life(self, flow: Flow) -> tuple[int, int]:
-        outcome = self.outcome(flow)
-        start = flow.start_ps if outcome.start_ps is None else outcome.start_ps
-        return start, max(outcome.finish_ps or self.measurement.end_ps, start)
+        return self.lives[flow.index]
+
+    @cached_property
+    def lives(self) -> list[tuple[int, int]]:
+        """Lists when each flow began and ended."""
+        lives = []
+        for flow in self.flows:
+            outcome = self.outcome(flow)
+            start = flow.start_ps if outcome.start_ps is None else outcome.start_ps
+            stop = outcome.finish_ps or self.measurement.end_ps
+            lives.append((start, stop if stop > start else start))
+        return lives
 
     def unhindered_ps(self, flow: Flow) -> int:
         """Estimates how long what the flow delivered would have taken on an idle path."""

@@ -1,7 +1,7 @@
 """Traces each pause to the port that began it, and finds the flows that it held up in passing."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import compress
 from typing import NamedTuple
 
 from testbed.core.cc_settings import DcqcnSettings
@@ -105,14 +105,16 @@ class Trees:
 def _long_held(evidence: Evidence) -> Iterator[Flow]:
     """Yields the flows that pauses can have held for long enough, which few are."""
     table, held_ps = evidence.measurement.crossings, dict[int, float]()
-    for index, (start, stop) in zip(table.flow, pairwise(table.starts), strict=True):
-        held_ps[index] = held_ps.get(index, 0) + sum(table.held_ps[start:stop])
+    for direction, held in compress(
+        zip(table.direction, table.held_ps, strict=True), table.held_ps
+    ):
+        index = table.flow[direction]
+        held_ps[index] = held_ps.get(index, 0) + held
     at_node_ps: dict[str, int] = {}
     for (name, _), pauses in evidence.pauses.items():
         node = evidence.fabric.ports[name].node
         at_node_ps[node] = max(at_node_ps.get(node, 0), pauses.total_ps)
-    for flow in evidence.flows:
-        start, stop = evidence.life(flow)
+    for flow, (start, stop) in zip(evidence.flows, evidence.lives, strict=True):
         least = _LEAST_HARM * (stop - start)
         if held_ps.get(flow.index, 0) > least or at_node_ps.get(flow.src, 0) > least:
             yield flow

@@ -1,6 +1,7 @@
 """Reconstructs when a flow delivered its bytes, from the readings taken while it ran."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from itertools import islice
 from operator import attrgetter
 
@@ -41,12 +42,16 @@ class Delivery:
         return self.stop_ps - self._times[last_gain]
 
     def between(self, start_ps: int, stop_ps: int) -> float:
-        return self.until(stop_ps) - self.until(start_ps)
+        before, after = self.totals_at((start_ps, stop_ps))
+        return after - before
 
-    def until(self, time_ps: int) -> float:
-        after = bisect_right(self._times, time_ps)
-        if after in (0, len(self._times)):
-            return self.total if after else 0
-        before = after - 1
-        share = (time_ps - self._times[before]) / (self._times[after] - self._times[before])
-        return self._bytes[before] + share * (self._bytes[after] - self._bytes[before])
+    def totals_at(self, times_ps: Iterable[int]) -> list[float]:
+        times, sizes, totals = self._times, self._bytes, list[float]()
+        for time_ps in times_ps:
+            if not self.start_ps <= time_ps < self.stop_ps:
+                totals.append(0 if time_ps < self.start_ps else self.total)
+                continue
+            after = bisect_right(times, time_ps)
+            share = (time_ps - times[after - 1]) / (times[after] - times[after - 1])
+            totals.append(sizes[after - 1] + share * (sizes[after] - sizes[after - 1]))
+        return totals

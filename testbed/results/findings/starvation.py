@@ -211,8 +211,8 @@ class _Search:
         """Returns, for each slice in which the flow ran, the payload of one of its queue pairs."""
         if flow.index not in self._gains:
             delivery, slices = Delivery(self._evidence, flow), self._slices(flow)
-            totals = map(delivery.until, self._edges[slices.start : slices.stop + 1])
-            gains = ((after - before) / flow.qps for before, after in pairwise(totals))
+            totals = delivery.totals_at(self._edges[slices.start : slices.stop + 1])
+            gains = [(after - before) / flow.qps for before, after in pairwise(totals)]
             self._gains[flow.index] = dict(enumerate(gains, slices.start))
         return self._gains[flow.index]
 

@@ -1,0 +1,90 @@
+"""Reads what the packets of each flow met into a measurement."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+
+from testbed.core.crossings import CrossingTable
+from testbed.core.measurement import Measurement, Reordering
+from testbed.engine.network import Network
+from testbed.engine.packet import FlowKey, HopStats
+from testbed.engine.switch.queue import Queue
+
+# Beyond this many sprayed flows, each keeps only its busiest path and those with trouble.
+_MOST_SPRAYED = 512
+_KEYS_AT_ONCE = 256  # whose hops stay in the cache while each column is read
+
+
+def read_flow_keys(
+    network: Network, flow_keys: Iterable[FlowKey], sprayed: int, measurement: Measurement
+) -> None:
+    """Reads crossings and reorderings. It uses up `flow_keys`, of which so many are `sprayed`."""
+    table, stuck = measurement.crossings, _count_queued(network)
+    hosts = {port.nic.address: port.plan.node for port in network.nics.values()}
+    ports, nics = [*network.fabric.ports], [*network.fabric.nics, None]  # -1 is none.
+    emptied, remaining = HopStats(-1, -1, 0, False), iter(flow_keys)
+    while batch := list(islice(remaining, _KEYS_AT_ONCE)):
+        keys, hops, directions = [], [], []
+        for key in batch:
+            if key.overtaken:
+                ends = hosts.get(key.src), hosts.get(key.dst)
+                measurement.reorderings.append(
+                    Reordering(*ends, key.flow, key.overtaken, key.farthest)
+                )
+            own = key.origin.all_onward()
+            if sprayed > _MOST_SPRAYED and key.sprayed:
+                busiest = key.origin.busiest_path()
+                own = [h for h in own if h.dropped or h.held_ps or h in stuck or h in busiest]
+            key.origin = emptied  # The table takes the room of the hops.
+            if own:
+                directions += [len(table.src) + len(keys)] * len(own)
+                keys.append(key)
+                hops += own
+                table.starts.append(len(table.ingress) + len(hops))
+        table.direction.fromlist(directions)
+        _add_directions(table, keys, hosts, nics)
+        _add_rows(table, hops, ports, stuck)
+
+
+def _add_directions(
+    table: CrossingTable, keys: list[FlowKey], hosts: dict[int, str], nics: list[str | None]
+) -> None:
+    table.src += [hosts.get(key.src) for key in keys]
+    table.dst += [hosts.get(key.dst) for key in keys]
+    table.src_nic += [nics[key.source] for key in keys]
+    table.dst_nic += [nics[key.target] for key in keys]
+    table.dscp.fromlist([key.dscp for key in keys])
+    table.roce.fromlist([key.roce for key in keys])
+    table.sprayed.fromlist([key.sprayed for key in keys])
+    table.connection.fromlist([key.dest_qp for key in keys])
+    table.flow.fromlist([key.flow for key in keys])
+
+
+def _add_rows(
+    table: CrossingTable, hops: list[HopStats], ports: list[str], stuck: dict[HopStats, int]
+) -> None:
+    table.ingress += [ports[hop.ingress] for hop in hops]
+    table.egress += [ports[hop.egress] if hop.egress >= 0 else None for hop in hops]
+    table.priority.fromlist([hop.priority for hop in hops])
+    table.tagged.fromlist([hop.tagged for hop in hops])
+    table.packets.fromlist([hop.packets for hop in hops])
+    table.bytes.fromlist([hop.bytes for hop in hops])
+    table.dropped.fromlist([hop.dropped for hop in hops])
+    table.waited_ps.fromlist([hop.waited_ps for hop in hops])
+    table.held_ps.fromlist([hop.held_ps for hop in hops])
+    table.paused_bytes.fromlist([stuck.get(hop, 0) for hop in hops])
+
+
+def _count_queued(network: Network) -> dict[HopStats, int]:
+    """Adds the waits of the packets that are still queued to their hops.
+
+    Returns, for each such hop, how many of its bytes are in a paused queue.
+    """
+    now, stuck = network.clock.now, Counter[HopStats]()
+    lanes = [lane for port in network.ports.values() for lane in port.lanes]
+    for queue in [lane for lane in lanes if isinstance(lane, Queue) and lane.bytes]:
+        for packet in queue.packets:
+            stuck[packet.hop_stats] += packet.charge if queue.paused else 0
+            packet.hop_stats.waited_ps += now - packet.queued_at
+            packet.hop_stats.held_ps += queue.paused_ps(now) - packet.paused_before
+    return dict(stuck)
