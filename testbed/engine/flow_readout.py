@@ -24,7 +24,8 @@ def read_flow_keys(
     ports, nics = [*network.fabric.ports], [*network.fabric.nics, None]  # -1 is none.
     emptied, remaining = HopStats(-1, -1, 0, False), iter(flow_keys)
     while batch := list(islice(remaining, _KEYS_AT_ONCE)):
-        keys, hops, directions = [], [], []
+        keys: list[FlowKey] = []
+        hops, directions = [], []
         for key in batch:
             if key.overtaken:
                 ends = hosts.get(key.src), hosts.get(key.dst)

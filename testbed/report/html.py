@@ -1,12 +1,14 @@
 """Renders the pages in templates/, each as one file that works offline."""
 
 import functools
+import json
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
+import orjson
 
 from testbed.core.errors import CannotRun
 
@@ -64,9 +66,17 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # A template is rendered once.
     )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.policies |= {"json.dumps_function": _as_json, "json.dumps_kwargs": {}}
     return environment
+
+
+def _as_json(value: object) -> str:
+    try:
+        return orjson.dumps(value).decode()
+    except orjson.JSONEncodeError:  # It refuses a path that is not UTF-8. json is far slower.
+        return json.dumps(value, separators=(",", ":"), allow_nan=False)
 
 
 def _joined(names: Sequence[str], suffix: str) -> str:

@@ -123,10 +123,10 @@ def _events(results: Results) -> dict[str, Any]:
 
 
 def _table(names: dict[str, Any], records: Sequence[Record], total: int) -> dict[str, Any]:
-    shapes = dict.fromkeys(map(tuple, records))
+    shapes = [shape for shape, _ in groupby(map(tuple, records))]
     keys = dict.fromkeys(chain.from_iterable(shapes))
     alike = records if len(shapes) == 1 else [{**keys, **record} for record in records]
-    columns = zip(keys, zip(*(record.values() for record in alike), strict=True), strict=True)
+    columns = zip(keys, zip(*[record.values() for record in alike], strict=True), strict=True)
     kept = {key: _column(values) for key, values in columns if key not in _NESTED}
     return {"columns": names | kept, "length": len(records), "total": total}
 
