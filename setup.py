@@ -21,6 +21,8 @@ from setuptools.errors import BaseError, CCompilerError
 ENGINE = Path("testbed/engine")
 VERBS = Path("testbed/verbs")
 COMPILED = runpy.run_path("testbed/core/compiled.py")
+JOIN = runpy.run_path("testbed/core/amalgamation.py")["join"]
+JOINED_SOURCES = Path("build/joined")
 SHIPPED = {"testbed._shipped.scenarios": "scenarios", "testbed._shipped.traffic": "traffic"}
 DIRECTIVES = {
     "annotation_typing": False,  # The .pxd files alone give C types.
@@ -52,6 +54,28 @@ def leave_cold_code_unoptimised(source: Path) -> None:
         source.write_bytes(code)
 
 
+def joined(package: Path, parts: list[Path]) -> Path:
+    """Writes a package's compiled modules as one. A file that is the same keeps its date."""
+    source = JOINED_SOURCES / package / f"{COMPILED['JOINED']}.py"
+    source.parent.mkdir(parents=True, exist_ok=True)
+    texts = JOIN(package, parts, Path("testbed").rglob("*.pxd"))
+    for path, text in zip((source, source.with_suffix(".pxd")), texts, strict=True):
+        if not path.exists() or path.read_text() != text:
+            path.write_text(text)
+    return source
+
+
+def modules_to_compile() -> dict[Path, Path]:
+    """Returns the source of each extension module, by the module's place in the package."""
+    sources = {source.with_suffix(""): source for source in COMPILED["sources"](ENGINE)}
+    for init in sorted(Path("testbed").rglob("__init__.py")):
+        if "load_joined(" in init.read_text():
+            parts = [s for s in sources.values() if init.parent in s.parents and s.suffix == ".py"]
+            sources = {module: source for module, source in sources.items() if source not in parts}
+            sources[init.with_name(COMPILED["JOINED"])] = joined(init.parent, parts)
+    return sources
+
+
 def build_shim(folder: Path, *flags: str) -> None:
     compiler = shlex.split(os.environ.get("CC", "cc"))
     digest = f'-DSOURCES_DIGEST="{COMPILED["digest_of_shim"](VERBS)}"'
@@ -59,6 +83,11 @@ def build_shim(folder: Path, *flags: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     options = [*SHIM_FLAGS, *SHIM_WARNINGS, *flags, digest]
     subprocess.run([*compiler, *options, *sources, "-o", shim], check=True)
+
+
+def remove_libraries(package: Path) -> None:
+    for library in package.rglob("*.so"):
+        library.unlink()
 
 
 class BuildShim(Command):
@@ -88,6 +117,7 @@ class AllOrNothing(build_ext):
             self.extensions,
             build_dir="build/c",
             compiler_directives=DIRECTIVES,
+            include_path=[".", str(JOINED_SOURCES)],
             shared_utility_qualified_name=RUNTIME,
             quiet=True,
         )
@@ -100,13 +130,13 @@ class AllOrNothing(build_ext):
         self.parallel = os.cpu_count() or 1
         in_place = self.inplace or self.editable_mode
         folder = ENGINE if in_place else Path(self.build_lib, ENGINE)
+        remove_libraries(folder.parent)  # A module that is no longer built must not linger.
         try:
             super().run()
         except (BaseError, CCompilerError) as error:
             self.warn(f"the engine will run interpreted, since it could not be compiled: {error}")
             self.extensions = []
-            for library in folder.parent.rglob("*.so"):
-                library.unlink()
+            remove_libraries(folder.parent)
         else:
             (folder / COMPILED["STAMP"]).write_text(COMPILED["digest_of_sources"](ENGINE))
         try:
@@ -117,8 +147,8 @@ class AllOrNothing(build_ext):
 
 
 extensions = [
-    Extension(".".join(source.with_suffix("").parts), [str(source)], extra_compile_args=FLAGS)
-    for source in COMPILED["sources"](ENGINE)
+    Extension(".".join(module.parts), [str(source)], extra_compile_args=FLAGS)
+    for module, source in modules_to_compile().items()
 ]
 extensions.append(Extension(RUNTIME, [], extra_compile_args=FLAGS))
 setup(

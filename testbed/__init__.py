@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 if sys.version_info < (3, 11):  # noqa: UP036 (a checkout can be run with any Python)
     sys.exit(f"rdma-testbed needs Python 3.11 or later, and this is {sys.version.split()[0]}")
 
+from testbed.core.congestion_control import CongestionControl
 from testbed.core.errors import BadInput, CannotRun, Error
-from testbed.engine.cc.public import CongestionControl
 
 if TYPE_CHECKING:
     from testbed.api import Results, run

@@ -4,12 +4,14 @@ setup.py runs this file too, so it imports nothing of the package.
 """
 
 import hashlib
+import importlib.util
 import io
 import os
 from itertools import chain
 from pathlib import Path
 
 STAMP = "compiled.sha256"
+JOINED = "_joined"
 SHIM_FILE = "testbed-shim.so"
 
 _ENGINE = Path(__file__).parent.parent / "engine"
@@ -18,6 +20,15 @@ _PACKAGES = ("engine", "extensions", "verbs")  # that have compiled modules
 
 def sources(engine: Path) -> list[Path]:
     return [Path(name) for name in _inputs(engine) if not name.endswith(".pxd")]
+
+
+def load_joined(package: str) -> None:
+    """Puts the package's compiled modules in place, if they have been built.
+
+    setup.py compiles them as one module for each package whose `__init__.py` calls this.
+    """
+    if importlib.util.find_spec(f"{package}.{JOINED}"):
+        importlib.import_module(f"{package}.{JOINED}")
 
 
 def digest_of_sources(engine: Path) -> str:

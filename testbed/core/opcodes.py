@@ -37,7 +37,7 @@ _IMMEDIATE = {0x03: 4, 0x05: 4, 0x09: 4, 0x0B: 4}
 _OTHER = {0x12: 8, 0x13: 28, 0x14: 28, 0x16: 4, 0x17: 4, 0x64: 8, 0x65: 12, CNP: 16}
 
 # Bytes between the base transport header and the payload.
-EXTENSION_BYTES = tuple(
+EXTENSION_BYTES = bytes(
     RETH * (opcode in WITH_RETH)
     + AETH * (opcode in WITH_AETH)
     + _IMMEDIATE.get(opcode, 0)

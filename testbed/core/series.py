@@ -1,5 +1,6 @@
 """Readings over time, and the bounded record of them that a backend keeps."""
 
+import sys
 from array import array
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ MOST_PORTS = 32
 MOST_FLOWS = MOST_GROUPS = 32
 MOST_SAMPLES, _FEWEST_SAMPLES = 1024, 64
 _MOST_READINGS = 400_000
+_LOW_WORD = sys.byteorder == "big"
 
 # Payload bytes delivered so far, by time. Each value holds until the next.
 Curve = list[tuple[int, int]]
@@ -97,7 +99,7 @@ class PortRecorder:
 
 def _packed(row: Sequence[int]) -> "array[int]":
     """Keeps readings in 32 bits where they fit, since a large fabric has tens of millions."""
-    try:
-        return array("I", row)
-    except OverflowError:
-        return array("q", row)
+    wide = array("q", row)
+    words = array("I", wide.tobytes())
+    low, high = words[_LOW_WORD::2], words[1 - _LOW_WORD :: 2]
+    return low if high.tobytes() == bytes(4 * len(high)) else wide

@@ -2,6 +2,8 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
+cdef extern from *:
+    ctypedef bint flag "_Bool"  # one byte, where a bint has four
 
 cdef enum:
     CHUNK_ENTRIES = 15

@@ -17,7 +17,6 @@ cdef class Endpoint(Receiver):
     cpdef Packet next_packet(self, int64_t now)
     cpdef void wake(self)
     cpdef void move_to(self, SendQueue queue)
-    @cython.final
     cdef bint _precedes(self, Endpoint other) noexcept
 
 

@@ -1,6 +1,8 @@
 cimport cython
+from libc.stdint cimport int64_t
 
-cdef int ECT, ROCE_HEADERS, ROCE_PORT, _PLAIN_HEADER, _TCP, _UDP, _TOS, _TTL, _CHECKSUM
+cdef int64_t CONGESTION_EXPERIENCED, ECT, ROCE_HEADERS
+cdef int ROCE_PORT, _PLAIN_HEADER, _TCP, _UDP, _TOS, _TTL, _CHECKSUM
 cdef object _number, _OF_OTHERS, _OF_ROCE
 
 cpdef object signature_of(bytes frame)

@@ -14,12 +14,14 @@ cdef class HostLane(Lane):
 
 
 cdef class HostPort(Port):
-    cdef readonly object nic
     cdef public Receiver rx_buffer
     cdef public list siblings
-    cdef readonly int64_t delivered
     cdef PacketPool _packets
+
+    cdef readonly int64_t delivered
     cdef int64_t _frames_to_stall
+    cdef readonly object nic
+    cdef char[24] _padding
 
     cdef void transmit(self, Packet packet, Lane lane)
     cdef void receive(self, Packet packet, int64_t now)

@@ -1,15 +1,16 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
-from testbed.engine.clock cimport Carrier
+from testbed.engine.clock cimport Carrier, flag
 from testbed.engine.timer cimport Timer
 
 cdef int64_t ECT, ROCE_HEADERS, UNTAGGED
-cdef tuple EXTENSION_BYTES
+cdef bytes EXTENSION_BYTES
 
 cdef class Packet
 
-# In this and the other files, the fields that every packet touches come first, to share cache lines.
+# In this and the other files, a blank line between fields is the end of a cache line. prefetch.pyx
+# relies on that order, and docs/architecture.md says why it matters.
 
 
 cdef class Receiver:
@@ -25,21 +26,16 @@ cdef class BufferOwner:
 
 
 cdef class HopStats:
-    cdef HopStats usual
-    cdef list next_hops, choices
-    cdef int routes_version
-    cdef public int priority
+    cdef object ahead
     cdef public int64_t packets, bytes
     cdef public double waited_ps, held_ps
-    cdef public int64_t turn, last_at, dropped
-    cdef public int ingress, egress
-    cdef public HopStats onward, alternative
-    cdef public bint tagged
+    cdef int routes_version
+    cdef public short priority
+    cdef public flag tagged
 
-    @cython.locals(hop_stats=HopStats, hops=list)
-    cpdef list all_onward(self)
-    @cython.locals(best=HopStats, other=HopStats)
-    cpdef list busiest_path(self)
+    cdef public HopStats onward, alternative
+    cdef public int64_t dropped
+    cdef public int ingress, egress
 
 
 @cython.final
@@ -48,10 +44,14 @@ cdef class FlowKey:
     cdef public Receiver receiver
     cdef public HopStats origin
     cdef public object moved_to
-    cdef public int64_t entropy, sent, latest
-    cdef public int dscp, headers, ecn, target
-    cdef public bint roce, sprayed, is_over
-    cdef public int64_t overtaken, farthest, src, dst, source_port, dest_qp, flow, source
+    cdef public unsigned int entropy
+    cdef public short dscp, headers
+    cdef public short ecn
+    cdef public flag roce, sprayed, is_over
+
+    cdef public int64_t sent, latest, overtaken, farthest, src, dst
+    cdef public int target, source, source_port, dest_qp
+    cdef public int64_t flow
     cdef public object encode
 
 
@@ -65,20 +65,25 @@ cdef class Packet(Carrier):
     cdef LinkEnd receiver
     cdef public HopStats hop_stats
     cdef public FlowKey flow_key
+
     cdef public Packet behind
     cdef BufferOwner holder
     cdef public int64_t queued_at, paused_before
     cdef public int size, charge, ecn, pcp, hops, entropy, payload
-    cdef public bint wants_telemetry
-    cdef public int opcode, psn, syndrome, msn, sack_first
-    cdef public bint again, opens, ack_request, becn
-    cdef public int64_t order, message_length, cc_state, reported_bps
-    cdef public uint64_t virtual_address, sack_bitmap
-    cdef public Telemetry telemetry
-    cdef public object credited
+    cdef public flag wants_telemetry
 
-    @cython.final
-    cdef void reset(self, FlowKey flow_key, int opcode, int psn)
+    cdef public int opcode, psn, syndrome, msn, sack_first
+    cdef public flag again, opens, ack_request, becn
+    cdef public int64_t order, message_length, cc_state
+    cdef public uint64_t virtual_address
+    cdef public Telemetry telemetry
+
+    cdef public uint64_t sack_bitmap
+    cdef public int64_t reported_bps
+    cdef public object credited
+    cdef char[24] _padding
+
+    cdef void reset(self, FlowKey flow_key, int opcode, int psn) noexcept
     cpdef void load(self, int payload) noexcept
     cdef void fire(self)
     @cython.locals(packet=Packet)

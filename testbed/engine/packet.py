@@ -10,7 +10,7 @@ from testbed.core.opcodes import EXTENSION_BYTES
 from testbed.core.wire import ECT, ROCE_HEADERS, UNTAGGED
 from testbed.engine.clock import Carrier
 from testbed.engine.timer import Timer
-from testbed.fabric.graph import Nic
+from testbed.fabric import graph
 
 
 class Receiver:
@@ -46,12 +46,9 @@ class HopStats:
         self.waited_ps = self.held_ps = 0.0  # sums that could pass 64 bits
         self.onward: HopStats | None = None  # at the next switch
         self.alternative: HopStats | None = None  # another path through this one
-        # The rest is for the next switch, which remembers here where the packets go.
-        self.routes_version = 0  # of the routes that these came from
-        self.usual: HopStats | None = None  # where all go, or else:
-        self.choices: list[Any] | None = None  # its ports towards the target
-        self.next_hops: list[Any] | None = None  # and the hop through each, once taken
-        self.turn = self.last_at = 0  # for its path selector
+        # The next switch remembers here where the packets go: to one hop, or to a `Fork`.
+        self.ahead: Any = None
+        self.routes_version = 0  # of the routes that `ahead` came from
 
     def all_onward(self) -> list["HopStats"]:
         hops = [] if self.onward is None else [self.onward]
@@ -95,7 +92,7 @@ class FlowKey:
         self.trimmed: FlowKey | None = None  # what its packets become, if they can be trimmed
         self.encode: Any = None  # in place of RoCE's `codec.encode`
 
-    def route(self, sender: Nic, target: Nic, port: int) -> None:
+    def route(self, sender: graph.Nic, target: graph.Nic, port: int) -> None:
         """Sets the flow's ends. ECMP hashes their names, since addresses differ from lab to lab."""
         self.source, self.target = sender.index, target.index
         hashed = f"{sender.device} {target.device} {self.source_port} {port}"

@@ -51,6 +51,3 @@ cdef class _Frame(Event):
     cdef bint _has_arrived
 
     cdef void fire(self)
-
-
-cpdef PauseControl pausing_of(Port port)

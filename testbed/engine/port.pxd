@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from testbed.engine.clock cimport flag
 from testbed.engine.packet cimport LinkEnd, Packet
 
 cdef int64_t NEVER, SECOND, FRAME_OVERHEAD, UNTAGGED, VLAN_TAG
@@ -10,19 +11,20 @@ cdef class Port
 
 cdef class Lane:
     cdef Lane _next
-    cdef readonly bint paused
-    cdef readonly int priority
-    cdef readonly int64_t tx_bytes, rx_bytes
     cdef readonly Port port
-    cdef int64_t _paused_since, _paused_ps, _served
-    cdef int _rank, _cost_per_byte
+    cdef readonly int64_t tx_bytes, rx_bytes
+    cdef readonly flag paused
+    cdef public flag discarding
+    cdef readonly short priority
+    cdef int _cost_per_byte
+
+    cdef int64_t _paused_since, _paused_ps, _served, _rank
     cdef readonly dict drops
 
     cdef int64_t ready_at(self) noexcept
     cdef Packet take(self, int64_t now)
     cpdef int64_t paused_ps(self, int64_t now) noexcept
     cpdef void drop(self, str cause)
-    @cython.final
     cdef bint _precedes(self, Lane other) noexcept
 
 
@@ -35,46 +37,44 @@ cdef class Port(LinkEnd):
     cdef public object tap
     cdef readonly int largest_frame, frame_overhead
     cdef public int routes_version
-    cdef bint _tags, _has_turn
-    cdef public bint control_waiting, down
-    cdef int64_t _free_at, _virtual_time
+    cdef flag _tags, _has_turn
+    cdef public flag control_waiting, down
+    cdef int64_t _free_at
     cdef Lane _first
+
     cdef public Port peer
     cdef public object loses
     cdef readonly int64_t rate_bps, delay_ps
     cdef public int64_t tx_bytes, wire_bytes, tx_packets
-    cdef readonly int64_t depth, peak_depth
-    cdef int64_t recent_peak_depth, _lanes_paused, _paused_since, _paused_ps
-    cdef bytes _dscp_priorities, _pcp_priorities
+    cdef int64_t _virtual_time
+
+    cdef int64_t _lanes_paused, _paused_since, _paused_ps
     cdef readonly int64_t index
     cdef readonly object plan
     cdef readonly list lanes
     cdef public LinkControl control
     cdef readonly dict firsts_ps
 
+    cdef bytes _dscp_priorities, _pcp_priorities
+    cdef readonly int64_t depth, peak_depth
+    cdef int64_t recent_peak_depth
+
     @cython.locals(lane=Lane)
     cpdef Lane lane(self, int priority)
     cpdef Lane make_lane(self, int priority)
-    @cython.final
     cdef Lane classify(self, Packet packet)
-    @cython.final
     cdef bint is_idle(self, int64_t now) noexcept
-    @cython.final
     cdef void add_depth(self, int64_t size) noexcept
     cpdef void request_service(self)
-    @cython.final
-    cdef void _wake_at(self, int64_t due)
+    cdef int _wake_at(self, int64_t due) except -1
     cdef void on_expiry(self)
-    @cython.final
     @cython.locals(lane=Lane)
-    cdef void serve(self)
+    cdef int serve(self) except -1
     cdef void transmit(self, Packet packet, Lane lane)
-    @cython.final
     cdef int64_t occupy(self, int64_t size, int64_t tag) noexcept
     cpdef void set_paused(self, Lane lane, bint paused)
     cpdef int64_t paused_ps(self, int64_t now) noexcept
-    @cython.final
     @cython.locals(cost=int64_t)
     cdef void _send_one(self, int64_t now)
-    @cython.locals(lane=Lane, best=Lane)
+    @cython.locals(lane=Lane, best=Lane, can_send=bint)
     cdef Lane _choose(self, int64_t now)

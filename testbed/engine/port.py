@@ -19,6 +19,7 @@ class Lane:
         qos = port.plan.qos
         self.port, self.priority = port, priority
         self.paused = False
+        self.discarding = False  # set by a switch's watchdog
         self.tx_bytes = self.rx_bytes = 0
         self.drops: dict[str, int] = {}
         self._paused_since = self._paused_ps = 0

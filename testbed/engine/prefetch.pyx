@@ -10,6 +10,7 @@ No cast is checked, so a field is read only where `is_a` or a .pxd file vouches 
 
 from cpython.list cimport PyList_GET_SIZE
 from cpython.object cimport PyObject, PyTypeObject
+from libc.stdint cimport int64_t
 
 from testbed.engine.clock cimport Clock, Entry
 from testbed.engine.endpoint cimport SendQueue
@@ -18,7 +19,7 @@ from testbed.engine.jobs.slices cimport NetworkPipe, Pipe, ScaleUpPipe
 from testbed.engine.packet cimport Packet
 from testbed.engine.port cimport Lane, Port
 from testbed.engine.switch.forwarding cimport Hop, SwitchPort
-from testbed.engine.switch.paths cimport ForwardingTable
+from testbed.engine.switch.paths cimport Fork, ForwardingTable
 from testbed.engine.switch.queue cimport Queue
 
 cdef extern from *:
@@ -43,20 +44,21 @@ def enable_prefetch(Clock clock, fewest_events):
 
 
 cdef void _prefetch_events(const Entry *coming) noexcept:
-    fetch(coming[13].event, 4)
+    fetch(coming[13].event, 2)
     _step(coming[11].event, 1)
     _step(coming[9].event, 2)
     _step(coming[7].event, 3)
     _step(coming[5].event, 4)
     _step(coming[3].event, 5)
+    _step(coming[1].event, 6)
 
 
 cdef inline void _step(void *event, int depth) noexcept:
     if is_a(event, <void *>Packet):
         if depth == 1:
-            fetch(<void *>(<Packet>event).receiver, 3)
-            fetch(<void *>(<Packet>event).hop_stats, 2)
-            fetch(<void *>(<Packet>event).flow_key, 2)
+            fetch(<void *>(<Packet>event).receiver, 2)
+            fetch(<void *>(<Packet>event).hop_stats, 1)
+            fetch(<void *>(<Packet>event).flow_key, 1)
         elif is_a(<void *>(<Packet>event).receiver, <void *>HostPort):
             _delivery(event, depth - 1)
         else:
@@ -72,7 +74,7 @@ cdef inline void _step(void *event, int depth) noexcept:
 cdef inline void _slice(void *pipe, int depth) noexcept:
     cdef void *feed = <void *>(<Pipe>pipe)._feed
     if depth == 1:
-        fetch(pipe, 7)
+        fetch(<char *>pipe + 128, 5)
         fetch(feed, 7)
     elif depth == 3 and is_a(feed, <void *>ScaleUpPipe):
         fetch(<void *>(<ScaleUpPipe>feed)._out, 1)
@@ -80,55 +82,73 @@ cdef inline void _slice(void *pipe, int depth) noexcept:
 
 
 cdef inline void _forwarding(void *packet, int depth) noexcept:
-    cdef void *hop = <void *>(<Packet>packet).hop_stats.usual
-    cdef void *next_hops = <void *>(<Packet>packet).hop_stats.next_hops
-    cdef void *receiver = <void *>(<Packet>packet).receiver
-    cdef void *paths = <void *>None
-    cdef Py_ssize_t count
-    if next_hops != <void *>None:
-        if is_a(receiver, <void *>SwitchPort):  # and not the stream that a real frame enters by
-            paths = <void *>(<SwitchPort>receiver)._paths
-        if depth == 1 or not is_a(paths, <void *>ForwardingTable):  # Only ECMP is foreseeable.
-            fetch(next_hops, 1)
-            return
-        count = PyList_GET_SIZE(<object>next_hops)
-        count = (<ForwardingTable>paths).hashed(<Packet>packet, (<Packet>packet).entropy, count)
-        if depth == 2:
-            fetch(item_at(next_hops, count), 1)
-            return
-        hop, depth = item_at(next_hops, count)[0], depth - 2
-    if hop == <void *>None:
-        return
+    cdef void *hop = <void *>(<Packet>packet).hop_stats.ahead
     if depth == 1:
-        fetch(hop, 3)
+        fetch(hop, 2)
+    elif is_a(hop, <void *>Hop):
+        _hop(hop, (<Packet>packet).at, depth - 1)
+    elif is_a(hop, <void *>Fork) and is_a(<void *>(<Packet>packet).receiver, <void *>SwitchPort):
+        _fork(hop, packet, <void *>(<SwitchPort>(<Packet>packet).receiver)._paths, depth - 1)
+
+
+cdef inline void _hop(void *hop, int64_t at, int depth) noexcept:
+    if depth == 1:
+        fetch(<void *>(<Hop>hop).entry, 1)
+        fetch(&(<Hop>hop).entry.peak, 1)
+        fetch(<void *>(<Hop>hop).queue, 2)
     elif depth == 2:
-        fetch(<void *>(<Hop>hop).entry, 3)
-        fetch(<void *>(<Hop>hop).queue, 4)
-        fetch(<void *>(<Hop>hop).port, 4)
+        fetch(<void *>(<Hop>hop).queue.port, 3)
     elif depth == 3:
-        fetch(<void *>(<Hop>hop).port.peer, 1)
-        if (<Hop>hop).port._free_at > (<Packet>packet).at:
-            fetch(<void *>(<Hop>hop).entry.group, 3)
+        fetch(<void *>(<Hop>hop).queue.port.peer, 1)
+        if (<Hop>hop).queue.port._free_at > at:
+            fetch(<void *>(<Hop>hop).entry.group, 2)
+            fetch(&(<Hop>hop).queue.peak, 1)
+            fetch(&(<Hop>hop).queue.port.depth, 1)
             fetch(<void *>(<Hop>hop).queue._last, 2)
-            fetch(&(<SwitchPort>(<Hop>hop).port).trim_above, 1)
+
+
+cdef inline void _fork(void *fork, void *packet, void *paths, int depth) noexcept:
+    cdef Py_ssize_t index
+    cdef void **hop
+    if depth == 1:
+        fetch(<void *>(<Fork>fork).hops, 1)
+        return
+    index = PyList_GET_SIZE((<Fork>fork).hops)
+    if not index or not is_a(paths, <void *>ForwardingTable):  # Only ECMP is foreseeable.
+        return
+    index = (<ForwardingTable>paths).hashed(<Packet>packet, (<Packet>packet).entropy, index)
+    hop = item_at(<void *>(<Fork>fork).hops, index)
+    if depth == 2:
+        fetch(hop, 1)
+        fetch(item_at(<void *>(<Fork>fork).ports, index)[0], 3)
+    elif depth == 3:
+        fetch(hop[0], 2)
+    elif is_a(hop[0], <void *>Hop):
+        _hop(hop[0], 0, 1)
 
 
 cdef inline void _delivery(void *packet, int depth) noexcept:
+    cdef void *port = <void *>(<Packet>packet).receiver
     if depth == 1:
-        fetch(<char *>(<void *>(<Packet>packet).receiver) + 192, 3)
-        fetch(<void *>(<Packet>packet).flow_key.receiver, 4)
+        fetch(&(<Packet>packet).opcode, 2)
+        fetch(&(<Packet>packet).flow_key.sent, 1)
+        fetch(<void *>(<Packet>packet).flow_key.receiver, 3)
+        fetch(&(<HostPort>port).delivered, 1)
     elif depth == 2:
         _fetch_parts(<void *>(<Packet>packet).flow_key.receiver)
-    _turn(<void *>(<Packet>packet).receiver, depth, True, False)
+    _turn(port, depth, True, False)
 
 
 cdef inline void _turn(void *port, int depth, bint of_host, bint sends=True) noexcept:
     cdef void *lane = <void *>(<Port>port)._first
     if depth == 1:
+        fetch(&(<Port>port).rate_bps, 1)
+        fetch(&(<Port>port).depth, 1)
+    elif depth == 2:
         fetch(<void *>(<Port>port).peer, 1)
     while lane != <void *>None and depth:
         if depth == 1:
-            fetch(lane, 3 if of_host else 4)
+            fetch(lane, 2 if of_host else 3)
             return
         if of_host:
             _send_queue(<void *>(<HostLane>lane)._queue, depth - 1, sends)
@@ -141,10 +161,10 @@ cdef inline void _turn(void *port, int depth, bint of_host, bint sends=True) noe
 
 cdef inline void _departure(void *packet, int depth) noexcept:
     if depth == 1:
-        fetch(packet, 3)
+        fetch(packet, 2)
     elif depth == 2:
-        fetch(<void *>(<Packet>packet).hop_stats, 2)
-        fetch(<void *>(<Packet>packet).holder, 3)
+        fetch(<void *>(<Packet>packet).hop_stats, 1)
+        fetch(<void *>(<Packet>packet).holder, 2)
         fetch(<void *>(<Packet>packet).behind, 1)
 
 

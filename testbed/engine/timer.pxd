@@ -1,7 +1,6 @@
-cimport cython
 from libc.stdint cimport int64_t
 
-from testbed.engine.clock cimport Clock, Event
+from testbed.engine.clock cimport Clock, Event, flag
 
 cdef int64_t NEVER
 
@@ -12,16 +11,15 @@ cdef class Timer(Event):
     cdef readonly int64_t due
     cdef readonly Clock clock
     cdef int64_t _soonest, _after_own
+
     cdef _Tick _spare
-    cdef bint _in_clock
+    cdef flag _in_clock
 
     cpdef void set(self, int64_t due)
     cdef void on_expiry(self)
     cdef void fire(self)
-    @cython.final
-    cdef void _come_sooner(self)
-    @cython.final
-    cdef void _look(self, int64_t following)
+    cdef int _come_sooner(self) except -1
+    cdef int _look(self, int64_t following) except -1
 
 
 cdef class Alarm(Timer):

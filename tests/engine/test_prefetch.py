@@ -7,6 +7,12 @@ import sys
 import pytest
 
 from testbed import run
+from testbed.core.compiled import is_compiled
+from testbed.engine.host_port import HostLane, HostPort
+from testbed.engine.packet import Packet
+from testbed.engine.switch.buffer import LosslessGroup
+from testbed.engine.switch.forwarding import Hop, SwitchPort
+from testbed.engine.switch.queue import Queue
 
 REAL_FRAMES_OVER_SEVERAL_WAYS = """
 from testbed.api import prepare
@@ -51,3 +57,13 @@ def test_the_prefetcher_changes_no_result(case, monkeypatch):
     plain = run("ai-fabric", changes)
     monkeypatch.setattr("testbed.engine.network._FEWEST_TO_PREFETCH", 1)
     assert run("ai-fabric", changes)["ports"] == plain["ports"]
+
+
+@pytest.mark.parametrize(
+    "kind", [Packet, Hop, Queue, LosslessGroup, SwitchPort, HostPort, HostLane]
+)
+def test_what_every_packet_touches_starts_on_a_cache_line(kind):
+    if not is_compiled():
+        pytest.skip("the engine is not compiled: run scripts/setup --dev")
+    objects = [kind.__new__(kind) for _ in range(8)]
+    assert {id(one) % 64 for one in objects} == {0}

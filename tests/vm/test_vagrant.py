@@ -6,7 +6,10 @@ import subprocess
 from support import ROOT, need
 
 SOURCES = ("testbed/results/folder.py", "testbed/engine/port.py")
-COMPILED = ("testbed/engine/port.cpython-311-x86_64-linux-gnu.so", "testbed/engine/compiled.sha256")
+COMPILED = (
+    "testbed/engine/clock.cpython-311-x86_64-linux-gnu.so",
+    "testbed/engine/compiled.sha256",
+)
 
 
 def write(folder, names, text):

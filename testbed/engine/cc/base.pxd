@@ -2,6 +2,8 @@ from libc.stdint cimport int64_t
 
 from testbed.engine.packet cimport Telemetry
 
+cdef int64_t NEVER
+
 
 cdef class RateControl:
     cdef public double line_rate_bps, rate_bps

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from testbed.core.cc_settings import USERS_MODULE_PREFIX, UserSettings
+from testbed.core.congestion_control import CongestionControl
 from testbed.core.errors import BadInput, Location, suggest
 from testbed.core.units import MICROSECOND, NEVER
 from testbed.engine.cc.base import RateControl
-from testbed.engine.cc.public import CongestionControl
 from testbed.engine.packet import Telemetry
 
 _SHORTEST_TIMER_US = 0.001

@@ -24,18 +24,14 @@ cdef class Pipe(Timer):
     cdef list _needs
 
     cpdef void follow(self, Pipe earlier)
-    @cython.final
     @cython.locals(pipe=Pipe)
     cdef void _supply(self, int64_t slices)
     @cython.locals(pipe=Pipe)
     cdef void on_expiry(self)
-    @cython.final
     @cython.locals(limit=int64_t, size=int64_t)
     cdef void _advance(self)
     cdef bint _send(self, int64_t size)
-    @cython.final
     cdef void _arrive(self, int64_t at) noexcept
-    @cython.final
     @cython.locals(due=int64_t)
     cdef void _arm(self)
 

@@ -5,7 +5,8 @@ from testbed.engine.frames cimport signature_of
 from testbed.engine.real.stream cimport Stream
 from testbed.engine.real.watch cimport Timebase
 
-cdef int UNTAGGED, _TAGGED_HEADER
+cdef int64_t UNTAGGED
+cdef int _TAGGED_HEADER
 
 
 @cython.final

@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from testbed.engine.clock cimport flag
 from testbed.engine.packet cimport BufferOwner
-from testbed.engine.pausing cimport pausing_of
 from testbed.engine.port cimport Port
 
 cdef int64_t NEVER
@@ -33,6 +33,7 @@ cdef class Account(BufferOwner):
     cdef readonly int64_t used
     cdef int64_t _reserved, _limit, _kept
     cdef double _alpha
+
     cdef Pool _pool, _memory
 
     @cython.locals(allowed=int64_t)
@@ -48,29 +49,27 @@ cdef class StaticAccount(Account):
 cdef class Group(Account):
     cdef readonly int64_t bytes, peak
     cdef Buffer _buffer
-    cdef bint is_default
     cdef readonly Slice slice
+    cdef flag is_default, _pausing
 
-    @cython.final
     cdef int64_t free(self) noexcept
     cdef str admit(self, int64_t size)
     cdef str why_refused(self, int64_t size)
     cdef void release(self, int64_t size)
-    @cython.final
     cdef void _count(self, int64_t size) noexcept
 
 
 cdef class LosslessGroup(Group):
-    cdef int64_t _room_to_resume, _in_headroom
+    cdef int64_t _in_headroom
+
+    cdef int64_t _room_to_resume
     cdef readonly int64_t headroom_peak, threshold_at_peak
-    cdef bint _pausing
     cdef Pool _headroom
     cdef Port _port
-    cdef object _priorities, _quanta
+    cdef object _plan
 
     cpdef int64_t threshold(self) noexcept
     cdef str admit(self, int64_t size)
     cdef str why_refused(self, int64_t size)
     cdef void release(self, int64_t size)
-    @cython.final
     cdef void _use_headroom(self, int64_t size) noexcept

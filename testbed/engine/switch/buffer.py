@@ -4,6 +4,7 @@ An ingress priority group that is lossy drops beyond its quota, and a lossless o
 """
 
 import math
+from typing import Any
 
 from testbed.core.qos import BufferProfile, PriorityGroup
 from testbed.core.units import NEVER
@@ -142,8 +143,8 @@ class LosslessGroup(Group):
         assert plan.thresholds
         super().__init__(plan, buffer, buffer.kept_for_lossy, port.plan.name)
         self.headroom_peak = self.threshold_at_peak = 0
-        self._port, self._priorities, self._quanta = port, plan.priorities, plan.thresholds.quanta
-        self._headroom = headroom
+        self._port, self._headroom = port, headroom
+        self._plan: Any = plan
         self._room_to_resume = plan.thresholds.xoff - plan.thresholds.xon
         self._in_headroom = 0
         self._pausing = False
@@ -170,7 +171,8 @@ class LosslessGroup(Group):
         # An empty group has no departure to come that would end the pause.
         if over and self.bytes and not self._pausing:
             self._pausing = True
-            pausing_of(self._port).stop_peer(self, self._priorities, self._quanta)
+            plan = self._plan
+            pausing_of(self._port).stop_peer(self, plan.priorities, plan.thresholds.quanta)
         return cause
 
     def why_refused(self, size: int) -> str:

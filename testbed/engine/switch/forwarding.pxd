@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 from testbed.engine.packet cimport Packet, HopStats
 from testbed.engine.port cimport Lane, Port
 from testbed.engine.switch.buffer cimport Buffer
-from testbed.engine.switch.paths cimport ForwardingTable
+from testbed.engine.switch.paths cimport Fork, ForwardingTable
 from testbed.engine.switch.queue cimport Queue
 
 cdef int64_t NEVER, TRIMMED, TRIMMED_AT_LAST_HOP, TRIMMED_FRAME, TTL, UNTAGGED
@@ -13,42 +13,35 @@ cdef int64_t NEVER, TRIMMED, TRIMMED_AT_LAST_HOP, TRIMMED_FRAME, TTL, UNTAGGED
 @cython.final
 cdef class Hop(HopStats):
     cdef Queue entry, queue
-    cdef Port port
 
 
 cdef class SwitchPort(Port):
     cdef Buffer _buffer
     cdef ForwardingTable _paths
     cdef public int64_t trim_above
+
     cdef object _draw, _shaper, _shared_headroom
     cdef dict _groups, _classes
 
-    @cython.locals(hop=Hop)
+    @cython.locals(hop=Hop, is_plain=bint, is_cached=bint)
     cdef void receive(self, Packet packet, int64_t now)
-    @cython.final
     @cython.locals(entry=Queue)
     cdef void _receive_uncached(self, Packet packet, int64_t now)
-    @cython.final
-    @cython.locals(before=HopStats, ports=list, varies=bint)
-    cdef void _cache_paths(self, Packet packet)
-    @cython.final
-    @cython.locals(before=HopStats, index=int64_t)
-    cdef Hop _choose_path(self, Packet packet)
-    @cython.final
+    @cython.locals(ports=list, varies=bint, fork=Fork)
+    cdef bint _cache_paths(self, Packet packet) except -1
+    @cython.locals(index=int64_t, hop=Hop)
+    cdef Hop _choose_path(self, Packet packet, Fork fork)
     @cython.locals(hop=Hop, priority=int)
     cdef Hop _open_path(self, Packet packet, Port egress)
     @cython.locals(egress=Port)
     cdef void _forward(self, Packet packet, Queue entry, Queue queue, int64_t now)
-    @cython.final
     cdef bint _admits(self, Packet packet, Queue entry, Queue queue)
-    @cython.final
     @cython.locals(egress=SwitchPort)
     cdef bint _must_trim(self, Packet packet, Queue entry, Queue queue)
     @cython.locals(egress=SwitchPort, is_last_hop=bint, priority=int)
     cdef void _trim(self, Packet packet, Queue queue, int64_t now)
     @cython.locals(hop=Hop)
     cdef void _enter(self, Packet packet, int64_t egress, int64_t priority)
-    @cython.final
     @cython.locals(before=HopStats, hop_stats=HopStats)
     cdef Hop _hop(self, Packet packet, int64_t egress, int64_t priority)
     cdef void _drop(self, Packet packet, Queue place, str cause)

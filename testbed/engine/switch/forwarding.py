@@ -10,7 +10,7 @@ from testbed.engine.clock import Clock
 from testbed.engine.packet import HopStats, Packet
 from testbed.engine.port import Lane, Port
 from testbed.engine.switch.buffer import Buffer, Group, LosslessGroup, Pool
-from testbed.engine.switch.paths import ForwardingTable
+from testbed.engine.switch.paths import Fork, ForwardingTable
 from testbed.engine.switch.queue import Marker, Queue, SharedQueue
 from testbed.engine.switch.shaping import ShapedQueue, Shaper
 from testbed.fabric import graph
@@ -21,7 +21,6 @@ class Hop(HopStats):
 
     entry: Queue
     queue: Queue
-    port: Port
 
 
 class SwitchPort(Port):
@@ -66,14 +65,14 @@ class SwitchPort(Port):
     def receive(self, packet: Packet, now: int) -> None:
         """Forwards as `_receive_uncached` does, on the path that earlier packets cached."""
         is_plain = not self._tags and self.tap is None and packet.size <= self.largest_frame
-        if not is_plain or packet.flow_key.target < 0 or packet.hops + 1 >= TTL:
+        is_cached = packet.hop_stats.routes_version == self.routes_version
+        if not is_plain or packet.hops + 1 >= TTL or not (is_cached or self._cache_paths(packet)):
             self._receive_uncached(packet, now)
             return
-        if packet.hop_stats.routes_version != self.routes_version:
-            self._cache_paths(packet)
-        hop: Hop = packet.hop_stats.usual  # type: ignore[assignment]
-        if hop is None:
-            hop = self._choose_path(packet)
+        if type(packet.hop_stats.ahead) is Fork:
+            hop = self._choose_path(packet, packet.hop_stats.ahead)
+        else:
+            hop = packet.hop_stats.ahead
         # What `classify` and `_enter` count, without their searches for the lane and the hop.
         hop.entry.rx_bytes += packet.size
         self.rx_bytes += packet.size
@@ -82,30 +81,31 @@ class SwitchPort(Port):
         packet.hop_stats, packet.hops = hop, packet.hops + 1
         self._forward(packet, hop.entry, hop.queue, now)
 
-    def _cache_paths(self, packet: Packet) -> None:
-        before, ports = packet.hop_stats, self._paths.ports_towards(packet.flow_key.target)
-        before.routes_version = self.routes_version
-        before.usual = before.choices = before.next_hops = None
-        varies = self._paths.moves_flows or packet.flow_key.sprayed
-        if varies and len(ports) > 1:
-            before.choices, before.next_hops = ports, [None] * len(ports)
+    def _cache_paths(self, packet: Packet) -> bool:
+        """Returns whether the packet has any path."""
+        if packet.flow_key.target < 0:
+            return False
+        ports = self._paths.ports_towards(packet.flow_key.target)
+        varies = len(ports) > 1 and (self._paths.moves_flows or packet.flow_key.sprayed)
+        if varies or type(packet.hop_stats.ahead) is Fork:
+            fork = self._paths.fork(packet)
+            fork.ports, fork.hops = ports, [None] * len(ports)
         else:
-            before.usual = self._open_path(packet, self._paths.towards(packet))
+            packet.hop_stats.ahead = self._open_path(packet, self._paths.towards(packet))
+        packet.hop_stats.routes_version = self.routes_version
+        return True
 
-    def _choose_path(self, packet: Packet) -> Hop:
-        before = packet.hop_stats
-        assert before.choices is not None
-        assert before.next_hops is not None
-        index = self._paths.choose(packet, before.choices)
-        if before.next_hops[index] is None:
-            before.next_hops[index] = self._open_path(packet, before.choices[index])
-        return before.next_hops[index]  # type: ignore[no-any-return]
+    def _choose_path(self, packet: Packet, fork: Fork) -> Hop:
+        index = self._paths.pick(packet, fork.ports)
+        hop: Hop | None = fork.hops[index]
+        if hop is None:
+            hop = fork.hops[index] = self._open_path(packet, fork.ports[index])
+        return hop
 
     def _open_path(self, packet: Packet, egress: Port) -> Hop:
         priority = self._dscp_priorities[packet.flow_key.dscp]
         hop = self._hop(packet, egress.index, priority)
         hop.entry, hop.queue = self.lane(priority), egress.lane(priority)  # type: ignore[assignment]
-        hop.port = egress
         return hop
 
     def _receive_uncached(self, packet: Packet, now: int) -> None:

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from testbed.engine.packet cimport HopStats, Packet
+from testbed.engine.packet cimport Packet
 from testbed.engine.port cimport Port
 
 cdef int64_t _WORD, NEVER
@@ -17,6 +17,12 @@ cdef class Attachment:
     cdef list ports
 
 
+@cython.final
+cdef class Fork:
+    cdef list ports, hops
+    cdef int64_t turn, last_at
+
+
 cdef class ForwardingTable:
     cdef readonly dict static
     cdef list _attached, _entries
@@ -28,8 +34,9 @@ cdef class ForwardingTable:
     cdef list ports_towards(self, int64_t host)
     @cython.locals(ports=list)
     cdef Port towards(self, Packet packet)
+    cdef int64_t pick(self, Packet packet, list ports) except -1
+    cdef Fork fork(self, Packet packet)
     cdef int64_t choose(self, Packet packet, list ports) except -1
-    @cython.final
     @cython.locals(entropy=int64_t, mixed=int64_t)
     cdef int64_t hashed(self, Packet packet, int64_t variant, int64_t count) noexcept
 
@@ -41,7 +48,7 @@ cdef class Spray(ForwardingTable):
 cdef class Flowlets(ForwardingTable):
     cdef int64_t _gap_ps
 
-    @cython.locals(before=HopStats, now=int64_t)
+    @cython.locals(fork=Fork, now=int64_t)
     cdef int64_t choose(self, Packet packet, list ports) except -1
 
 

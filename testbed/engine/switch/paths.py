@@ -1,9 +1,7 @@
-"""Path selection: the ports that lead to a host, and the choice among them.
-
-What a selector remembers of a connection is on the hop that brought its packet here.
-"""
+"""Path selection: the ports that lead to a host, and the choice among them."""
 
 from collections.abc import Callable
+from typing import Any
 
 from testbed.core.measurement import Measurement
 from testbed.core.units import NEVER
@@ -20,6 +18,15 @@ class Attachment:
     def __init__(self, edge: int, paths: "ForwardingTable | None", port: Port) -> None:
         self.edge, self.paths, self.port = edge, paths, port
         self.ports = [port]
+
+
+class Fork:
+    """What a switch remembers of a connection that it may spread over several ports."""
+
+    def __init__(self) -> None:
+        self.ports: list[Port] = []  # towards the target
+        self.hops: list[Any] = []  # through each port, once taken
+        self.turn = self.last_at = 0
 
 
 class ForwardingTable:
@@ -49,7 +56,16 @@ class ForwardingTable:
 
     def towards(self, packet: Packet) -> Port:
         ports = self.ports_towards(packet.flow_key.target)
-        return ports[0 if len(ports) == 1 else self.choose(packet, ports)]
+        return ports[self.pick(packet, ports)]
+
+    def pick(self, packet: Packet, ports: list[Port]) -> int:
+        return 0 if len(ports) == 1 else self.choose(packet, ports)
+
+    def fork(self, packet: Packet) -> Fork:
+        """Returns the fork, which is kept on the hop that brought the packet here."""
+        if type(packet.hop_stats.ahead) is not Fork:
+            packet.hop_stats.ahead, packet.hop_stats.routes_version = Fork(), 0
+        return packet.hop_stats.ahead
 
     def ports_towards(self, host: int) -> list[Port]:
         if self.static and host in self.static:
@@ -84,8 +100,9 @@ class Spray(ForwardingTable):
 
     def choose(self, packet: Packet, ports: list[Port]) -> int:
         packet.flow_key.sprayed = True
-        packet.hop_stats.turn += 1
-        return (self.hashed(packet, 0, len(ports)) + packet.hop_stats.turn) % len(ports)
+        fork = self.fork(packet)
+        fork.turn += 1
+        return (self.hashed(packet, 0, len(ports)) + fork.turn) % len(ports)
 
 
 class Flowlets(ForwardingTable):
@@ -95,12 +112,12 @@ class Flowlets(ForwardingTable):
         self.moves_flows, self._gap_ps = True, switch.flowlet_gap_ps
 
     def choose(self, packet: Packet, ports: list[Port]) -> int:
-        before, now = packet.hop_stats, packet.at
-        if before.onward is not None and now - before.last_at >= self._gap_ps:
+        fork, now = self.fork(packet), packet.at
+        if packet.hop_stats.onward is not None and now - fork.last_at >= self._gap_ps:
             packet.flow_key.sprayed = True
-            before.turn = (before.turn + 1) & 0x3FFF
-        before.last_at = now
-        return self.hashed(packet, before.turn << 14 | packet.entropy, len(ports))
+            fork.turn = (fork.turn + 1) & 0x3FFF
+        fork.last_at = now
+        return self.hashed(packet, fork.turn << 14 | packet.entropy, len(ports))
 
 
 class Adaptive(ForwardingTable):
@@ -111,9 +128,10 @@ class Adaptive(ForwardingTable):
 
     def choose(self, packet: Packet, ports: list[Port]) -> int:
         packet.flow_key.sprayed = True
-        packet.hop_stats.turn += 1
+        fork = self.fork(packet)
+        fork.turn += 1
         count = len(ports)
-        first = self.hashed(packet, 0, count) + packet.hop_stats.turn
+        first = self.hashed(packet, 0, count) + fork.turn
         best, least = 0, float(NEVER)
         for step in range(count):
             index = (first + step) % count

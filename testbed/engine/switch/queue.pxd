@@ -1,7 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from testbed.engine.packet cimport HopStats, Packet, Telemetry
+from testbed.engine.clock cimport flag
+from testbed.engine.packet cimport Packet, Telemetry
 from testbed.engine.port cimport Lane, Port
 from testbed.engine.switch.buffer cimport Account, Group
 
@@ -14,19 +15,21 @@ cdef class Marker:
     cdef double _probability
     cdef object _draw
 
+    @cython.locals(drawn=double)
     cpdef bint picks(self, int64_t depth)
 
 
 cdef class Queue(Lane):
     cdef Packet _head, _last
+    cdef readonly int64_t bytes
+
     cdef readonly Group group
-    cdef readonly int64_t bytes, peak
+    cdef readonly int64_t peak, ecn_marks, trimmed
     cdef list _accounts
     cdef Marker _marker
-    cdef public bint discarding
-    cdef bint is_lossless, _drops_early
-    cdef readonly int64_t ecn_marks, trimmed
+    cdef flag is_lossless, _drops_early
     cdef readonly dict refusals
+    cdef char[48] _padding
 
     cdef int64_t ready_at(self) noexcept
     cdef bint is_held(self) noexcept
@@ -36,14 +39,10 @@ cdef class Queue(Lane):
     cdef void count_refusal(self, str limit, int64_t held)
     cdef void push(self, Packet packet, int64_t now)
     cdef Packet take(self, int64_t now)
-    @cython.final
     cdef void stamp(self, Packet packet, int64_t now)
-    @cython.final
-    @cython.locals(packet=Packet, hop_stats=HopStats)
+    @cython.locals(packet=Packet)
     cdef Packet _pop(self, int64_t now)
-    @cython.final
     cdef void _count(self, int64_t size) noexcept
-    @cython.final
     cdef Account _account(self, Group group)
 
 

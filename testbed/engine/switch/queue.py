@@ -25,7 +25,8 @@ class Marker:
             return False
         if depth > self._max:
             return True
-        return self._draw() * (self._max - self._min) < self._probability * (depth - self._min)
+        drawn = self._draw()
+        return drawn * (self._max - self._min) < self._probability * (depth - self._min)
 
 
 class Queue(Lane):
@@ -46,7 +47,6 @@ class Queue(Lane):
         self._last: Packet | None = None
         self.bytes = self.peak = self.ecn_marks = self.trimmed = 0
         self.refusals: dict[str, Refusals] = {}
-        self.discarding = False  # set by the watchdog
         self._accounts, self._marker = accounts, marker
         qos = port.plan.qos
         self.is_lossless = priority in qos.pfc_tx
@@ -140,9 +140,8 @@ class Queue(Lane):
         self._head, packet.behind = packet.behind, None
         if self._head is None:
             self._last = None
-        hop_stats = packet.hop_stats
-        hop_stats.waited_ps += now - packet.queued_at
-        hop_stats.held_ps += self.paused_ps(now) - packet.paused_before
+        packet.hop_stats.waited_ps += now - packet.queued_at
+        packet.hop_stats.held_ps += self.paused_ps(now) - packet.paused_before
         self._count(-packet.charge)
         if self._accounts is not None:
             self._account(packet.holder).change(-packet.charge)  # type: ignore[arg-type]

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 
 from testbed.engine.packet cimport FlowKey, Packet, PacketPool
 
-cdef int64_t PSN_MASK
+cdef int64_t PSN_MASK, NEVER
 
 
 @cython.final

@@ -40,11 +40,12 @@ cdef class Requester(Paced):
     cdef int64_t _in_flight(self)
     cdef void _start_over(self)
     cdef bint _window_is_full(self)
+    @cython.locals(may_block=bint)
     cdef int64_t _send_at(self)
+    @cython.locals(is_repair=bint, sending=int64_t)
     cdef Packet _send(self, int64_t number, int64_t now)
     cdef void _address(self, Packet packet, int64_t number)
     cdef void _ask_for_ack(self, Packet packet, int64_t number, int64_t now)
-    @cython.final
     cdef int64_t _timeout_ps(self) noexcept
     cdef void _acknowledge(self, int64_t count, int64_t now)
     cdef void _report(self, Packet ack, int64_t answered, int64_t acked_before, int64_t now)

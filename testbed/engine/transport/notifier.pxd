@@ -5,6 +5,8 @@ from testbed.engine.endpoint cimport SendQueue
 from testbed.engine.nic cimport CnpLimit, Nic
 from testbed.engine.packet cimport FlowKey
 
+cdef int64_t CNP
+
 
 @cython.final
 cdef class Notifier:

@@ -18,5 +18,6 @@ cdef class Paced(Endpoint):
 
     @cython.locals(spacing=int64_t)
     cpdef int64_t allowed_at(self)
+    @cython.locals(on_schedule=bint)
     cpdef void count_sent(self, Packet packet, int64_t now)
     cpdef void hear_cnp(self, int64_t now)

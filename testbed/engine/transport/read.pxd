@@ -9,7 +9,7 @@ from testbed.engine.transport.notifier cimport Notifier
 from testbed.engine.transport.paced cimport Paced
 from testbed.engine.transport.go_back_n cimport Retries
 
-cdef int64_t CNP, MAX_OUTSTANDING, READ_REQUEST, NEVER, CONGESTION_EXPERIENCED
+cdef int64_t CNP, MAX_OUTSTANDING, READ_REQUEST, NEVER, CONGESTION_EXPERIENCED, SECOND
 
 
 @cython.final

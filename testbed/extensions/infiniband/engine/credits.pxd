@@ -7,7 +7,7 @@ from testbed.engine.packet cimport Packet
 from testbed.engine.port cimport Lane, LinkControl, Port
 from testbed.engine.timer cimport Timer
 
-cdef int64_t BLOCK, COUNTER_MASK, MOST_CREDITS, UPDATE_SIZE, NEVER, SECOND
+cdef int64_t BLOCK, COUNTER_MASK, MOST_CREDITS, UPDATE_SIZE, NEVER, SECOND, DATA_LANES
 
 cdef class Credits
 

@@ -8,7 +8,7 @@ from testbed.engine.switch.paths cimport ForwardingTable
 from testbed.engine.switch.queue cimport Queue
 from testbed.extensions.infiniband.engine.credits cimport Credits
 
-cdef int64_t CONGESTION_EXPERIENCED, ECT, TTL, _ELIGIBLE
+cdef int64_t CONGESTION_EXPERIENCED, ECT, TTL, _ELIGIBLE, NEVER
 
 cdef class CreditSwitchPort
 

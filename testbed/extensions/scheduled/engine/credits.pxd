@@ -4,6 +4,8 @@ from libc.stdint cimport int64_t
 from testbed.engine.clock cimport Event
 from testbed.engine.timer cimport Timer
 
+cdef int64_t SECOND
+
 cdef class Scheduler
 cdef class Share
 

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-cdef int64_t MICROSECOND
+cdef int64_t MICROSECOND, SECOND
 cdef double _REFERENCE_RTT_PS, _DELAY_GAIN, _GAMMA, _LARGEST_WINDOW_BDPS
 
 

@@ -7,6 +7,7 @@ from testbed.engine.packet cimport FlowKey, Packet
 from testbed.extensions.uet.engine.sender cimport Sender
 
 cdef int64_t CONTROL, CREDIT, CREDIT_REQUEST, CREDIT_UNIT, SHORTEST_FRAME, NEVER, FRAME_OVERHEAD
+cdef int64_t SECOND
 
 cdef class Granter
 

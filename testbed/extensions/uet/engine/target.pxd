@@ -22,12 +22,9 @@ cdef class Target(Receiver):
     cdef void _hear_trimmed(self, Packet packet, int64_t now)
     @cython.locals(is_first=bint, is_late=bint, is_urgent=bint)
     cdef void _accept(self, Packet packet, int64_t now)
-    @cython.final
     cdef bint _has(self, int64_t number) noexcept
-    @cython.final
     @cython.locals(wider=bytearray, known=int64_t, mask=int64_t)
     cdef void _mark(self, int64_t number)
-    @cython.final
     cdef void _note(self, Packet packet, int64_t now)
     @cython.locals(bitmap=uint64_t, number=int64_t)
     cdef void _acknowledge(self, Packet to, int64_t now)
