@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 
 from testbed.core.errors import SettingError, suggest
@@ -97,8 +98,9 @@ def _named_ends(
     links: list[_Link], where: KeyPath
 ) -> tuple[dict[str, list[End]], dict[End, CableChange]]:
     """Names each port that has no name of its own after its peer, numbering parallel links."""
+    split = cache(split_end)  # so that a node's ports share one string for its name
     cables = [
-        (index, *split_end(one), *split_end(other), change)
+        (index, *split(one), *split(other), change)
         for index, (one, other, change) in enumerate(links)
         for _ in range(change.count if change else 1)
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,7 +54,6 @@ class Resolver:
         self._nics: dict[object, NicSettings] = {}
         self._dcqcn_by_default = any_model_starts_with_dcqcn(scenario)
         self._is_scheduled = any(getattr(s, "fabric", "") == "scheduled" for s in scenario.devices)
-        self._diameters = Diameters(self._trunk_delays)
         self._vendor: VendorConfigs | None = None
         if scenario.has_vendor_text:
             from testbed.fabric import configs  # The dialects are slow to import.
@@ -109,6 +109,11 @@ class Resolver:
         """Returns what there is to say of the configs. Every port must have been resolved."""
         ports = (qos for *_, qos in self._ports.values())
         return self._vendor.diagnostics(ports) if self._vendor else []
+
+    @cached_property
+    def _diameters(self) -> Diameters:
+        """Is made on demand, since its cycle keeps the cabling from being freed."""
+        return Diameters(self._trunk_delays)
 
     def _kind(self, end: End) -> object:
         """Returns a key that is the same for ports whose own settings are, the link's aside."""
