@@ -77,6 +77,7 @@ class Modelled:
         """Fills the measurement in, and ends the flows. `others` are the flows of real programs."""
         workload, now = self.workload, self.network.clock.now
         measurement.series = self._series(now)  # first, since that frees most of the readings
+        workload.packets.clear()
         read_network(self.network, measurement)
         for program in self.switch_programs:
             program.read(measurement)

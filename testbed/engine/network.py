@@ -111,7 +111,8 @@ class Network:
         paths.configure(switch)
         make_port = _SWITCH_PORTS[switch.kind]
         for plan in switch.ports:
-            draw = _draws(self.seed, plan).__next__
+            may_draw = plan.qos.marking or make_port is not SwitchPort
+            draw = _draws(self.seed, plan).__next__ if may_draw else _no_draw
             port = make_port(plan, self.clock, self.buffers[switch.name], paths, draw)
             self.ports[plan.name] = port
             if plan.qos.trims:
@@ -133,6 +134,11 @@ class Network:
         if id(plans) not in self._port_lists:
             self._port_lists[id(plans)] = [self.ports[plan.name] for plan in plans]
         return self._port_lists[id(plans)]
+
+
+def _no_draw() -> float:
+    """Spares a port that does not mark the memory of a generator."""
+    raise AssertionError
 
 
 def _draws(seed: int, port: graph.Port) -> Iterator[float]:

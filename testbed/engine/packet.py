@@ -168,3 +168,9 @@ class PacketPool:
 
     def recycle(self, packet: Packet) -> None:
         packet.behind, self._spare = self._spare, packet
+
+    def clear(self) -> None:
+        """Frees the spare packets, one at a time, and with them the flows that they belonged to."""
+        while self._spare is not None:
+            packet = self._spare
+            self._spare, packet.behind = packet.behind, None

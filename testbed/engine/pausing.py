@@ -1,7 +1,6 @@
 """802.3x and PFC at one port: sending pause frames, and obeying those that come."""
 
 from array import array
-from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -70,7 +69,7 @@ class PauseControl(LinkControl):
         # A switch's latency is added to the wire, so frames that are on it have yet to leave.
         self._response_ps = qos.pause_response_ps - qos.latency_ps
         self._per_priority = qos.flow_control != "pause"
-        self._waiting: deque[Pause] = deque()
+        self._waiting: list[Pause] = []
         self._wishes: dict[object, frozenset[int]] = {}
         self._quanta = 0
         self._refresh = Alarm(port.clock, self.repeat)
@@ -115,7 +114,7 @@ class PauseControl(LinkControl):
         self._port.request_service()
 
     def send_next(self) -> None:
-        port, pause = self._port, self._waiting.popleft()
+        port, pause = self._port, self._waiting.pop(0)
         port.control_waiting = bool(self._waiting)
         arrival = port.occupy(FRAME_SIZE, 0) - port.plan.qos.latency_ps  # The MAC makes it.
         port.firsts_ps.setdefault("first_pause", self._clock.now)

@@ -48,7 +48,7 @@ class Workload:
         self, fabric: Fabric, flows: Sequence[Flow], addresses: Mapping[str, int], seed: int
     ) -> None:
         """`addresses` is by NIC."""
-        packets = PacketPool()
+        self.packets = packets = PacketPool()
         self.nics = {
             name: Nic(plan, addresses[name], packets, seed) for name, plan in fabric.nics.items()
         }

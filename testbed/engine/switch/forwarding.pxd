@@ -21,7 +21,6 @@ cdef class SwitchPort(Port):
     cdef public int64_t trim_above
 
     cdef object _draw, _shaper, _shared_headroom
-    cdef dict _groups, _classes
 
     @cython.locals(hop=Hop, is_plain=bint, is_cached=bint)
     cdef void receive(self, Packet packet, int64_t now)

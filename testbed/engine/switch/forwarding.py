@@ -35,8 +35,6 @@ class SwitchPort(Port):
         super().__init__(plan, clock)
         self.trim_above = NEVER  # bytes in a lossy queue
         self._buffer, self._paths, self._draw = buffer, paths, draw
-        self._groups: dict[frozenset[int], Group] = {}
-        self._classes: dict[int, SharedQueue] = {}
         self._shaper = Shaper(plan.qos.shape_bps, plan) if plan.qos.shape_bps else None
         self._shared_headroom: Pool | None = None
         self.configure()
@@ -58,8 +56,8 @@ class SwitchPort(Port):
             shared = SharedQueue(self, priority, group, accounts, marker)
         else:
             return Queue(self, priority, group, accounts, marker)
-        shared.join(self._classes.get(number))
-        self._classes[number] = shared
+        mates = [lane for lane in self.lanes if qos.classes[lane.priority] == number]
+        shared.join(mates[-1] if mates else None)  # type: ignore[arg-type]
         return shared
 
     def receive(self, packet: Packet, now: int) -> None:
@@ -199,13 +197,12 @@ class SwitchPort(Port):
     def _group(self, priority: int) -> Group:
         plan = self.plan.qos.group_of(priority)
         assert plan
-        if plan.priorities not in self._groups:
-            if plan.thresholds is None:
-                self._groups[plan.priorities] = Group(plan, self._buffer, 0, self.plan.name)
-            else:
-                headroom = self._headroom(plan.thresholds)
-                self._groups[plan.priorities] = LosslessGroup(plan, self._buffer, self, headroom)
-        return self._groups[plan.priorities]
+        for lane in self.lanes:
+            if lane.priority in plan.priorities and isinstance(lane, Queue):
+                return lane.group
+        if plan.thresholds is None:
+            return Group(plan, self._buffer, 0, self.plan.name)
+        return LosslessGroup(plan, self._buffer, self, self._headroom(plan.thresholds))
 
     def _headroom(self, limits: Thresholds) -> Pool:
         headroom = self._shared_headroom or Pool(limits.headroom - limits.unusable_headroom)
