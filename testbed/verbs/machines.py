@@ -139,6 +139,7 @@ class Machines:
             "TESTBED_PROGRAM": f"{launch.index} {launch.group.index}",
             "TMPDIR": str(scratch / "tmp"),
         }
+        self.scheduler.shared_cpu.release()  # or the program would inherit it
         try:
             with self.hosts.inside(host):
                 program.child = subprocess.Popen(

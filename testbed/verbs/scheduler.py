@@ -37,6 +37,7 @@ class Scheduler:
         self.processes: dict[int, Process] = {}
         self.doubts: dict[str, None] = {}
         self.tasks = Tasks(self._end_process)
+        self.shared_cpu = SharedCpu()
         self.scans = 0  # how often every thread had to be looked at
         self.settled_at = time.monotonic()
         self.open_device: Callable[[FileKind, int, Process], File]
@@ -49,7 +50,6 @@ class Scheduler:
         self._threads: dict[int, Thread] = {}  # by descriptor
         self._woken: Thread | None = None  # the only thread that can be running
         self._must_scan = True
-        self._shared_cpu = SharedCpu()
         self._suspects: set[int] = set()  # threads that have run since the last scan
         self._file_pollers: dict[Thread, None] = {}
         self._to_nudge: dict[Process, None] = {}
@@ -116,7 +116,7 @@ class Scheduler:
 
     def _scan(self) -> None:
         self.scans += 1
-        self._shared_cpu.release()
+        self.shared_cpu.release()
         pause, housekeeping_at = _FIRST_LOOK_S, time.monotonic() + _HOUSEKEEPING_S
         while True:
             while self._serve_ready(0):
@@ -311,8 +311,8 @@ class Scheduler:
         """Does nothing if a signal has woken it since."""
         if thread.serial == serial and thread.connection.fileno() >= 0:
             self._woken, thread.was_nudged = thread, is_nudge
-            self._shared_cpu.count_turn()
-            thread.reply(0, self._shared_cpu.cpu)
+            self.shared_cpu.count_turn()
+            thread.reply(0, self.shared_cpu.cpu)
 
     def _interrupt(self, thread: Thread) -> None:
         """Ends a wait in the kernel whose virtual time has run out."""
