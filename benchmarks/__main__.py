@@ -40,9 +40,10 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "most-hosts": scaling.most_hosts,
     "baseline": baseline.permutations,
     "baseline-most-hosts": baseline.most_hosts,
+    "baseline-vm": baseline.in_the_vm,
 }
 # These take minutes a round, or need another installation.
-_ON_REQUEST = ("most-hosts", "training", "baseline", "baseline-most-hosts")
+_ON_REQUEST = ("most-hosts", "training", "baseline", "baseline-most-hosts", "baseline-vm")
 _USUAL = [name for name in BENCHMARKS if name not in _ON_REQUEST]
 _MISSED, _UNAVAILABLE = 1, 3
 

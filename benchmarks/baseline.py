@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from benchmarks.bench import Bench, Row, Unavailable
-from benchmarks.cost import median_cost
+from benchmarks.bench import Bench, Row, Unavailable, at_most
+from benchmarks.cost import TESTBED, cost_of, median_cost
 from benchmarks.workloads import (
     MATRIX,
     ROCE,
@@ -15,6 +15,8 @@ from benchmarks.workloads import (
     two_tiers,
     write_permutation,
 )
+from testbed.core.errors import CannotRun
+from testbed.vm import qemu
 
 
 def permutations(bench: Bench) -> Iterator[Row]:
@@ -31,10 +33,32 @@ def most_hosts(bench: Bench) -> Iterator[Row]:
     return _rows(bench, "35,152 hosts, 200 KB flows, RoCE", scenario)
 
 
-def _rows(bench: Bench, work: str, scenario: dict[str, Any]) -> Iterator[Row]:
+def in_the_vm(bench: Bench) -> Iterator[Row]:
+    try:
+        qemu.check_available()
+    except CannotRun as error:
+        raise Unavailable(str(error)) from None
+    words = ("run", "rxe-incast", "--vm", "always", "--out", "out", "--overwrite")
+    runs = []
+    for testbed in (TESTBED, _other(bench)):
+        cost_of([*testbed, "doctor", "--prepare-vm"], bench.scratch)  # as scripts/setup does
+        runs.append(partial(cost_of, [*testbed, *words], bench.scratch))
+    ours, theirs = map(median_cost, bench.alternate(*runs))
+    work = "`rxe-incast` in the VM: time over the baseline's"
+    basis = f"{ours.wall_seconds:.1f} s against {theirs.wall_seconds:.1f}"
+    yield Row(work, ours.wall_seconds / theirs.wall_seconds, at_most(0.6), basis)
+    basis = f"{ours.cpu_seconds:.1f} CPU-s against {theirs.cpu_seconds:.1f}"
+    yield Row("… CPU time", ours.cpu_seconds / theirs.cpu_seconds, None, basis)
+
+
+def _other(bench: Bench) -> tuple[str, ...]:
     if bench.baseline is None:
         raise Unavailable("give --baseline PYTHON")
-    other = (bench.baseline, "-E", "-m", "testbed")  # -E, or PYTHONPATH would lead it here
+    return str(bench.baseline), "-E", "-m", "testbed"  # -E, or PYTHONPATH would lead it here
+
+
+def _rows(bench: Bench, work: str, scenario: dict[str, Any]) -> Iterator[Row]:
+    other = _other(bench)
     run = partial(simulate, scenario, bench.scratch)
     ours, theirs = map(median_cost, bench.alternate(run, partial(run, testbed=other)))
     basis = f"{ours.cpu_seconds:.2f} CPU-s against {theirs.cpu_seconds:.2f}"
