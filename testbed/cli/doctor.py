@@ -103,7 +103,7 @@ def _vm_problem(prepare: bool) -> str | None:
     try:
         qemu.check_available()
         if prepare:
-            image.obtain()
+            qemu.prepare()
     except CannotRun as error:
         return str(error)
     return None

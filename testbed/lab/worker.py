@@ -7,11 +7,10 @@ to, makes it give up. Either way it removes the lab.
 
 import contextlib
 import gc
-import importlib.util
+import importlib
 import os
 import resource
 import signal
-import sys
 from dataclasses import replace
 
 from testbed.backends import hybrid_time_scale, time_scale
@@ -148,9 +147,6 @@ def _lay_out(job: Job, scale: int) -> Layout:
 def preload(backend: str, has_synthetic: bool) -> type[Lab]:
     """Imports only the backend that is needed, since each costs an emulated CPU seconds."""
     gc.disable()  # It would take a fifth of the import's time, and find nothing.
-    # pyroute2's __init__ imports its database, asyncio and unittest. Its encoders do without.
-    if "pyroute2" not in sys.modules and (spec := importlib.util.find_spec("pyroute2")):
-        sys.modules["pyroute2"] = importlib.util.module_from_spec(spec)
     try:
         if backend == "hybrid":
             from testbed.lab.hybrid.lab import HybridLab

@@ -1,7 +1,6 @@
 """Makes commands see a machine of their own: its name, boot id, IPC, /dev/shm and RDMA devices."""
 
 import contextlib
-import ctypes
 import os
 import re
 import socket
@@ -17,7 +16,6 @@ from testbed.linux import libc
 OWN_FOLDER = Path("/dev/shm/.testbed")
 
 _NAMESPACES = {"ipc": 0x8000000, "uts": 0x4000000, "mnt": 0x20000}
-_BIND, _RECURSIVE, _RECEIVE_ONLY = 0x1000, 0x4000, 0x80000
 _DEVICES = Path("/dev/infiniband")
 _LONGEST_NAME = 64
 
@@ -74,14 +72,14 @@ def _make_and_hand_over(
 
 def _make(name: str, own_links: Collection[str] | None) -> None:
     libc.call("unshare", sum(_NAMESPACES.values()))
-    _mount("none", Path("/"), "none", _RECURSIVE | _RECEIVE_ONLY)
+    libc.mount("none", Path("/"), "none", libc.MS_REC | libc.MS_SLAVE)
     socket.sethostname(name[:_LONGEST_NAME])
-    _mount("tmpfs", OWN_FOLDER.parent, "tmpfs", options="mode=1777")
+    libc.mount("tmpfs", OWN_FOLDER.parent, "tmpfs", options="mode=1777")
     OWN_FOLDER.mkdir()
     OWN_FOLDER.chmod(0o755)
     with contextlib.suppress(OSError):  # A container may refuse.
         if own_links is None:
-            _mount("sysfs", Path("/sys"), "sysfs")  # It lists the links of whoever mounts it.
+            libc.mount("sysfs", Path("/sys"), "sysfs")  # It lists the links of whoever mounts it.
         else:
             _show_only_links(Path("/sys/class/net"), ["lo", *own_links])
     # UCX and libfabric take processes with one boot id for neighbours that can share memory.
@@ -103,7 +101,7 @@ def _device_files(devices: Sequence[str]) -> list[Path]:
 def _show_only_files(files: list[Path]) -> None:
     """libibverbs leaves out a device that has no file, so a program's default is the host's own."""
     found = {file: file.stat() for file in files}
-    _mount("tmpfs", _DEVICES, "tmpfs", options="mode=755")
+    libc.mount("tmpfs", _DEVICES, "tmpfs", options="mode=755")
     for file, status in found.items():
         os.mknod(file, status.st_mode, status.st_rdev)
         file.chmod(0o666)
@@ -113,7 +111,7 @@ def _show_only_links(folder: Path, names: Collection[str]) -> None:
     """Hides the other entries of a class in sysfs."""
     if folder.exists():
         targets = {name: (folder / name).readlink() for name in names}
-        _mount("tmpfs", folder, "tmpfs", options="mode=755")
+        libc.mount("tmpfs", folder, "tmpfs", options="mode=755")
         for name, target in targets.items():
             (folder / name).symlink_to(target)
 
@@ -124,10 +122,5 @@ def _replace(path: str, text: str) -> None:
     stand_in = OWN_FOLDER / f"{Path(path).name}.{os.getpid()}"
     stand_in.write_text(text)
     stand_in.chmod(0o644)
-    _mount(str(stand_in), Path(path), "none", _BIND)
+    libc.mount(str(stand_in), Path(path), "none", libc.MS_BIND)
     stand_in.unlink()
-
-
-def _mount(source: str, target: Path, kind: str, flags: int = 0, options: str = "") -> None:
-    words = os.fsencode(source), bytes(target), kind.encode()
-    libc.call("mount", *words, ctypes.c_ulong(flags), options.encode() or None)

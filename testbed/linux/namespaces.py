@@ -1,7 +1,6 @@
 """Entering network namespaces. Sockets opened and programs started inside stay there."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -38,8 +37,7 @@ def opened(name: str | None) -> BinaryIO:
 
 
 def remove(name: str) -> None:
-    with contextlib.suppress(OSError):  # A crash may have come before the mount.
-        libc.call("umount2", os.fsencode(FOLDER / name), libc.MNT_DETACH)
+    libc.unmount(FOLDER / name)
     (FOLDER / name).unlink(missing_ok=True)
 
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -90,12 +91,12 @@ class _Boot:
             self._socket, theirs = map(undo.enter_context, socket.socketpair())
             self._channel = Channel.over(self._socket)
             self._console = undo.enter_context(tempfile.TemporaryFile())
-            image.obtain()
+            modules = str(image.obtain().modules.resolve())
             _log.info("booting the VM")
-            self._qemu = process = qemu.start(theirs.fileno(), shares, self._console)
+            self._qemu = process = qemu.start(self._socket, theirs, shares, self._console)
             undo.callback(process.wait)
             undo.callback(process.kill)
-            self._socket.sendall(qemu.greeting())
+            self.send(modules=modules, now=time.time(), entropy=os.urandom(32))
             theirs.close()
             self._socket.settimeout(_BOOT_S)
             self.receive()

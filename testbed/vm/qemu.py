@@ -3,10 +3,10 @@
 import contextlib
 import logging
 import os
+import socket
 import subprocess
-import sys
-import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -18,7 +18,6 @@ from testbed.vm import image, snapshot
 
 _log = logging.getLogger(__name__)
 
-_SERVER = Path(__file__).with_name("server.py")
 _KERNEL_OPTIONS = (
     "console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0 "
     "rodata=off noreplace-smp cryptomgr.notests norandmaps nowatchdog audit=0 lsm= "
@@ -40,23 +39,29 @@ def check_available() -> None:
     image.check_obtainable()
 
 
-def start(channel_fd: int, shares: Sequence[Path], console: IO[bytes]) -> subprocess.Popen[bytes]:
-    """Starts a guest that has `channel_fd` as its line to us, and waits there for `greeting`."""
+def prepare() -> None:
+    """Makes now what the first guest would have to wait for."""
+    guest = image.obtain()
+    if not kvm_works(guest) and (saved := _saved(guest)):
+        saved.close()
+
+
+def start(
+    line: socket.socket, its_line: socket.socket, shares: Sequence[Path], console: IO[bytes]
+) -> subprocess.Popen[bytes]:
+    """Starts a guest whose server listens on `its_line`, which is the far end of `line`."""
     guest = image.obtain()
     emulated = not kvm_works(guest)
-    argv = [*_base(_EMULATION if emulated else _KVM, guest), "-initrd", str(guest.initramfs)]
-    argv += ["-append", _KERNEL_OPTIONS]
+    argv = _command(_EMULATION if emulated else _KVM, guest, its_line.fileno())
+    for index, folder in enumerate(shares):
+        argv += ["-virtfs", _export(folder, f"share{index}")]
     with contextlib.ExitStack() as opened:
-        inherited = [channel_fd]
-        if emulated and (saved := snapshot.obtain(guest, argv)):
+        inherited = [its_line.fileno()]
+        if emulated and (saved := _saved(guest)):
             inherited.append(opened.enter_context(saved).fileno())
             argv += ["-incoming", f"fd:{inherited[-1]}"]
-        # The manual leaves out fd=, which 7.2 and 10.0 both take.
-        argv += ["-chardev", f"socket,id=channel,fd={channel_fd}"]
-        argv += ["-device", "virtio-serial-pci", "-device", "virtserialport,chardev=channel,nr=1"]
-        argv += ["-virtfs", _export(Path("/"), "root") + ",readonly=on"]
-        for index, folder in enumerate(shares):
-            argv += ["-virtfs", _export(folder, f"share{index}")]
+        else:
+            line.sendall(snapshot.greeting())
         return subprocess.Popen(
             argv,
             stdin=subprocess.DEVNULL,
@@ -67,11 +72,19 @@ def start(channel_fd: int, shares: Sequence[Path], console: IO[bytes]) -> subpro
         )
 
 
-def greeting() -> bytes:
-    """Returns the line that init.sh reads. A saved guest's clock and random numbers are old."""
-    paths = sys.executable, _SERVER, image.obtain().modules.resolve()
-    words = [*(os.fsencode(path).hex() for path in paths), f"{time.time():.0f}"]
-    return f"{' '.join(words)} {os.urandom(32).hex()}\n".encode()
+def _saved(guest: image.Image) -> IO[bytes] | None:
+    return snapshot.obtain(guest, partial(_command, _EMULATION, guest))
+
+
+def _command(accelerator: Sequence[str], guest: image.Image, line_fd: int) -> list[str]:
+    return [
+        *_base(accelerator, guest),
+        *("-initrd", str(guest.initramfs), "-append", _KERNEL_OPTIONS),
+        # The manual leaves out fd=, which 7.2 and 10.0 both take.
+        *("-chardev", f"socket,id=channel,fd={line_fd}"),
+        *("-device", "virtio-serial-pci", "-device", "virtserialport,chardev=channel,nr=1"),
+        *("-virtfs", _export(Path("/"), "root") + ",readonly=on"),
+    ]
 
 
 def _memory_mib() -> int:

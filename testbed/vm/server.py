@@ -1,18 +1,20 @@
 """Runs inside the guest as process 1, and carries out the host's commands one at a time.
 
-It is started by path.
+It is started by path. With --list-files it prints what a saved guest is made of, and exits.
 """
 
 import contextlib
+import fcntl
 import gc
-import importlib
+import importlib.util
+import json
 import os
 import select
 import signal
-import subprocess
 import sys
+import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NoReturn
@@ -20,10 +22,12 @@ from typing import IO, Any, NoReturn
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from testbed.system.channel import Channel
+from testbed.vm import root
 
-_SHARE_OPTIONS = "trans=virtio,version=9p2000.L,cache=mmap,msize=512000"
+_PORT = 4  # the line to the host, from init.sh
 _CANNOT_START = 126
-_MOUNT = {"PATH": "/usr/bin:/bin"}
+_RNDRESEEDCRNG = 0x5207
+_IN_A_SAVED_GUEST = {"module": "testbed.lab.worker", "preload": ("kernel", False), "path": []}
 
 
 class _Feed:
@@ -52,35 +56,17 @@ class _Feed:
         return []
 
 
-@contextlib.contextmanager
-def _written_through(folders: list[list[str]]) -> Iterator[None]:
-    """Lays the host's own folders over the overlay's view of them."""
-    with contextlib.ExitStack() as undo:
-        for tag, within_share, folder in folders:
-            share = Path("/run/shares", tag)
-            if not share.exists():
-                share.mkdir(parents=True)
-                mount = ["mount", "-t", "9p", "-o", _SHARE_OPTIONS, tag, str(share)]
-                subprocess.run(mount, check=True, env=_MOUNT)
-            Path(folder).mkdir(parents=True, exist_ok=True)
-            subprocess.run(
-                ["mount", "--bind", share / within_share, folder], check=True, env=_MOUNT
-            )
-            undo.callback(subprocess.run, ["umount", "--lazy", folder], env=_MOUNT)
-        yield
-
-
-def _relay(channel: Channel, port: int, request: dict[str, Any]) -> int:
+def _relay(channel: Channel, request: dict[str, Any]) -> int:
     (stdin, our_stdin), (our_stdout, stdout), (our_stderr, stderr) = (os.pipe() for _ in range(3))
     if (pid := os.fork()) == 0:
-        _become(request, (stdin, stdout, stderr), (port, our_stdin, our_stdout, our_stderr))
+        _become(request, (stdin, stdout, stderr), (_PORT, our_stdin, our_stdout, our_stderr))
     for theirs in (stdin, stdout, stderr):
         os.close(theirs)
     with os.fdopen(our_stdin, "wb", buffering=0) as pipe:
         feed, streams = _Feed(pipe), {our_stdout: "stdout", our_stderr: "stderr"}
         while streams:
-            for fd in select.select([port, *streams], feed.write(), [])[0]:
-                if fd == port:
+            for fd in select.select([_PORT, *streams], feed.write(), [])[0]:
+                if fd == _PORT:
                     feed.hear(_receive(channel))
                 elif data := os.read(fd, 1 << 16):
                     channel.send({streams[fd]: data})
@@ -113,6 +99,10 @@ def _become(request: dict[str, Any], streams: Sequence[int], servers: Sequence[i
 
 def _preload(request: dict[str, Any]) -> None:
     sys.path += [folder for folder in request["path"] if folder not in sys.path]
+    # pyroute2's __init__ imports its database, asyncio and unittest, which takes an emulated CPU
+    # seconds. The encoders that we use do without.
+    if "pyroute2" not in sys.modules and (spec := importlib.util.find_spec("pyroute2")):
+        sys.modules["pyroute2"] = importlib.util.module_from_spec(spec)
     with contextlib.suppress(Exception):  # The command meets the same, and reports it.
         importlib.import_module(request["module"]).preload(*request["preload"])
 
@@ -132,17 +122,38 @@ def _reap_orphans(but: int = 0) -> None:
             os.waitpid(ended.si_pid, 0)
 
 
-def _equip_for_users() -> None:
+def _list_files() -> None:
+    """Prints the files that this process maps, and those of its modules, after the imports."""
+    _preload(_IN_A_SAVED_GUEST)
+    rows = (row.split(maxsplit=5) for row in Path("/proc/self/maps").read_bytes().splitlines())
+    mapped = {os.fsdecode(row[5]) for row in rows if row[5:] and row[5].startswith(b"/")}
+    imported = (vars(module).get("__file__") for module in list(sys.modules.values()))
+    print(json.dumps([sorted(mapped), [sys.executable, *filter(None, imported)]]))
+
+
+def _start_up(channel: Channel) -> None:
+    if is_to_be_saved := "save" in (message := _receive(channel)):
+        _preload(_IN_A_SAVED_GUEST)
+    root.leave_host()
+    if is_to_be_saved:
+        root.unmount_host()
+        channel.send({"ready": True})
+        message = _receive(channel)  # in each guest that starts from the saved one
+    root.enter(message["modules"])
+    # A saved guest's clock and random numbers are old.
+    time.clock_settime(time.CLOCK_REALTIME, message["now"])
+    with Path("/dev/urandom").open("wb", buffering=0) as pool:
+        pool.write(message["entropy"])
+        fcntl.ioctl(pool, _RNDRESEEDCRNG)
     # 9p does not show the capability that ping has on the host.
     Path("/proc/sys/net/ipv4/ping_group_range").write_text(f"0 {2**31 - 1}")
+    channel.send({"ready": True})
 
 
 def main() -> None:
     gc.disable()  # Imports make little garbage, and the worker turns it on again.
-    _equip_for_users()
-    port = os.open(next(Path("/dev").glob("vport*p1")), os.O_RDWR)
-    channel = Channel(partial(os.read, port), partial(os.write, port), trusted=True)
-    channel.send({"ready": True})
+    channel = Channel(partial(os.read, _PORT), partial(os.write, _PORT), trusted=True)
+    _start_up(channel)
     while True:
         request = _receive(channel)
         if "env" not in request:
@@ -150,9 +161,9 @@ def main() -> None:
         if "module" in request:
             _preload(request)
         try:
-            with _written_through(request["writable"]):
-                status = _relay(channel, port, request)
-        except (OSError, subprocess.CalledProcessError) as error:
+            with root.written_through(request["writable"]):
+                status = _relay(channel, request)
+        except OSError as error:
             channel.send({"stderr": f"the guest could not start it: {error}".encode()})
             status = _CANNOT_START
         _reap_orphans()
@@ -160,4 +171,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    _list_files() if sys.argv[1:] == ["--list-files"] else main()

@@ -1,0 +1,74 @@
+"""The saved guest: when it is made again, and that guests really start from it."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from testbed import CannotRun
+from testbed.vm import image, qemu, snapshot
+from testbed.vm.guest import Guest
+
+
+@pytest.fixture
+def guest(tmp_path, monkeypatch):
+    """An image whose saved state is the number of the boot that made it."""
+    boots = []
+
+    def boot_and_save(command, mapped, folder):
+        boots.append(mapped)
+        with (folder / "saved").open("a") as saved:
+            saved.write(str(len(boots)))
+
+    monkeypatch.setattr(image, "cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(snapshot, "require", lambda _: sys.executable)
+    monkeypatch.setattr(snapshot, "_boot_and_save", boot_and_save)
+    (tmp_path / "initramfs.cpio").touch()
+    return image.Image(tmp_path)
+
+
+def state(guest, *options):
+    with snapshot.obtain(guest, lambda _: list(options)) as saved:
+        return int(os.read(saved.fileno(), 99))  # as QEMU does
+
+
+def test_a_guest_is_saved_again_once_a_module_in_it_has_changed(guest, tmp_path, monkeypatch):
+    module = tmp_path / "module.py"
+    module.write_text("before")
+    monkeypatch.setattr(snapshot, "output_of", lambda _: f'[[], ["{module}"]]')
+    assert [state(guest), state(guest), state(guest, "-m", "2G"), state(guest)] == [1, 1, 2, 1]
+    module.write_text("afterwards")
+    assert [state(guest), state(guest)] == [3, 3]
+    for size in range(9):
+        state(guest, str(size))
+    assert len(list((tmp_path / "cache").glob("*.saved"))) == snapshot._MOST_KEPT
+
+
+def test_the_files_that_are_watched_include_the_worker_and_its_libraries(guest, tmp_path):
+    state(guest)
+    [saved] = (tmp_path / "cache").glob("*.saved")
+    for name in ("lab/worker.py", "agent/switch.py", "vm/server.py", "rtnl/rtmsg.py", "libc.so"):
+        assert name in saved.read_text()
+    assert "pyroute2/ndb" not in saved.read_text()
+    assert saved.stat().st_mode & 0o077 == 0
+
+
+def test_guests_start_from_the_saved_one_with_todays_clock_and_files(tmp_path):
+    try:
+        qemu.check_available()
+    except CannotRun as error:
+        pytest.skip(str(error))
+    printed = []
+    for word in ("first", "second"):
+        (tmp_path / "word").write_text(f"{word}\n")
+        script = f"cat {tmp_path}/word /proc/sys/kernel/random/uuid; date +%s"
+        with Guest() as guest:
+            guest.boot()
+            printed.append(list(guest.start(["sh", "-c", script]).lines()))
+            argv = Path(f"/proc/{guest._boot._qemu.pid}/cmdline").read_text()
+        assert ("-incoming" in argv) != qemu.kvm_works(image.obtain())
+    words, uuids, clocks = zip(*printed, strict=True)
+    assert ([word.strip() for word in words], len(set(uuids))) == (["first", "second"], 2)
+    assert int(clocks[1]) == pytest.approx(time.time(), abs=300)
