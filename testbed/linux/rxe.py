@@ -17,6 +17,7 @@ PLACEMENT = (
     "rxe placement: RDMA hosts share the machine's own namespace, where rxe listens, and policy "
     "routing forces their packets through the fabric."
 )
+WINDOW_PACKETS = 128  # that a reliable queue pair sends before it waits for an ACK
 _GIDS_TO_SEARCH = 16
 _TIMEOUT_UNIT_NS = 4096
 _SHORTEST_TIMEOUT = 14  # 67 ms, the usual default; rxe counts in jiffies

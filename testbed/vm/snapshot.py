@@ -40,7 +40,7 @@ Command = Callable[[int], list[str]]
 
 def greeting(mapped: Sequence[str] = ()) -> bytes:
     """Returns the line that init.sh reads, and that a saved guest has had already."""
-    words = (os.fsencode(path).hex() for path in (sys.executable, _SERVER, *mapped))
+    words = (os.fsencode(path).hex() for path in (sys.executable, str(_SERVER), *mapped))
     return f"{' '.join(words)}\n".encode()
 
 

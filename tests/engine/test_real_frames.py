@@ -66,17 +66,20 @@ def test_frames_with_one_signature_have_one_heading(noise, place, flip, as_roce)
 
 
 class Bench:
-    def __init__(self, **nic):
+    def __init__(self, topology=None, **nic):
         scenario = one_switch(2, {"a": flow(kind="rxe")}, backend="hybrid", nic=nic)
-        fabric = prepare(scenario).fabric
-        workload = Workload(fabric, [], {"h1": 1, "h2": 2}, 1)
+        fabric = prepare(scenario | {"topology": topology or scenario["topology"]}).fabric
+        workload = Workload(fabric, [], {n: int(n[1]) for n in fabric.nics}, 1)
         self.network = Network(fabric, workload.nics, 1)
+        devices = {host: fabric.hosts[host].nics[0].device for host in ("h1", "h2")}
+        ports = {host: self.network.nics[device] for host, device in devices.items()}
         self.hosts = {
-            name: Cable(port, fabric.opposite(port.plan).mac, 100_000, 0)
-            for name, port in self.network.nics.items()
+            host: Cable(port, fabric.opposite(port.plan).mac, 100_000, 0)
+            for host, port in ports.items()
         }
-        timebase = Timebase(1000)
-        self.table = FlowTable(self.network, workload, self.hosts, {"h1": {}, "h2": {}}, timebase)
+        cables = {devices[host]: cable for host, cable in self.hosts.items()}
+        stamps = {device: {} for device in cables}
+        self.table = FlowTable(self.network, workload, cables, stamps, Timebase(1000))
 
     def take(self, sender, frame):
         self.table.take(self.hosts[f"h{sender}"], [(0, 0, len(frame), None, frame)])
@@ -233,6 +236,17 @@ def test_queue_pairs_with_the_same_psns_are_told_apart_by_their_source_port(wind
     windowed.arrivals()
     windowed.answer(1, source_port=0xC002)
     assert windowed.arrivals() == [(8, 2, False), (8, 3, True)]
+
+
+@pytest.mark.parametrize("control", ["none", "dcqcn"])
+@pytest.mark.parametrize(("bonded", "packets", "is_open"), [(1, 128, 1), (1, 140, 0), (0, 128, 0)])
+def test_one_queue_pairs_window_does_not_close_a_bonds_gate(control, bonded, packets, is_open):
+    links = [["h1:a", "leaf:1"], ["h1:b", "leaf:2"], ["h2:a", "leaf:3"]]
+    topology = {"hosts": ["h1", "h2"], "links": links, "bonds": {"h1": ["a", "b"]}}
+    bench = Bench(topology if bonded else None, congestion_control=control)
+    bench.write(range(packets))
+    bench.network.clock.run_until(MICROSECOND // 10)
+    assert bench.hosts["h1"].gates_to_refill(True) == [3] * is_open
 
 
 def test_selective_repeat_is_refused_for_rxe():

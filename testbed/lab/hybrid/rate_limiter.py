@@ -13,6 +13,7 @@ from testbed.engine.real.backlog import Backlog
 from testbed.engine.real.stream import Stream
 from testbed.engine.transport.notifier import Notifier
 from testbed.lab.hybrid.requests import Requests
+from testbed.linux import rxe
 
 _OPCODE, _PSN, _SYNDROME = 42, slice(51, 54), slice(54, 55)
 _ACKNOWLEDGEMENTS = (opcodes.ACKNOWLEDGE, opcodes.ATOMIC_ACKNOWLEDGE)
@@ -26,6 +27,20 @@ class CongestionPolicy:
     make_notifier: Callable[[Backlog], Notifier]
     unanswered: list["RateLimiter"]  # this way: those whose ACKs have yet to be told apart
     answerable: list["RateLimiter"]  # the same, the other way
+
+
+class _BondedBacklog(Backlog):
+    """Leaves the gate open for a whole window of rxe's, since a bond's members share the gate.
+
+    Otherwise the frames for an idle member would wait in the host, behind those for a busy one.
+    """
+
+    def is_throttled(self) -> bool:
+        return len(self._waiting) <= rxe.WINDOW_PACKETS or super().is_throttled()
+
+
+class _BondedRequests(_BondedBacklog, Requests):
+    pass
 
 
 class RateLimiter(Receiver):
@@ -87,12 +102,15 @@ class RateLimiter(Receiver):
 
     def _open(self, is_response: bool, now: int) -> Backlog:
         nic, dscp, policy = self._nic, self.flow_key.dscp, self._policy
+        plain, requests = (
+            (_BondedBacklog, _BondedRequests) if nic.plan.bond else (Backlog, Requests)
+        )
         if not policy.make_control:
-            backlog = Backlog(nic, dscp, RateControl(nic.plan.port.rate_bps))
+            backlog = plain(nic, dscp, RateControl(nic.plan.port.rate_bps))
         elif is_response:
-            backlog = Backlog(nic, dscp, policy.make_control(now))
+            backlog = plain(nic, dscp, policy.make_control(now))
         else:
-            backlog = self.requests = Requests(nic, dscp, policy.make_control(now))
+            backlog = self.requests = requests(nic, dscp, policy.make_control(now))
             policy.unanswered.append(self)
         self._backlogs[is_response] = backlog
         self._notifiers[is_response] = policy.make_notifier(backlog)

@@ -20,7 +20,6 @@ from testbed.linux.programs.relay import Relay
 from testbed.linux.programs.runqueue_delay import RunqueueMonitor
 from testbed.linux.programs.sockets import free_port, is_listening
 
-_RXE_WINDOW_PACKETS = 128
 _PACKETS_IN_NAP = 8  # A bandwidth test has a whole window posted, so it need not poll meanwhile.
 
 
@@ -107,7 +106,7 @@ class Perftest(Driver):
         flags = perftest_command.options(flow, nic, *device, timeout, port)
         if not flow.exchanges:
             # Enough to fill rxe's window, and little more, since `stop` cannot take any back.
-            depth = _RXE_WINDOW_PACKETS // -(-self._message // flow.payload) + 2
+            depth = rxe.WINDOW_PACKETS // -(-self._message // flow.payload) + 2
             flags.append(f"--tx-depth={depth}")
         argv = [require("stdbuf"), "-oL", require(self._tool), *flags, *target]
         environment = {**os.environ, "LC_ALL": "C"}

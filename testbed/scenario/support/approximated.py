@@ -93,8 +93,8 @@ APPROXIMATED = (
     Approximated(
         "topology.bonds for real programs",
         "Each direction of a connection is hashed apart, even if the entry names a member, and "
-        "its congestion control starts again when it fails over. A lasting pause at one member "
-        "holds that priority back for the whole bond.",
+        "its congestion control starts again when it fails over. Except for reliable RDMA, a "
+        "member that is busy or paused holds that priority back for the whole bond.",
         lambda u: u.has_bonds and not all(flow.synthetic for flow in u.examples),
         ("hybrid",),
     ),
