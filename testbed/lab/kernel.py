@@ -57,7 +57,8 @@ class KernelLab(Lab):
         self._build_fabric(reroutes)
         self._late = LateFaults(layout, self._tc, job.seed)
         rerouted = rerouting.install(layout, reroutes)
-        make_agent = partial(Agent, layout, self._tc, reroutes, rerouted, job.stays_up)
+        lag_ns = layout.wall_ns(self.tolerable_lag_ps)
+        make_agent = partial(Agent, layout, self._tc, reroutes, rerouted, job.stays_up, lag_ns)
         self._agent = Helper(
             "the pause agent", journal, make_agent, _AGENT_RT_PRIORITY, long_lived=job.stays_up
         )

@@ -61,7 +61,7 @@ class Loop:
 
     def rest_until(self, wall_ns: int) -> None:
         """Lets only a timer end the next step's wait until then, so that events come in batches."""
-        self._rest_until_ns = wall_ns
+        self._rest_until_ns = min(self._rest_until_ns or wall_ns, wall_ns)
 
     def step(self, longest_s: float = 1.0) -> None:
         timers = self._timers

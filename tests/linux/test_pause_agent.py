@@ -83,6 +83,12 @@ class Bench:
 
     read_all = read
 
+    def has_frames(self):
+        return bool(self.captured)
+
+    def rest_until(self, _):
+        pass
+
     def ask(self, request):
         self.requests.append(request)
 
@@ -191,6 +197,23 @@ def test_a_departure_with_no_arrival_is_a_lost_frame(bench):
     assert bench.lag.lost_frames == 0
     bench.depart(frame)
     assert bench.lag.lost_frames == 1
+
+
+def test_a_packet_that_another_ports_has_overtaken_is_neither_dropped_nor_lost(bench):
+    frames = [bench.arrive(host) for host in ("h1", "h2", "h2", "h1")]
+    for number in (0, 3, 1, 2):
+        bench.depart(frames[number])
+    assert (bench.lag.lost_frames, bench.monitor.buffer.bytes) == (0, 0)
+    assert [crossing.dropped for crossing in bench.crossings()] == [0, 0]
+
+
+@pytest.mark.parametrize(("host", "later_ns"), [("h1", 0), ("h2", 10**9)])
+def test_a_packet_that_cannot_have_been_overtaken_was_dropped(bench, host, later_ns):
+    bench.arrive("h1")
+    bench.wait(later_ns)
+    bench.depart(bench.arrive(host))
+    assert bench.monitor.buffer.bytes == 0
+    assert sum(crossing.dropped for crossing in bench.crossings()) == 1
 
 
 def test_a_port_obeys_after_its_response_time_and_resumes_when_the_quanta_run_out(bench):

@@ -40,6 +40,7 @@ class AgentContext:
     lag: AgentLag = field(default_factory=AgentLag)
     trace: Trace = field(default_factory=Trace)
     trackers: FlowTrackers = field(default_factory=dict)
+    rest_ns: int = 0  # after reading a switch's frames, so that the next ones come in a batch
     deadline_ns: int = 0  # What reaches a host after it does not count for its flow.
 
     def netlink(self, node: str) -> Netlink:

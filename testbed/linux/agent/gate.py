@@ -40,7 +40,7 @@ class Gate:
             for block in (True, False)
         }
         lead_ps = transmission_ps(shaper_burst(port), port.rate_bps)
-        self._response_ns = layout.wall_ns(port.qos.pause_response_ps - lead_ps)
+        self.response_ns = layout.wall_ns(port.qos.pause_response_ps - lead_ps)
         self._ns_per_byte = 8e9 / layout.wall_bps(port.rate_bps)
         overhead = frame_overhead(layout.fabric.opposite(port))
         self._least_on_link_ns = layout.wall_ns(port.delay_ps) + int(overhead * self._ns_per_byte)
@@ -98,7 +98,7 @@ class Gate:
         for priority in pause.quanta.keys() & self.counts.priorities.keys():
             self.counts.priorities[priority].pause_rx += 1
         if self.port.qos.flow_control == ("pfc" if pause.per_priority else "pause"):
-            effect_ns = arrived_ns + self._response_ns + self.delay_ns - self.sent_late_ns
+            effect_ns = arrived_ns + self.response_ns + self.delay_ns - self.sent_late_ns
             self._last_effect_ns = effect_ns = max(effect_ns, self._last_effect_ns)
             self._loop.at(effect_ns, partial(self._obey, pause, effect_ns, arrived_ns))
 

@@ -25,6 +25,8 @@ from testbed.linux.tap import Tap
 from testbed.linux.tc.install import TcPlan
 from testbed.linux.tc.losses import DropFilter
 
+_RESTS_IN_RESPONSE = 8
+
 
 @dataclass
 class AgentReport:
@@ -42,6 +44,7 @@ class Agent:
         reroutes: Sequence[Reroute],
         rerouted: Sequence[str],
         stays_up: bool,
+        tolerable_lag_ns: int,
         loop: Loop,
     ) -> None:
         """`rerouted` are the switches whose routes ever change."""
@@ -66,6 +69,9 @@ class Agent:
                         loop.watch(
                             self._pause_taps[gate].fileno(), partial(self._read_pauses, gate)
                         )
+        # A pause can wait for two rests, to be sent and to be read. Both come out of the response.
+        quickest_ns = min(gate.response_ns for gate in self._gates.values())
+        context.rest_ns = min(quickest_ns, tolerable_lag_ns) // _RESTS_IN_RESPONSE
         self._faults = Faults(context, tc.drop_filters, self._gates)
         self._failover = Failover(layout, netlinks)
         self._host_taps: dict[str, HostTap] = {}  # by port

@@ -120,7 +120,9 @@ class SwitchMonitor:
             oldest_ns = oldest_ns or captured[0]
             self._see(captured)
         if oldest_ns:
-            self._lag.lagged(now_ns() - oldest_ns)
+            now, context = now_ns(), self._context
+            self._lag.lagged(now - oldest_ns)
+            context.loop.rest_until(now if self._tap.has_frames() else now + context.rest_ns)
 
     def _see_all(self) -> None:
         for captured in self._tap.read_all():
@@ -183,8 +185,8 @@ class SwitchMonitor:
         if queue is None:
             self._lag.lost_frames += 1
             return
-        while queue.packets[0].identity != identity:
-            self._write_off(egress, queue, at_ns)
+        if queue.packets[0].identity != identity:
+            self._bring_to_front(egress, queue, identity, at_ns)
         packet = self._dequeue(egress, queue, at_ns)
         hop = packet.hop
         hop.crossing.dropped -= not packet.charged
@@ -201,6 +203,22 @@ class SwitchMonitor:
             hop.at_host.rx_bytes += size
             if hop.delivered and arrival_ns <= self._context.deadline_ns:
                 hop.delivered.delivered(frame, arrival_ns)
+
+    def _bring_to_front(self, egress: Egress, queue: Queue, identity: bytes, at_ns: int) -> None:
+        """Writes off the packets ahead of one that has left, unless it may have overtaken them.
+
+        Linux keeps the order of one port's frames, but not the order in which several ports' came.
+        """
+        leaving = next(packet for packet in queue.packets if packet.identity == identity)
+        overtaken = []
+        while (ahead := queue.packets[0]) is not leaving:
+            is_recent = ahead.arrived_ns > leaving.arrived_ns - _SETTLED_NS
+            is_of_another_port = ahead.hop.crossing.ingress != leaving.hop.crossing.ingress
+            if ahead.charged and is_recent and is_of_another_port:
+                overtaken.append(queue.packets.popleft())
+            else:
+                self._write_off(egress, queue, at_ns)
+        queue.packets.extendleft(reversed([queue.packets.popleft(), *overtaken]))
 
     def _redirect(self, egress: Egress, identity: bytes, at_ns: int) -> Queue | None:
         """Moves a packet that came just as the routes changed, and was expected at another port."""
