@@ -1,15 +1,13 @@
 """Readings over time, and the bounded record of them that a backend keeps."""
 
-import sys
-from array import array
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 MOST_PORTS = 32
 MOST_FLOWS = MOST_GROUPS = 32
 MOST_SAMPLES, _FEWEST_SAMPLES = 1024, 64
 _MOST_READINGS = 400_000
-_LOW_WORD = sys.byteorder == "big"
 
 # Payload bytes delivered so far, by time. Each value holds until the next.
 Curve = list[tuple[int, int]]
@@ -43,31 +41,41 @@ class Series:
     sent_by: dict[int, dict[str, int]] = field(default_factory=dict)  # by window edge and port
 
 
-# Of every port in turn: bytes sent, time paused, and the deepest queue since the last reading.
-PortReader = Callable[[], tuple[Sequence[int], Sequence[int], Sequence[int]]]
+Row = Sequence[int]  # one value for each port
+# New rows of the bytes sent, the time paused, and the deepest queue since the last reading.
+PortReader = Callable[[], tuple[Row, Row, Row]]
+
+
+def _larger(one: Row, other: Row) -> Row:
+    return list(map(max, one, other))
 
 
 class PortRecorder:
     """Call `record` at each `next_at`, and `finish` at the end of the run."""
 
-    def __init__(self, sampling: Sampling, ports: Sequence[str], read: PortReader) -> None:
+    def __init__(
+        self,
+        sampling: Sampling,
+        ports: Sequence[str],
+        read: PortReader,
+        larger: Callable[[Row, Row], Row] = _larger,
+    ) -> None:
+        """`larger` gives the larger value for each port. The engine has a compiled one."""
+        self._larger = larger
         self.times_ps: list[int] = []
         self.next_at = self._interval = sampling.interval_ps
         self._chosen, self._ports, self._read = sampling.ports, ports, read
         pairs = min(max(_MOST_READINGS // len(ports), _FEWEST_SAMPLES), MOST_SAMPLES) // 2
         self._most = 2 * pairs
-        self._sent: list[array[int]] = []
-        self._paused: list[array[int]] = []
-        self._peaks: list[array[int]] = []
+        self._sent: list[Row] = []
+        self._paused: list[Row] = []
+        self._peaks: list[Row] = []
 
     def record(self) -> None:
         self._append(self.next_at)
         if len(self.times_ps) == self._most:
             self._interval *= 2
-            pairs = zip(self._peaks[::2], self._peaks[1::2], strict=True)
-            self._peaks = [
-                _packed([a if a > b else b for a, b in zip(*pair, strict=True)]) for pair in pairs
-            ]
+            self._peaks = list(map(self._larger, self._peaks[::2], self._peaks[1::2]))
             del self.times_ps[::2], self._sent[::2], self._paused[::2]
         self.next_at += self._interval
 
@@ -77,7 +85,7 @@ class PortRecorder:
             self._append(end_ps)
         if not self.times_ps:
             return Series()
-        deepest = list(map(max, zip(*self._peaks, strict=True)))
+        deepest = reduce(self._larger, self._peaks)
         sent, paused = self._sent[-1], self._paused[-1]
         busy = [n for n in range(len(self._ports)) if sent[n] or deepest[n] or paused[n]]
         worst = sorted(busy, key=lambda n: (deepest[n], paused[n], sent[n]), reverse=True)
@@ -94,12 +102,4 @@ class PortRecorder:
     def _append(self, now: int) -> None:
         self.times_ps.append(now)
         for table, row in zip((self._sent, self._paused, self._peaks), self._read(), strict=True):
-            table.append(_packed(row))
-
-
-def _packed(row: Sequence[int]) -> "array[int]":
-    """Keeps readings in 32 bits where they fit, since a large fabric has tens of millions."""
-    wide = array("q", row)
-    words = array("I", wide.tobytes())
-    low, high = words[_LOW_WORD::2], words[1 - _LOW_WORD :: 2]
-    return low if high.tobytes() == bytes(4 * len(high)) else wide
+            table.append(row)

@@ -5,6 +5,7 @@ from testbed.engine.clock cimport Clock, Event
 from testbed.engine.port cimport Lane, LinkControl, Port
 from testbed.engine.timer cimport Alarm
 
+cdef int64_t FRAME_SIZE
 
 cdef class _Frame
 
@@ -32,7 +33,7 @@ cdef class PauseControl(LinkControl):
     cdef dict _wishes
     cdef bint _per_priority
     cdef Alarm _refresh
-    cdef int64_t _last_effect, _response_ps
+    cdef int64_t _last_effect, _response_ps, _latency_ps
 
     cpdef void stop_peer(self, object asker, frozenset priorities, object quanta)
     cpdef void resume_peer(self, object asker)

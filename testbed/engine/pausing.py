@@ -67,6 +67,7 @@ class PauseControl(LinkControl):
         self._port, self._clock = port, port.clock
         self._obeyed = qos.pfc_rx
         # A switch's latency is added to the wire, so frames that are on it have yet to leave.
+        self._latency_ps = qos.latency_ps
         self._response_ps = qos.pause_response_ps - qos.latency_ps
         self._per_priority = qos.flow_control != "pause"
         self._waiting: list[Pause] = []
@@ -116,7 +117,7 @@ class PauseControl(LinkControl):
     def send_next(self) -> None:
         port, pause = self._port, self._waiting.pop(0)
         port.control_waiting = bool(self._waiting)
-        arrival = port.occupy(FRAME_SIZE, 0) - port.plan.qos.latency_ps  # The MAC makes it.
+        arrival = port.occupy(FRAME_SIZE, 0) - self._latency_ps  # The MAC makes it.
         port.firsts_ps.setdefault("first_pause", self._clock.now)
         self.sent += 1
         for priority in pause.quanta:

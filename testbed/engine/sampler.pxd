@@ -2,8 +2,13 @@ cimport cython
 
 from testbed.engine.port cimport Port
 
-ctypedef long long[::1] Row
+ctypedef long long[::1] Wide
+ctypedef unsigned int[::1] Narrow
 
 
-@cython.locals(sent=Row, paused=Row, peaks=Row, number=Py_ssize_t, port=Port)
+@cython.locals(sent=Wide, paused=Wide, peaks=Wide, number=Py_ssize_t, port=Port)
 cpdef tuple sample_ports(list ports)
+@cython.locals(into=Narrow, others=Narrow, number=Py_ssize_t)
+cpdef object larger(object one, object other)
+@cython.locals(wide=Wide, narrow=Narrow, number=Py_ssize_t)
+cdef object _packed(object row)

@@ -1,12 +1,13 @@
 """One reading of every port, for the time series."""
 
 from array import array
-from collections.abc import Sequence
+from typing import Any
 
+from testbed.core.series import Row
 from testbed.engine.port import Port
 
 
-def sample_ports(ports: list[Port]) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
+def sample_ports(ports: list[Port]) -> tuple[Row, Row, Row]:
     """As a `PortReader` gives them."""
     rows = [array("q", bytes(8 * len(ports))) for _ in range(3)]
     sent, paused, peaks = rows
@@ -14,4 +15,26 @@ def sample_ports(ports: list[Port]) -> tuple[Sequence[int], Sequence[int], Seque
         port = ports[number]
         sent[number], paused[number] = port.tx_bytes, port.paused_ps(port.clock.now)
         peaks[number], port.recent_peak_depth = port.recent_peak_depth, port.depth
-    return rows[0], rows[1], rows[2]
+    return _packed(rows[0]), _packed(rows[1]), _packed(rows[2])
+
+
+def larger(one: Any, other: Any) -> Row:
+    """Returns the larger value for each port, of two rows that `sample_ports` gave."""
+    if one.typecode != "I" or other.typecode != "I":
+        return array("q", map(max, one, other))
+    row = array("I", one)
+    into, others = row, other
+    for number in range(len(row)):
+        into[number] = max(into[number], others[number])
+    return row
+
+
+def _packed(row: "array[int]") -> Row:
+    """Keeps readings in 32 bits where they fit, since a large fabric has tens of millions."""
+    packed = array("I", bytes(4 * len(row)))
+    wide, narrow = row, packed
+    for number in range(len(row)):
+        if wide[number] >> 32:
+            return row
+        narrow[number] = wide[number]
+    return packed

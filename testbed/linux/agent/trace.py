@@ -7,7 +7,7 @@ events, and the worker, which has time, fetches them and plays them back to the 
 from array import array
 from collections import deque
 
-from testbed.core.series import PortRecorder, Sampling, Series
+from testbed.core.series import PortRecorder, Row, Sampling, Series
 from testbed.core.wire import transmission_ps
 from testbed.fabric.graph import Fabric
 from testbed.linux.loop import Clock
@@ -94,9 +94,9 @@ class Playback:
             self._now_ps = self._recorder.next_at
             self._recorder.record()
 
-    def _read(self) -> tuple[list[int], list[int], list[int]]:
+    def _read(self) -> tuple[Row, Row, Row]:
         for column, since_ps in self._paused_since.items():
             self._paused[column] += self._now_ps - since_ps
             self._paused_since[column] = self._now_ps
         peaks, self._peaks = self._peaks, self._depths.copy()
-        return self._sent, self._paused, peaks
+        return array("q", self._sent), array("q", self._paused), array("q", peaks)
