@@ -51,7 +51,8 @@ def compare_runs(
             f"compare takes 2 to {_MOST_RUNS} runs, as in 'testbed compare before after'"
         )
     runs = [with_unfinished_counted(load_saved(source)) for source in sources]
-    comparison, made = Comparison.of(_labels(sources), runs), []
+    comparison = Comparison.of(_labels(sources), runs)
+    made: list[tuple[Target, Iterable[bytes]]] = []
     if html:
         made.append((Target(html, PAGE_START), comparison_page(comparison, runs)))
     if csv:

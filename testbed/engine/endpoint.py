@@ -107,7 +107,7 @@ class SendQueue:
         """Puts an endpoint behind all that are due by then."""
         self._turns += 1
         endpoint._due, endpoint._turn = max(ready_at, self._now), self._turns
-        if self._top is endpoint and self._size == 1 and self._first is None:
+        if self._top is endpoint and self._size == 1 and self._first is None and ready_at != NEVER:
             self._top_at = endpoint._due
             return
         self._remove(endpoint)

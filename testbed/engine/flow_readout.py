@@ -32,10 +32,10 @@ def read_flow_keys(
                 measurement.reorderings.append(
                     Reordering(*ends, key.flow, key.overtaken, key.farthest)
                 )
-            own = key.origin.all_onward()
+            own = _all_onward(key.origin)
             if sprayed > _MOST_SPRAYED and key.sprayed:
-                busiest = key.origin.busiest_path()
-                own = [h for h in own if h.dropped or h.held_ps or h in stuck or h in busiest]
+                kept = _busiest_path(key.origin) | (stuck.keys() & own)
+                own = [hop for hop in own if hop.dropped or hop.held_ps or hop in kept]
             key.origin = emptied  # The table takes the room of the hops.
             if own:
                 directions += [len(table.src) + len(keys)] * len(own)
@@ -45,6 +45,29 @@ def read_flow_keys(
         table.direction.fromlist(directions)
         _add_directions(table, keys, hosts, nics)
         _add_rows(table, hops, ports, stuck)
+
+
+def _all_onward(origin: HopStats) -> list[HopStats]:
+    hops = [] if origin.onward is None else [origin.onward]
+    for hop in hops:
+        if hop.alternative is not None:
+            hops.append(hop.alternative)
+        if hop.onward is not None:
+            hops.append(hop.onward)
+    return hops
+
+
+def _busiest_path(hop: HopStats) -> set[HopStats]:
+    path = set()
+    while hop.onward is not None:
+        hop = hop.onward
+        other = hop.alternative
+        while other is not None:
+            if other.packets > hop.packets:
+                hop = other
+            other = other.alternative
+        path.add(hop)
+    return path
 
 
 def _add_directions(

@@ -3,8 +3,10 @@
 import random
 import statistics
 import zlib
+from array import array
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
+from itertools import islice
 
 from testbed.core.measurement import Event
 from testbed.core.wire import transmission_ps
@@ -142,5 +144,14 @@ def _no_draw() -> float:
 
 
 def _draws(seed: int, port: graph.Port) -> Iterator[float]:
-    """Yields a port's own random numbers for marking. Most ports never start the generator."""
-    yield from iter(random.Random(f"{seed} marks {port.name}").random, None)
+    """Yields a port's own random numbers for marking.
+
+    Most ports take few, and those need less memory than their generator, which has 3 KB.
+    """
+    yield from array("d", _numbers(seed, port, 0, 64))
+    yield from array("d", _numbers(seed, port, 64, 256))
+    yield from _numbers(seed, port, 256, None)
+
+
+def _numbers(seed: int, port: graph.Port, start: int, stop: int | None) -> Iterator[float]:
+    return islice(iter(random.Random(f"{seed} marks {port.name}").random, None), start, stop)

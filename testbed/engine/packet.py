@@ -50,25 +50,6 @@ class HopStats:
         self.ahead: Any = None
         self.routes_version = 0  # of the routes that `ahead` came from
 
-    def all_onward(self) -> list["HopStats"]:
-        hops = [] if self.onward is None else [self.onward]
-        for hop_stats in hops:
-            if hop_stats.alternative is not None:
-                hops.append(hop_stats.alternative)
-            if hop_stats.onward is not None:
-                hops.append(hop_stats.onward)
-        return hops
-
-    def busiest_path(self) -> list["HopStats"]:
-        best = other = self.onward
-        if best is None:
-            return []
-        while other is not None:
-            if other.packets > best.packets:
-                best = other
-            other = other.alternative
-        return [best, *best.busiest_path()]
-
 
 class FlowKey:
     """Identifies one direction of a connection on one DSCP, and keeps what its packets share."""

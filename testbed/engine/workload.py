@@ -22,6 +22,8 @@ from testbed.fabric.graph import Fabric
 from testbed.fabric.nic_choice import standbys
 
 _TRANSPORTS: dict[str, type[Transport]] = {"roce": Roce, **extension_parts().transports}
+# Python gives memory back by the megabyte, and only if nothing new has been put there meanwhile.
+_KEYS_FREED_AT_ONCE = 16384
 
 
 def first_queue_pairs(flows: Sequence[Flow]) -> "array[int]":
@@ -117,14 +119,15 @@ class Workload:
         It frees each flow's objects as it goes, so that what is read from them takes their room.
         """
         unread, nobody = {flow.index: flow for flow in self._flows}, Receiver()
-        self.flow_keys.reverse()
-        while self.flow_keys:
-            key = self.flow_keys.pop()
-            if flow := unread.pop(key.flow, None):
-                outcomes[flow.index], first = self._outcome(flow), self._firsts[flow.index]
-                self._connections[first : first + flow.qps] = [None] * flow.qps  # type: ignore[list-item]
-            key.receiver, key.encode = nobody, None  # which would hold it in a cycle
-            yield key
+        while batch := self.flow_keys[:_KEYS_FREED_AT_ONCE]:
+            del self.flow_keys[:_KEYS_FREED_AT_ONCE]
+            for key in batch:
+                if flow := unread.pop(key.flow, None):
+                    outcomes[flow.index], first = self._outcome(flow), self._firsts[flow.index]
+                    self._connections[first : first + flow.qps] = [None] * flow.qps  # type: ignore[list-item]
+            yield from batch
+            for key in batch:
+                key.receiver, key.encode = nobody, None  # which would hold it in a cycle
         outcomes |= {index: self._outcome(flow) for index, flow in unread.items()}
 
     def counters(self) -> dict[str, dict[str, int]]:

@@ -64,7 +64,7 @@ def check_all(targets: Iterable[Target], overwrite: bool, sources: Iterable[Path
         target.check(overwrite)
 
 
-Exports = list[tuple[Target, Callable[[Results], list[bytes]]]]
+Exports = list[tuple[Target, Callable[[Results], Iterable[bytes]]]]
 
 
 def plan_exports(csv_folder: Path | None, junit: Path | None) -> Exports:

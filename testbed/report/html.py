@@ -2,8 +2,9 @@
 
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,7 +39,7 @@ def render_page(
     assets: Sequence[str] = (),
     portable: bool = True,
     **values: Any,
-) -> list[bytes]:
+) -> Iterator[bytes]:
     """Returns the page in pieces. `assets` are scripts and styles in web/, which see `data`.
 
     A saved picture names its `source`, or else the page's title.
@@ -51,11 +52,18 @@ def render_page(
     except jinja2.UndefinedError as error:  # Saved results may be damaged.
         raise LookupError(error.message) from None
     # As text in a template, plotly.js would double a small run's memory.
-    library = [b"<script>", plotly.read_bytes(), b"</script>"] if portable else []
+    library = _inlined(plotly) if portable else ()
     end = (
         f"\n<script>{_joined(['frame.js', 'picture.js', *assets], '.js')}</script></body></html>\n"
     )
-    return [text.encode(errors="replace"), *library, end.encode()]
+    return chain([text.encode(errors="replace")], library, [end.encode()])
+
+
+def _inlined(script: Path) -> Iterator[bytes]:
+    yield b"<script>"
+    with script.open("rb") as file:
+        yield from iter(functools.partial(file.read, 1 << 16), b"")
+    yield b"</script>"
 
 
 @functools.cache

@@ -18,7 +18,7 @@ _MOST_ROWS = 40
 _MOST_CURVES = 10
 
 
-def run_page(results: Results, series: str, *, portable: bool = True) -> list[bytes]:
+def run_page(results: Results, series: str, *, portable: bool = True) -> Iterator[bytes]:
     """Renders the page of a run. That of an untrusted run holds none of its figures."""
     verdict = summary.verdict_of(results)
     shown: dict[str, Any] = {

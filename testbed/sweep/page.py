@@ -1,5 +1,6 @@
 """Renders sweep.html: each figure against the first varied key, with its spread over seeds."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from testbed.core.finding import set_option
@@ -28,7 +29,7 @@ _UNITS = {
 _Lines = dict[str, list[Setting]]
 
 
-def sweep_page(summary: Summary, fixed: Changes) -> list[bytes]:
+def sweep_page(summary: Summary, fixed: Changes) -> Iterator[bytes]:
     """Renders the page. `fixed` holds the `--set` options, which every run had."""
     settings, paths = summary.settings(), summary.paths()
     along = summary.plotted_axes[0].key

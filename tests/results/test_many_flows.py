@@ -56,4 +56,4 @@ def test_flows_that_have_been_read_are_freed_without_the_collector(kind, monkeyp
     traffic = {"a": {**ALL_TO_ALL, "kind": kind}}
     results = testbed.run({"topology": SHAPE, "traffic": traffic}, backend="sim")
     assert results["groups"]["a"]["completed"] == 30
-    assert left[0] <= len(results["hosts"])  # A send queue may keep its last endpoint.
+    assert left == [0]

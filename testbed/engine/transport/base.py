@@ -33,7 +33,7 @@ class TransportContext:
         self.controls = Controls(self.round_trips)
         self.flow_keys: list[FlowKey] = []
         self.tallies: dict[str, DeliveredBytes] = defaultdict(DeliveredBytes)  # by group
-        self._drawn: dict[str, int] = {}
+        self._drawn: dict[tuple[str, str, int], dict[str | None, int]] = defaultdict(dict)
         self._settings: dict[object, ConnectionSettings] = {}
 
     def ends(self, flow: Flow, number: int) -> tuple[Nic, Nic]:
@@ -43,9 +43,10 @@ class TransportContext:
 
     def draw(self, flow: Flow, number: int) -> tuple[int, int]:
         """Returns a connection's first PSN and UDP source port, which other flows do not alter."""
-        key = f"{self.seed} {flow.group} {flow.src} {flow.dst} {number}"
-        self._drawn[key] = count = self._drawn.get(key, 0) + 1
-        digest = hashlib.blake2b(f"{key} {count}".encode(), digest_size=5).digest()
+        drawn = self._drawn[flow.group, flow.src, number]
+        drawn[flow.dst] = count = drawn.get(flow.dst, 0) + 1
+        text = f"{self.seed} {flow.group} {flow.src} {flow.dst} {number} {count}"
+        digest = hashlib.blake2b(text.encode(), digest_size=5).digest()
         first_psn, port = divmod(int.from_bytes(digest) >> 2, 1 << 14)
         return first_psn, 0xC000 | port
 

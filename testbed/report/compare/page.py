@@ -58,7 +58,7 @@ class Curves:
         )
 
 
-def comparison_page(comparison: Comparison, runs: Sequence[Saved]) -> list[bytes]:
+def comparison_page(comparison: Comparison, runs: Sequence[Saved]) -> Iterator[bytes]:
     labels, curves, findings = comparison.labels, [], {}
     for number, (label, run) in enumerate(zip(labels, runs, strict=True)):
         with run.naming_damage():
