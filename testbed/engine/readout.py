@@ -1,6 +1,7 @@
 """Reads the modelled fabric's counters into a measurement."""
 
 from dataclasses import fields
+from operator import attrgetter
 
 from testbed.core.measurement import Measurement, PortCounts, QueueCounts
 from testbed.engine.host_port import HostPort
@@ -21,6 +22,8 @@ _NOT_SUMMED = {
     *("drops", "refusals", "pause_edges_ps", "pausing_bytes"),
 }
 _SUMMED = [name for name in _FIELDS if name not in _NOT_SUMMED and "peak" not in name]
+_read_summed = attrgetter(*_SUMMED)
+_NOTHING = _read_summed(QueueCounts())
 
 
 def read_network(network: Network, measurement: Measurement) -> None:
@@ -53,7 +56,7 @@ def port_counts(port: Port, now: int) -> PortCounts:
     if port.control is not None:
         port.control.add_counts(counts)
     for queue in queues.values():
-        for name in _SUMMED:
+        for name in _SUMMED if _read_summed(queue) != _NOTHING else ():
             if (number := getattr(queue, name)) is not None:
                 setattr(counts, name, (getattr(counts, name) or 0) + number)
         for cause, number in queue.drops.items():

@@ -126,11 +126,12 @@ def _table(names: dict[str, Any], records: Sequence[Record], total: int) -> dict
     shapes = [shape for shape, _ in groupby(map(tuple, records))]
     keys = dict.fromkeys(chain.from_iterable(shapes))
     alike = records if len(shapes) == 1 else [{**keys, **record} for record in records]
-    columns = zip(keys, zip(*[record.values() for record in alike], strict=True), strict=True)
-    kept = {key: _column(values) for key, values in columns if key not in _NESTED}
+    cells = list(chain.from_iterable(record.values() for record in alike))
+    kept = {key: _column(cells[n :: len(keys)]) for n, key in enumerate(keys) if key not in _NESTED}
     return {"columns": names | kept, "length": len(records), "total": total}
 
 
 def _column(values: Sequence[Any]) -> Sequence[Any]:
     """Shortens a column to one value if all are the same."""
-    return values[:1] if values.count(values[0]) == len(values) else values
+    is_even = values[0] == values[-1] and values.count(values[0]) == len(values)
+    return values[:1] if is_even else values
