@@ -19,7 +19,7 @@ from testbed.core.measurement import Measurement
 from testbed.system.channel import Channel
 from testbed.system.files import PROGRAMS_FOLDER
 from testbed.system.garbage_collector import collector_off
-from testbed.system.temp_folders import locked_folder
+from testbed.system.temp_folders import locked_folder, parent_for_preloading
 from testbed.verbs import isolation
 from testbed.verbs.library import SHIM, SHIM_FILE
 from testbed.verbs.machines import Folders, Machines
@@ -47,8 +47,7 @@ def main() -> None:
         import_ahead(job)
         if job.caller.uid != os.geteuid():
             job.caller.become()
-        if set(tempfile.gettempdir()) & set(" :"):  # LD_PRELOAD could not hold the path.
-            tempfile.tempdir = "/tmp"
+        tempfile.tempdir = parent_for_preloading()
         scratch = stack.enter_context(locked_folder())
         if os.access(SHIM, os.R_OK):  # A link also works where the folder is mounted noexec.
             (scratch / SHIM_FILE).symlink_to(SHIM)

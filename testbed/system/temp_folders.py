@@ -26,6 +26,11 @@ def scratch_folder() -> Path:
     return Path(tempfile.mkdtemp(prefix="run-", dir=_folder_of(os.getpid(), tempfile.gettempdir())))
 
 
+def parent_for_preloading() -> str:
+    """Returns the temporary folder, or /tmp if LD_PRELOAD could not hold its path."""
+    return "/tmp" if set(tempfile.gettempdir()) & set(" :") else tempfile.gettempdir()
+
+
 @contextlib.contextmanager
 def removed_if_killed(draft: Path, parents: Sequence[Path]) -> Iterator[None]:
     """Records a draft and the folders made for it, innermost first, for `remove_abandoned`."""
@@ -41,7 +46,8 @@ def remove_abandoned() -> list[Path]:
     """Removes the abandoned folders of this user and the user behind sudo, and lists them."""
     owners = {os.geteuid(), Caller.current().uid}
     removed: list[Path] = []
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+    parents = {tempfile.gettempdir(), parent_for_preloading()}
+    for folder in (found for parent in parents for found in Path(parent).glob(f"{_PREFIX}*")):
         with contextlib.suppress(OSError):
             found = folder.lstat()
             if stat.S_ISDIR(found.st_mode) and found.st_uid in owners:

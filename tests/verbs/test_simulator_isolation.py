@@ -1,6 +1,7 @@
 """Nothing of a run outlives it, and it does what it can where namespaces are forbidden."""
 
 import json
+from pathlib import Path
 
 import psutil
 import pytest
@@ -80,6 +81,18 @@ def test_killing_any_part_leaves_nothing(victim, says, prefix, start, home):
     has_results = victim in (3, 4)  # A program's death is a result.
     assert (home / "out").exists() == (home / "out/results.json").exists() == has_results
     assert not list(home.glob("out/.*"))
+
+
+def test_the_folder_that_stands_in_for_a_tmpdir_with_a_space_is_removed_too(start, home):
+    (home / "a b").mkdir()
+    (home / "a b").chmod(0o1777)
+    with start(ENDLESS, ["env", f"TMPDIR={home / 'a b'}"]) as run:
+        parts = parts_once_sending(run)
+        scratch = Path(parts[-1].environ()["TESTBED_VERBS"])
+        assert (scratch.parent, scratch.exists()) == (Path("/tmp"), True)
+        parts[1].kill()
+        run.communicate(timeout=120)
+    assert not scratch.exists()
 
 
 @pytest.mark.parametrize("janitor_lives", [True, False])
