@@ -87,7 +87,8 @@ class Datagram(QueuePair, Receiver):
         try:
             data = work.inline
             if data is None:
-                data = self.context.read(work.spans, 0, work.length, Status.LOC_PROT_ERR)
+                spans = work.spans or self.locate(work)
+                data = self.context.read(spans, 0, work.length, Status.LOC_PROT_ERR)
         except Failed as failure:
             self._fail_send(failure.status)
             return None

@@ -174,6 +174,17 @@ class QueuePair:
             return
         self._report(work, status)
 
+    def locate(self, work: Work) -> list[Span]:
+        """Checks a work request's keys, and notes where its memory lies."""
+        access = abi.LOCAL_WRITE if work.opcode >= abi.READ else 0
+        work.spans = self.device.locate(self.domain, work.sges, access, abi.LOCAL_FAULT)
+        return work.spans
+
+    def forget_spans(self) -> None:
+        """Has the messages under way check their keys again, since some memory has gone."""
+        for work in self.posted:
+            work.spans = []
+
     def buffers(self, receive: Receive) -> list[Span]:
         domain = self.queues.receive.domain
         return self.device.locate(domain, receive.sges, abi.LOCAL_WRITE, Status.LOC_PROT_ERR)
@@ -262,8 +273,7 @@ class QueuePair:
             work.status = Status.LOC_LEN_ERR
         else:
             try:
-                access = abi.LOCAL_WRITE if is_answered else 0
-                work.spans = self.device.locate(self.domain, work.sges, access, abi.LOCAL_FAULT)
+                self.locate(work)
             except Failed as failure:
                 work.status = failure.status
 

@@ -43,6 +43,11 @@ class Reliable(QueuePair):
     _vector: AddressVector
     _ends: tuple[Requester, Responder] | None = None  # from RTR on
 
+    def forget_spans(self) -> None:
+        super().forget_spans()
+        if self._ends:
+            self._ends[1].forget_spans()
+
     def _aim(self, vector: AddressVector) -> None:
         self._vector = vector
 

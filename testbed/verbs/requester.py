@@ -228,7 +228,8 @@ class Requester(Paced):
             start, data = offset - offset % PIECE_BYTES, work.inline
             if data is None:
                 size = min(PIECE_BYTES, work.length - start)
-                data = self._qp.context.read(work.spans, start, size, LOCAL_FAULT)
+                spans = work.spans or self._qp.locate(work)
+                data = self._qp.context.read(spans, start, size, LOCAL_FAULT)
             piece = self._piece = Piece(work, start, data)
         segments = _SEGMENTS[work.opcode]
         if number + 1 < work.end:
@@ -260,7 +261,8 @@ class Requester(Paced):
         offset = (number - work.first) * self._mtu
         if not packet.payload or offset + packet.payload == piece.offset + len(piece.data):
             try:
-                self._qp.context.write(work.spans, piece.offset, piece.data, LOCAL_FAULT)
+                spans = work.spans or self._qp.locate(work)
+                self._qp.context.write(spans, piece.offset, piece.data, LOCAL_FAULT)
             except Failed as failure:
                 self._fail(failure.status)
                 return

@@ -17,7 +17,7 @@ cdef class _Read:
     cdef readonly int64_t psn
     cdef readonly bint is_repeat
     cdef Piece piece
-    cdef object spans
+    cdef public object spans
     cdef int64_t first, next, at
 
 

@@ -79,6 +79,12 @@ class Responder:
         if receive and self._qp.state == abi.State.ERROR:
             self._qp.fail_receive(receive, Status.WR_FLUSH_ERR)
 
+    def forget_spans(self) -> None:
+        self._spans = []
+        for response in self._responses:
+            if isinstance(response, _Read):
+                response.spans = []
+
     def receive(self, packet: Packet, now: int) -> None:
         if not self._has_heard and self._qp.state == abi.State.RTR:
             self._qp.context.events.post(self._qp.handle, AsyncEvent.COMM_EST)
@@ -119,6 +125,7 @@ class Responder:
             start = offset - offset % PIECE_BYTES
             size = min(PIECE_BYTES, work.length - start)
             try:
+                read.spans = read.spans or self._locate(work, abi.REMOTE_READ)
                 data = self._qp.context.read(read.spans, start, size, Status.REM_ACCESS_ERR)
             except Failed as failure:
                 self._responses.clear()
@@ -178,8 +185,10 @@ class Responder:
 
     def _place(self, piece: Piece) -> None:
         is_send = piece.work.opcode >= SEND
-        if piece.offset and not is_send:  # The memory may have been deregistered meanwhile.
-            self._locate(piece.work, abi.REMOTE_WRITE)
+        if not self._spans and not is_send:
+            self._spans = self._locate(piece.work, abi.REMOTE_WRITE)
+        elif not self._spans and self._receive:
+            self._spans = self._qp.buffers(self._receive)
         fault = abi.LOCAL_FAULT if is_send else abi.REMOTE_FAULT
         self._qp.context.write(self._spans, piece.offset, piece.data, fault)
 

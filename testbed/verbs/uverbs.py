@@ -52,6 +52,7 @@ class Uverbs:
         self._channels: dict[int, EventPipe] = {}  # by inode
         self._objects: dict[int, object] = {}
         self._regions: dict[int, Region] = {}  # by key
+        self._queue_pairs: dict[QueuePair, None] = {}
         self._needs: dict[int, tuple[object, ...]] = {}  # by handle: the objects that it keeps
         self._users: Counter[object] = Counter()
         self._handles = count(1)
@@ -88,17 +89,21 @@ class Uverbs:
         for region in self._regions.values():
             if memory.overlap(span, (region.start, region.length)):
                 region.unmapped.add(span)
+                self._forget_spans()
 
     def close(self) -> None:
-        for thing in self._objects.values():
-            if isinstance(thing, QueuePair):
-                thing.destroy()
+        for queue_pair in self._queue_pairs:
+            queue_pair.destroy()
         for key in self._regions:
             del self._device.regions[key]
         del self._device.listeners[self._events]
         for pipe in (self._events, *self._channels.values()):
             pipe.close()
         self._arena.close()
+
+    def _forget_spans(self) -> None:
+        for queue_pair in self._queue_pairs:
+            queue_pair.forget_spans()
 
     def _add(self, thing: object, *needs: object) -> int:
         handle = next(self._handles)
@@ -185,6 +190,7 @@ class Uverbs:
     def _dereg_mr(self, body: bytes) -> None:
         key = self._remove(Region, body).key
         del self._device.regions[key], self._regions[key]
+        self._forget_spans()
 
     def _create_channel(self, _: bytes) -> bytes:
         channel = EventPipe(self._timeline, 8)
@@ -259,6 +265,7 @@ class Uverbs:
         receives = 0 if has_srq else receive.ring.capacity
         queue_pair.capacities = queues.send.capacity, receives, inline // 16, receive_sges, inline
         handle = self._add(queue_pair, domain, receive, *completions)
+        self._queue_pairs[queue_pair] = None
         made = struct.pack("7I4x", handle, queue_pair.number, *queue_pair.capacities)
         return made + extension + receive.ring.mapping() + queues.send.mapping()
 
@@ -288,6 +295,7 @@ class Uverbs:
 
     def _destroy_qp(self, body: bytes) -> bytes:
         queue_pair = self._remove(QueuePair, body, 8)
+        del self._queue_pairs[queue_pair]
         queue_pair.destroy()
         return struct.pack("I", self._events.forget(queue_pair.handle))
 

@@ -30,6 +30,9 @@ CASES = {
     "remapped_elsewhere": ["success"],
     "bounded_polls": ["0 us"],
     "shortened": ["success"],
+    "shortened_within_a_page": ["success"],
+    "another_deregistered_midway": ["success"],
+    "extremes": [f"{2**64 - 1:x} {2**64 - 2:x} {2**63 + 1:x}", "0", *["success"] * 4, DENIED],
     "registered_again": ["success"],
     "swap": ["1 9", "9 9"],
     "rnr": ["RNR retry counter exceeded", "250 us"],  # two waits of 120 us, and three round trips
@@ -109,7 +112,8 @@ def test_a_path_mtu_above_the_ports_is_the_programs_to_mend():
     "case",
     [
         *("remapped", "mapped_over", "moved_onto", "moved_away", "discarded", "detached"),
-        *("freed", "reallocated", "trimmed", "unmapped"),
+        *("freed", "reallocated", "trimmed", "unmapped", "discarded_by_one_byte"),
+        *(f"replaced_midway {verb} {end}" for verb in ("write", "read", "send") for end in "ab"),
     ],
 )
 def test_memory_that_a_nic_would_have_pinned_makes_the_run_untrusted(case):
@@ -117,6 +121,20 @@ def test_memory_that_a_nic_would_have_pinned_makes_the_run_untrusted(case):
     assert not results["run"]["trusted"]
     assert "still registered" in messages(results)
     assert (printed(results) == "success\n") == (case != "unmapped")  # The others could hide.
+
+
+@pytest.mark.parametrize(
+    ("verb", "end", "status"),
+    [
+        *((verb, "a", "local protection error") for verb in ("write", "read", "send")),
+        ("write", "b", DENIED),
+        ("read", "b", DENIED),
+        ("send", "b", "remote operation error"),
+    ],
+)
+def test_a_message_fails_if_its_memory_is_deregistered_on_the_way(verb, end, status):
+    results = run_device_case(f"deregistered_midway {verb} {end}")
+    assert (printed(results).strip(), results["run"]["trusted"]) == (status, True)
 
 
 @pytest.mark.parametrize(

@@ -14,14 +14,18 @@ bool has_registered;
 extern char *__curbrk;
 void __libc_free(void *block), *__libc_realloc(void *block, size_t size);
 
+/* Linux maps and unmaps whole pages. */
+static size_t to_end_of_page(const void *start, size_t size) { return roundup((u64)start + size, 4096) - (u64)start; }
+
 static void note_unmapped(const void *start, size_t size)
 {
+	if (size) size = to_end_of_page(start, size);
 	if (has_registered) ask(UNMAPPED, 0, (u64)start, &size, sizeof size, NULL);
 }
 
 static void note_resized(const char *old, size_t old_size, const char *new, size_t new_size)
 {
-	size_t kept = new == old ? new_size : 0;
+	size_t kept = new == old ? to_end_of_page(old, new_size) : 0;
 	if (kept < old_size) note_unmapped(old + kept, old_size - kept);
 }
 

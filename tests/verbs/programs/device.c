@@ -147,6 +147,14 @@ static void mixed(void)
 static void *new_pages(void *at, int flags) { return mmap(at, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0); }
 static void write_once(void) { post(request(IBV_WR_RDMA_WRITE, 0, 8)); show(&a); }
 
+/* Returns once part of a message has moved. */
+static void start_long(const char *verb)
+{
+	set_up(); receive(0, SIZE);
+	post(request(*verb == 'w' ? IBV_WR_RDMA_WRITE : *verb == 'r' ? IBV_WR_RDMA_READ : IBV_WR_SEND, 0, SIZE));
+	usleep(20);
+}
+
 int main(int argc, char **argv)
 {
 	const char *wanted = argv[1];
@@ -243,6 +251,28 @@ int main(int argc, char **argv)
 	CASE("moved_onto") { set_up(); mremap(new_pages(NULL, 0), SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, b.data); write_once(); }
 	CASE("moved_away") { set_up(); mremap(b.data, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, new_pages(NULL, 0)); new_pages(b.data, 0); write_once(); }
 	CASE("shortened") { set_up(); mremap(b.data, SIZE, 4096, 0); write_once(); }
+	CASE("shortened_within_a_page") { set_up(); mremap(b.data, SIZE, 1, 0); write_once(); }
+	CASE("discarded_by_one_byte") { set_up(); madvise(b.data, 1, MADV_DONTNEED); post(request(IBV_WR_RDMA_WRITE, 8, 8)); show(&a); }
+	CASE("deregistered_midway") { start_long(argv[2]); ibv_dereg_mr(*argv[3] == 'a' ? a.mr : b.mr); show(&a); }
+	CASE("replaced_midway") { start_long(argv[2]); new_pages(*argv[3] == 'a' ? a.data : b.data, MAP_FIXED); show(&a); }
+	CASE("another_deregistered_midway") {
+		start_long("send"); ibv_dereg_mr(ibv_reg_mr(a.pd, a.data, 8, ALL)); ibv_dereg_mr(ibv_reg_mr(b.pd, b.data, 8, ALL)); show(&a);
+	}
+	CASE("extremes") { /* the highest addresses, values and ids, and messages of no bytes */
+		set_up();
+		uint64_t top = -2ULL * SIZE, *theirs = (void *)b.data;
+		*theirs = -2; b.mr = ibv_reg_mr_iova(b.pd, b.data, SIZE, top, ALL);
+		wr = request(IBV_WR_ATOMIC_FETCH_AND_ADD, 0, 8); wr.wr_id = -1;
+		wr.wr.atomic = (typeof(wr.wr.atomic)){top, (1ULL << 63) + 3, 0, b.mr->rkey}; post(wr);
+		uint64_t id = next(&a).wr_id;
+		printf("%lx %lx %lx\n", id, *(uint64_t *)a.data, *theirs);
+		wr = request(IBV_WR_RDMA_READ, 0, SIZE); wr.wr.rdma.remote_addr = top; b.data[SIZE - 1] = 7; post(wr);
+		next(&a); printf("%d\n", memcmp(a.data, b.data, SIZE));
+		receive(0, 0); receive(0, 0);
+		for (int opcode = IBV_WR_RDMA_WRITE; opcode <= IBV_WR_RDMA_READ; opcode++)
+			if (opcode != IBV_WR_SEND) post(request(opcode, 0, 0)), show(&a);
+		wr = request(IBV_WR_RDMA_WRITE, 0, SIZE); wr.wr.rdma.remote_addr = -8; post(wr); show(&a);
+	}
 	CASE("mapped_over") { set_up(); new_pages(b.data, MAP_FIXED); write_once(); }
 	CASE("discarded") { set_up(); madvise(b.data, SIZE, MADV_DONTNEED); write_once(); }
 	CASE("detached") {
