@@ -6,7 +6,7 @@ cdef extern from *:
     ctypedef bint flag "_Bool"  # one byte, where a bint has four
 
 cdef enum:
-    CHUNK_ENTRIES = 15
+    CHUNK_ENTRIES = 16
     LOOKAHEAD = 14  # events that a prefetcher may look at
 
 cdef struct Entry:
@@ -20,7 +20,7 @@ cdef struct Chunk:
 cdef struct Slot:
     Chunk *first
     Chunk *last
-    int count, in_last
+    unsigned int count
 
 ctypedef void (*Prefetcher)(const Entry *coming) noexcept
 
@@ -56,6 +56,7 @@ cdef class Clock:
     cpdef void run_until(self, int64_t end, int64_t most_events=*)
     cpdef int64_t next_at(self) noexcept
     cdef int _put_in_wheel(self, Entry entry) except -1
+    cdef int _add_chunk(self, Slot *slot) except -1
     cdef int _put_in_line(self, Entry entry) except -1
     cdef int _put_far(self, Event event) except -1
     cdef int _make_room(self, int64_t count) except -1

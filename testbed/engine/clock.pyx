@@ -1,4 +1,4 @@
-# cython: wraparound=False
+# cython: wraparound=False, cdivision=True
 """clock.py in C. A large fabric waits for memory, so an event is touched only when it fires.
 
 An event waits in one of three places, by its time:
@@ -104,7 +104,7 @@ cdef class Clock:
             slot = &self._slots[number & self._mask]
         cdef Chunk *chunk = slot.first
         while chunk:
-            for place in range(CHUNK_ENTRIES if chunk.following else slot.in_last):
+            for place in range(_entries_in(chunk, slot)):
                 soonest = min(soonest, chunk.entries[place].at)
             chunk = chunk.following
         return soonest
@@ -116,22 +116,26 @@ cdef class Clock:
 
     cdef inline int _put_in_wheel(self, Entry entry) except -1:
         cdef Slot *slot = &self._slots[(entry.at >> self._shift) & self._mask]
-        cdef Chunk *chunk = self._spare
-        if not slot.count or slot.in_last == CHUNK_ENTRIES:
-            if chunk:
-                self._spare = chunk.following
-            else:
-                chunk = <Chunk *>_checked(PyMem_Malloc(sizeof(Chunk)))
-            chunk.following = NULL
-            if slot.count:
-                slot.last.following = chunk
-            else:
-                slot.first = chunk
-            slot.last, slot.in_last = chunk, 0
-        slot.last.entries[slot.in_last] = entry
-        slot.in_last += 1
+        cdef unsigned int place = slot.count % CHUNK_ENTRIES
+        if not place:
+            self._add_chunk(slot)
+        slot.last.entries[place] = entry
         slot.count += 1
         self._count += 1
+        return 0
+
+    cdef int _add_chunk(self, Slot *slot) except -1:
+        cdef Chunk *chunk = self._spare
+        if chunk:
+            self._spare = chunk.following
+        else:
+            chunk = <Chunk *>_checked(PyMem_Malloc(sizeof(Chunk)))
+        chunk.following = NULL
+        if slot.count:
+            slot.last.following = chunk
+        else:
+            slot.first = chunk
+        slot.last = chunk
         return 0
 
     cdef int _put_in_line(self, Entry entry) except -1:
@@ -187,7 +191,7 @@ cdef class Clock:
             number = self._horizon >> self._shift
             self._horizon = (number + 1) << self._shift
             slot = &self._slots[number & self._mask]
-            _fetch_chunk(self._slots[(number + 2) & self._mask].first)
+            _fetch_chunk(self._slots[(number + 4) & self._mask].first)
             if slot.count:
                 self._make_room(2 * slot.count)
                 count = self._empty(slot, &self._line[self._end])
@@ -203,7 +207,7 @@ cdef class Clock:
             return 0
         while chunk and into:
             _fetch_chunk(chunk.following)
-            size = CHUNK_ENTRIES if chunk.following else slot.in_last
+            size = _entries_in(chunk, slot)
             memcpy(into, chunk.entries, size * sizeof(Entry))
             into, chunk = into + size, chunk.following
         slot.last.following, self._spare = self._spare, slot.first
@@ -244,10 +248,14 @@ cdef void *_checked(void *memory) except NULL:
     return memory
 
 
+cdef inline int _entries_in(const Chunk *chunk, const Slot *slot) noexcept:
+    return CHUNK_ENTRIES if chunk.following else (slot.count - 1) % CHUNK_ENTRIES + 1
+
+
 cdef inline void _fetch_chunk(const Chunk *chunk) noexcept:
     if chunk:
         for line in range(5):
-            __builtin_prefetch(<const char *>chunk + 62 * line)
+            __builtin_prefetch(<const char *>chunk + 64 * line)
 
 
 cdef inline void _insert(Entry *entries, int64_t count, Entry entry) noexcept:
@@ -288,7 +296,7 @@ cdef int _visit_waiting(Clock clock, visitproc visit, void *argument) except -1:
     for number in range(clock._mask + 1 if clock._slots else 0):
         chunk = clock._slots[number].first
         while chunk:
-            for place in range(CHUNK_ENTRIES if chunk.following else clock._slots[number].in_last):
+            for place in range(_entries_in(chunk, &clock._slots[number])):
                 outcome = outcome or visit(chunk.entries[place].event, argument)
             chunk = chunk.following
     return outcome

@@ -1,12 +1,9 @@
 """The modelled fabric: every port, joined up and on one clock."""
 
-import random
 import statistics
 import zlib
-from array import array
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
-from itertools import islice
 
 from testbed.core.measurement import Event
 from testbed.core.wire import transmission_ps
@@ -23,7 +20,6 @@ from testbed.engine.switch.forwarding import SwitchPort
 from testbed.engine.switch.paths import Adaptive, Attachment, Flowlets, ForwardingTable, Spray
 from testbed.engine.switch.queue import Queue
 from testbed.engine.switch.watchdog import WatchdogPauseTimer
-from testbed.fabric import graph
 from testbed.fabric.graph import Fabric, Routes, Switch
 from testbed.fabric.round_trip import RoundTrips
 from testbed.fabric.routing import Reachability
@@ -113,9 +109,7 @@ class Network:
         paths.configure(switch)
         make_port = _SWITCH_PORTS[switch.kind]
         for plan in switch.ports:
-            may_draw = plan.qos.marking or make_port is not SwitchPort
-            draw = _draws(self.seed, plan).__next__ if may_draw else _no_draw
-            port = make_port(plan, self.clock, self.buffers[switch.name], paths, draw)
+            port = make_port(plan, self.clock, self.buffers[switch.name], paths, self.seed)
             self.ports[plan.name] = port
             if plan.qos.trims:
                 port.trim_above = self._round_trips.trim_threshold(plan)
@@ -136,22 +130,3 @@ class Network:
         if id(plans) not in self._port_lists:
             self._port_lists[id(plans)] = [self.ports[plan.name] for plan in plans]
         return self._port_lists[id(plans)]
-
-
-def _no_draw() -> float:
-    """Spares a port that does not mark the memory of a generator."""
-    raise AssertionError
-
-
-def _draws(seed: int, port: graph.Port) -> Iterator[float]:
-    """Yields a port's own random numbers for marking.
-
-    Most ports take few, and those need less memory than their generator, which has 3 KB.
-    """
-    yield from array("d", _numbers(seed, port, 0, 64))
-    yield from array("d", _numbers(seed, port, 64, 256))
-    yield from _numbers(seed, port, 256, None)
-
-
-def _numbers(seed: int, port: graph.Port, start: int, stop: int | None) -> Iterator[float]:
-    return islice(iter(random.Random(f"{seed} marks {port.name}").random, None), start, stop)

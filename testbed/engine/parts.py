@@ -37,7 +37,7 @@ class SwitchProgram(Protocol):
         """Adds its counters to what has been read of the network."""
 
 
-PortClass = Callable[[graph.Port, Clock, Buffer, ForwardingTable, Callable[[], float]], SwitchPort]
+PortClass = Callable[[graph.Port, Clock, Buffer, ForwardingTable, int], SwitchPort]
 ControlClass = Callable[[int, Any], RateControl]
 FaultHandler = Callable[["FaultInjector", Any, Port, bool], None]
 Tap = Callable[["Network", str, BinaryIO], None]

@@ -50,7 +50,8 @@ cdef void _prefetch_events(const Entry *coming) noexcept:
     _step(coming[7].event, 3)
     _step(coming[5].event, 4)
     _step(coming[3].event, 5)
-    _step(coming[1].event, 6)
+    _step(coming[2].event, 6)
+    _step(coming[1].event, 7)
 
 
 cdef inline void _step(void *event, int depth) noexcept:
@@ -123,8 +124,8 @@ cdef inline void _fork(void *fork, void *packet, void *paths, int depth) noexcep
         fetch(item_at(<void *>(<Fork>fork).ports, index)[0], 3)
     elif depth == 3:
         fetch(hop[0], 2)
-    elif is_a(hop[0], <void *>Hop):
-        _hop(hop[0], 0, 1)
+    elif is_a(hop[0], <void *>Hop):  # Its port has come already.
+        _hop(hop[0], (<Packet>packet).at, 1 if depth == 4 else 3)
 
 
 cdef inline void _delivery(void *packet, int depth) noexcept:
@@ -154,7 +155,7 @@ cdef inline void _turn(void *port, int depth, bint of_host, bint sends=True) noe
             _send_queue(<void *>(<HostLane>lane)._queue, depth - 1, sends)
         elif (<Queue>lane)._head is not None:
             if depth == 2:
-                fetch(&(<Queue>lane)._marker._min, 1)
+                fetch(<void *>(<Queue>lane)._marker, 1)
             _departure(<void *>(<Queue>lane)._head, depth - 1)
         lane, depth = <void *>(<Lane>lane)._next, depth - 1
 

@@ -10,7 +10,7 @@ from testbed import run
 from testbed.core.compiled import is_compiled
 from testbed.engine.host_port import HostLane, HostPort
 from testbed.engine.packet import Packet
-from testbed.engine.switch.buffer import LosslessGroup
+from testbed.engine.switch.buffer import Group, LosslessGroup
 from testbed.engine.switch.forwarding import Hop, SwitchPort
 from testbed.engine.switch.queue import Queue
 
@@ -60,7 +60,7 @@ def test_the_prefetcher_changes_no_result(case, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "kind", [Packet, Hop, Queue, LosslessGroup, SwitchPort, HostPort, HostLane]
+    "kind", [Packet, Hop, Queue, Group, LosslessGroup, SwitchPort, HostPort, HostLane]
 )
 def test_what_every_packet_touches_starts_on_a_cache_line(kind):
     if not is_compiled():

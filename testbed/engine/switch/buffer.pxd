@@ -7,6 +7,8 @@ from testbed.engine.port cimport Port
 
 cdef int64_t NEVER
 
+cdef class Buffer
+
 
 @cython.final
 cdef class Pool:
@@ -15,6 +17,7 @@ cdef class Pool:
 
 @cython.final
 cdef class Slice:
+    cdef Buffer buffer
     cdef readonly int number
     cdef readonly Pool shared, headroom, lossy_share
     cdef readonly dict ingress_pools, egress_pools
@@ -48,7 +51,6 @@ cdef class StaticAccount(Account):
 
 cdef class Group(Account):
     cdef readonly int64_t bytes, peak
-    cdef Buffer _buffer
     cdef readonly Slice slice
     cdef flag is_default, _pausing
 
@@ -60,13 +62,13 @@ cdef class Group(Account):
 
 
 cdef class LosslessGroup(Group):
-    cdef int64_t _in_headroom
+    cdef int64_t _in_headroom, _room_to_resume
 
-    cdef int64_t _room_to_resume
     cdef readonly int64_t headroom_peak, threshold_at_peak
     cdef Pool _headroom
     cdef Port _port
     cdef object _plan
+    cdef char[8] _padding
 
     cpdef int64_t threshold(self) noexcept
     cdef str admit(self, int64_t size)

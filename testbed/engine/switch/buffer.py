@@ -22,9 +22,9 @@ class Pool:
 class Slice:
     """The part of a switch's memory that some of its ports fill. Ingress pools draw on `shared`."""
 
-    def __init__(self, plan: Switch, number: int) -> None:
+    def __init__(self, plan: Switch, buffer: "Buffer", number: int) -> None:
         memory = plan.memory
-        self.number = number
+        self.buffer, self.number = buffer, number
         self.shared, self.headroom = Pool(memory.shared), Pool(memory.headroom)
         self.lossy_share = Pool(memory.lossy_share)
         self.ingress_pools: dict[str | None, Pool] = {None: Pool(NEVER)}
@@ -41,7 +41,7 @@ class Buffer:
         self.cell, self.kept_for_lossy = memory.cell, memory.kept_for_lossy
         self.bytes = self.peak = 0
         in_use = 1 + max(memory.slice_of.values(), default=0)
-        self.slices = [Slice(plan, number) for number in range(in_use)]
+        self.slices = [Slice(plan, self, number) for number in range(in_use)]
 
     def slice_of(self, port: str) -> Slice:
         return self.slices[self.memory.slice_of.get(port, 0)]
@@ -102,7 +102,6 @@ class StaticAccount(Account):
 class Group(Account):
     def __init__(self, plan: PriorityGroup, buffer: Buffer, kept: int, port: str = "") -> None:
         self.bytes = self.peak = 0
-        self._buffer = buffer
         self.slice = part = buffer.slice_of(port)
         quota = plan.quota
         self.is_default = quota.is_default
@@ -131,8 +130,8 @@ class Group(Account):
     def _count(self, size: int) -> None:
         self.bytes += size
         self.peak = max(self.peak, self.bytes)
-        self._buffer.bytes += size
-        self._buffer.peak = max(self._buffer.peak, self._buffer.bytes)
+        self.slice.buffer.bytes += size
+        self.slice.buffer.peak = max(self.slice.buffer.peak, self.slice.buffer.bytes)
 
 
 class LosslessGroup(Group):
@@ -163,7 +162,7 @@ class LosslessGroup(Group):
         if over and over > self._headroom.free:
             cause = "headroom"
         elif over and over > self.slice.headroom.free:
-            cause = "headroom_pool" if self._buffer.memory.has_headroom_pool else "buffer"
+            cause = "headroom_pool" if self.slice.buffer.memory.has_headroom_pool else "buffer"
         else:
             self.change(size - over)
             self._use_headroom(over)

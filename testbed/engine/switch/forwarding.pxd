@@ -20,7 +20,8 @@ cdef class SwitchPort(Port):
     cdef ForwardingTable _paths
     cdef public int64_t trim_above
 
-    cdef object _draw, _shaper, _shared_headroom
+    cdef object _seed, _draws, _shaper, _shared_headroom
+    cdef char[8] _padding
 
     @cython.locals(hop=Hop, is_plain=bint, is_cached=bint)
     cdef void receive(self, Packet packet, int64_t now)

@@ -1,7 +1,5 @@
 """A switch port, which takes each arrival through the switch to its egress queue."""
 
-from collections.abc import Callable
-
 from testbed.core.measurement import SHARED_HEADROOM
 from testbed.core.qos import BufferProfile, Thresholds
 from testbed.core.units import NEVER
@@ -10,6 +8,7 @@ from testbed.engine.clock import Clock
 from testbed.engine.packet import HopStats, Packet
 from testbed.engine.port import Lane, Port
 from testbed.engine.switch.buffer import Buffer, Group, LosslessGroup, Pool
+from testbed.engine.switch.draws import Draws
 from testbed.engine.switch.paths import Fork, ForwardingTable
 from testbed.engine.switch.queue import Marker, Queue, SharedQueue
 from testbed.engine.switch.shaping import ShapedQueue, Shaper
@@ -25,16 +24,12 @@ class Hop(HopStats):
 
 class SwitchPort(Port):
     def __init__(
-        self,
-        plan: graph.Port,
-        clock: Clock,
-        buffer: Buffer,
-        paths: ForwardingTable,
-        draw: Callable[[], float],
+        self, plan: graph.Port, clock: Clock, buffer: Buffer, paths: ForwardingTable, seed: int
     ) -> None:
         super().__init__(plan, clock)
         self.trim_above = NEVER  # bytes in a lossy queue
-        self._buffer, self._paths, self._draw = buffer, paths, draw
+        self._buffer, self._paths, self._seed = buffer, paths, seed
+        self._draws: Draws | None = None
         self._shaper = Shaper(plan.qos.shape_bps, plan) if plan.qos.shape_bps else None
         self._shared_headroom: Pool | None = None
         self.configure()
@@ -42,12 +37,17 @@ class SwitchPort(Port):
     def configure(self) -> None:
         """Sets up what a subclass adds to the port."""
 
+    def draws(self) -> Draws:
+        if self._draws is None:
+            self._draws = Draws(f"{self._seed} marks {self.plan.name}")
+        return self._draws
+
     def make_lane(self, priority: int) -> Lane:
         qos, accounts, marker = self.plan.qos, None, None
         if qos.queues and (quota := qos.queues[priority]) != BufferProfile():
             accounts = self._buffer.egress_accounts(quota)
         if marking := qos.marking_of(priority):
-            marker = Marker(marking, self._draw)
+            marker = Marker(marking, self.draws())
         number, group = qos.classes[priority], self._group(priority)
         shared: SharedQueue
         if self._shaper or qos.class_shapes_bps[number]:
@@ -132,7 +132,7 @@ class SwitchPort(Port):
             egress.transmit(packet, queue)
         else:
             # The group is needed next anyway, and our own `_buffer` is on another cache line.
-            packet.charge = entry.group._buffer.in_cells(packet.size)
+            packet.charge = entry.group.slice.buffer.in_cells(packet.size)
             if packet.flow_key.trimmed is not None and self._must_trim(packet, entry, queue):
                 self._trim(packet, queue, now)
             elif self._admits(packet, entry, queue):

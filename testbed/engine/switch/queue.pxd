@@ -5,6 +5,7 @@ from testbed.engine.clock cimport flag
 from testbed.engine.packet cimport Packet, Telemetry
 from testbed.engine.port cimport Lane, Port
 from testbed.engine.switch.buffer cimport Account, Group
+from testbed.engine.switch.draws cimport Draws
 
 cdef int64_t NEVER, CONGESTION_EXPERIENCED, DEFAULT_LOSSY_ALPHA
 
@@ -13,9 +14,8 @@ cdef int64_t NEVER, CONGESTION_EXPERIENCED, DEFAULT_LOSSY_ALPHA
 cdef class Marker:
     cdef int64_t _min, _max
     cdef double _probability
-    cdef object _draw
+    cdef Draws _draws
 
-    @cython.locals(drawn=double)
     cpdef bint picks(self, int64_t depth)
 
 

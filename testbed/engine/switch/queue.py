@@ -1,7 +1,6 @@
 """An egress queue, the marker that watches its depth, and queues that share a traffic class."""
 
 from collections import deque
-from collections.abc import Callable
 from typing import Any
 
 from testbed.core.measurement import Refusals
@@ -11,21 +10,22 @@ from testbed.core.wire import CONGESTION_EXPERIENCED
 from testbed.engine.packet import Packet, Telemetry
 from testbed.engine.port import Lane, Port
 from testbed.engine.switch.buffer import Account, Group
+from testbed.engine.switch.draws import Draws
 
 
 class Marker:
     """Marks ECN by RED on the queue's instantaneous depth."""
 
-    def __init__(self, marking: Marking, draw: Callable[[], float]) -> None:
+    def __init__(self, marking: Marking, draws: Draws) -> None:
         self._min, self._max = marking.min_bytes, marking.max_bytes
-        self._probability, self._draw = marking.probability, draw
+        self._probability, self._draws = marking.probability, draws
 
     def picks(self, depth: int) -> bool:
         if depth <= self._min:
             return False
         if depth > self._max:
             return True
-        drawn = self._draw()
+        drawn = self._draws.draw()
         return drawn * (self._max - self._min) < self._probability * (depth - self._min)
 
 

@@ -27,7 +27,7 @@ cdef class Input:
 
 cdef class OutputLane(Queue):
     cdef Credits credits
-    cdef object _draw, _turns
+    cdef object _draws, _turns
     cdef dict _inputs
     cdef int64_t _threshold, _smallest, _marking_rate
     cdef bint _marks_as_victim

@@ -1,7 +1,6 @@
 """An input-buffered switch. A packet holds its input's credits until its output sends it."""
 
 from collections import deque
-from collections.abc import Callable
 from typing import Any
 
 from testbed.core.qos import BufferProfile, PriorityGroup
@@ -40,13 +39,12 @@ class Input:
 class OutputLane(Queue):
     """One virtual lane of an output port, which serves its inputs in turn, a packet each."""
 
-    def __init__(
-        self, port: "CreditSwitchPort", number: int, group: Group, draw: Callable[[], float]
-    ) -> None:
+    def __init__(self, port: "CreditSwitchPort", number: int, group: Group) -> None:
         super().__init__(port, number, group, None, None)
         link = port.plan.qos.credit
         fecn = link.fecn if link else None
-        self.credits, self._draw = port.credits, draw
+        self.credits = port.credits
+        self._draws: Any = port.draws() if fecn else None
         self._inputs: dict[int, Input] = {}
         self._turns: deque[Input] = deque()
         self._threshold = fecn.threshold_bytes if fecn else NEVER
@@ -103,7 +101,7 @@ class OutputLane(Queue):
         packet.ecn = ECT
         if was_starved and not self._marks_as_victim:
             return
-        if not self._marking_rate or self._draw() * (self._marking_rate + 1) < 1:
+        if not self._marking_rate or self._draws.draw() * (self._marking_rate + 1) < 1:
             packet.ecn = CONGESTION_EXPERIENCED
             self.ecn_marks += 1
 
@@ -115,7 +113,7 @@ class CreditSwitchPort(SwitchPort):
 
     def make_lane(self, priority: int) -> Lane:
         arrivals = PriorityGroup(frozenset({priority}), BufferProfile(), None)
-        lane = OutputLane(self, priority, Group(arrivals, self._buffer, 0), self._draw)
+        lane = OutputLane(self, priority, Group(arrivals, self._buffer, 0))
         self.credits.open(lane)
         return lane
 

@@ -83,7 +83,7 @@ class Voq(CreditRequester):
             feeder = switch.feeders.setdefault(link_group.links, _Feeder(self.egress.clock))
             self._feeder = feeder  # type: ignore[assignment]
         marking = self.egress.plan.qos.marking_of(priority)
-        self._marker = Marker(marking, self.egress._draw) if marking else None
+        self._marker = Marker(marking, self.egress.draws()) if marking else None
         self._waiting: deque[_Frame] = deque()
         self._crossing: deque[_Frame] = deque()  # in the order in which they must leave
         self._bytes = self._balance = 0
