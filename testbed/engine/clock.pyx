@@ -26,7 +26,7 @@ cdef int64_t NEVER = units.NEVER
 
 cdef enum:
     FEWEST_SLOT_BITS = 5
-    EVENTS_A_SLOT = 4  # up to twice and down to an eighth as many; most slots are empty
+    EVENTS_A_SLOT = 16  # up to twice and down to an eighth as many; most slots are empty
     SLOTS_AHEAD = 8  # how far the line may run ahead of the time, for the prefetcher's sake
     MOST_TO_INSERT = 48
 
