@@ -54,7 +54,8 @@ def in_the_vm(bench: Bench) -> Iterator[Row]:
 def _other(bench: Bench) -> tuple[str, ...]:
     if bench.baseline is None:
         raise Unavailable("give --baseline PYTHON")
-    return str(bench.baseline), "-E", "-m", "testbed"  # -E, or PYTHONPATH would lead it here
+    # PYTHONPATH would lead it, or its worker in the VM, to this checkout.
+    return "env", "-u", "PYTHONPATH", str(bench.baseline), "-m", "testbed"
 
 
 def _rows(bench: Bench, work: str, scenario: dict[str, Any]) -> Iterator[Row]:
