@@ -20,6 +20,7 @@ _log = logging.getLogger(__name__)
 
 _BOOT_S = 180
 _SILENCE_S = 1800
+_CANNOT_RESTORE = "load of migration failed"  # QEMU's words
 
 
 class Guest:
@@ -52,7 +53,7 @@ class Guest:
         if self._boot and not self._boot.idle:
             self.close()
         if not self._boot:
-            self._boot = _Boot(self._shares)
+            self._boot = _boot_with(self._shares)
 
     def start(self, argv: Sequence[str], writable: Sequence[Path] = ()) -> Process:
         return self._request(writable, argv=list(argv))
@@ -123,6 +124,19 @@ class _Boot:
             how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
             return f", as QEMU {how}"
         return ""
+
+
+def _boot_with(shares: Sequence[Path]) -> _Boot:
+    """Boots a guest. A saved one that QEMU refuses, as after a power cut, is made again."""
+    from testbed.vm import qemu
+
+    try:
+        return _Boot(shares)
+    except LabFailure as error:
+        if _CANNOT_RESTORE not in str(error):
+            raise
+    qemu.discard_saved()
+    return _Boot(shares)
 
 
 class _GuestProcess(Process):

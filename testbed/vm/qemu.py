@@ -72,6 +72,10 @@ def start(
         )
 
 
+def discard_saved() -> None:
+    snapshot.discard(partial(_command, _EMULATION, image.obtain()))
+
+
 def _saved(guest: image.Image) -> IO[bytes] | None:
     return snapshot.obtain(guest, partial(_command, _EMULATION, guest))
 

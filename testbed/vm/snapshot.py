@@ -48,7 +48,7 @@ def obtain(guest: image.Image, command: Command) -> BinaryIO | None:
     """Opens the state that this command boots to. Returns None if it cannot be kept."""
     try:
         cache = make_private(image.cache_folder(), readable=True)
-        saved = cache / f"{_digest(command(0), greeting())}.saved"
+        saved = cache / _name(command)
         if state := _open_if_current(saved):
             return state
         with image.draft_in(cache) as draft:
@@ -62,6 +62,15 @@ def obtain(guest: image.Image, command: Command) -> BinaryIO | None:
     except (OSError, EOFError, CannotRun, LabFailure) as error:
         _log.debug("the VM boots from the start, as it could not be saved: %s", error)
         return None
+
+
+def discard(command: Command) -> None:
+    with contextlib.suppress(OSError):
+        (image.cache_folder() / _name(command)).unlink()
+
+
+def _name(command: Command) -> str:
+    return f"{_digest(command(0), greeting())}.saved"
 
 
 def _open_if_current(saved: Path) -> BinaryIO | None:

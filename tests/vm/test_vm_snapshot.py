@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -55,11 +56,28 @@ def test_the_files_that_are_watched_include_the_worker_and_its_libraries(guest, 
     assert saved.stat().st_mode & 0o077 == 0
 
 
-def test_guests_start_from_the_saved_one_with_todays_clock_and_files(tmp_path):
+@pytest.fixture
+def real_image():
     try:
         qemu.check_available()
     except CannotRun as error:
         pytest.skip(str(error))
+    return image.obtain()
+
+
+def test_a_damaged_saved_guest_does_not_keep_the_vm_from_booting(real_image, tmp_path, monkeypatch):
+    # The first is saved without its state. The second fails, since a plain boot is quicker.
+    boot_and_save = Mock(side_effect=[None, OSError("the disk is full")])
+    monkeypatch.setattr(snapshot, "_boot_and_save", boot_and_save)
+    monkeypatch.setattr(image, "obtain", lambda: real_image)
+    monkeypatch.setattr(image, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(qemu, "kvm_works", lambda _: False)
+    with Guest() as guest:
+        assert list(guest.start(["echo", "booted"]).lines()) == ["booted\n"]
+    assert (boot_and_save.call_count, list(tmp_path.glob("*.saved"))) == (2, [])
+
+
+def test_guests_start_from_the_saved_one_with_todays_clock_and_files(real_image, tmp_path):
     printed = []
     for word in ("first", "second"):
         (tmp_path / "word").write_text(f"{word}\n")
@@ -68,7 +86,7 @@ def test_guests_start_from_the_saved_one_with_todays_clock_and_files(tmp_path):
             guest.boot()
             printed.append(list(guest.start(["sh", "-c", script]).lines()))
             argv = Path(f"/proc/{guest._boot._qemu.pid}/cmdline").read_text()
-        assert ("-incoming" in argv) != qemu.kvm_works(image.obtain())
+        assert ("-incoming" in argv) != qemu.kvm_works(real_image)
     words, uuids, clocks = zip(*printed, strict=True)
     assert ([word.strip() for word in words], len(set(uuids))) == (["first", "second"], 2)
     assert int(clocks[1]) == pytest.approx(time.time(), abs=300)
