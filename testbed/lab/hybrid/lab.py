@@ -127,18 +127,26 @@ class HybridLab(Lab):
         return health
 
     def _within_lag_budget(self, health: Health, measurement: Measurement) -> Health:
-        """Forgives lag and starvation that cannot have mattered, and says what they cost."""
+        """Forgives lag and starvation that cannot have mattered, and says what they cost.
+
+        It also doubts a run in which nothing was late, if timers may have left a NIC idle too long.
+        """
         job, layout, edges_ps = self.job, self.layout, self.job.sampling.edges_ps
-        forgiven = replace(health, worst_lag_ps=0, starved_ps=0)
-        if forgiven.doubts() == health.doubts() or not lag_budget.was_calm(measurement):
+        if not lag_budget.was_calm(measurement):
             return health
-        idle_ns = layout.wall_ns(self._model.call(HybridModel.longest_nic_idle_ps))
+        budget_ps = lag_budget.of_job(replace(job, duration_ps=measurement.end_ps))
+        idle_ps = self._model.call(HybridModel.longest_nic_idle_ps)
         timers_lag = hybrid_time_scale.outruns_timers(job.fabric, job.flows, layout.time_scale)
+        forgiven = replace(health, worst_lag_ps=0, starved_ps=0)
+        if forgiven.doubts() == health.doubts():
+            if timers_lag and 0 < budget_ps < idle_ps:
+                doubt = f"the machine's timers may have left a NIC idle for {in_us(idle_ps)}"
+                return replace(health, others=[*health.others, doubt])
+            return health
+        idle_ns = layout.wall_ns(idle_ps)
         lost_ns = lag_budget.most_lost_ns(self._lag, self._waits, idle_ns, timers_lag)
         lost_ns += layout.wall_ns(lag_budget.late_start_ps(job.flows, measurement, edges_ps))
-        if lost_ns > layout.wall_ns(
-            lag_budget.of_job(replace(job, duration_ps=measurement.end_ps))
-        ):
+        if lost_ns > layout.wall_ns(budget_ps):
             return health
         measurement.approximations.append(
             "time_scale: the machine was late at times, which can have cost a flow up to "

@@ -10,10 +10,12 @@ from support import flow, one_switch
 
 from testbed.api import prepare
 from testbed.backends import hybrid_time_scale, time_scale
+from testbed.backends.job import Job
 from testbed.core.measurement import FlowOutcome, Measurement, PortCounts
 from testbed.core.units import MICROSECOND
 from testbed.lab import health
 from testbed.lab.hybrid import lag_budget
+from testbed.lab.hybrid.lab import HybridLab
 from testbed.linux.programs import runqueue_delay
 from testbed.linux.programs.runqueue_delay import CpuTimes, Schedstat
 
@@ -191,3 +193,16 @@ def test_an_idle_nic_counts_in_full_where_timers_may_hold_tcp_back(scale, keys, 
     timers_lag = hybrid_time_scale.outruns_timers(made.fabric, made.flows, scale)
     model, programs = health.Lag(0, stalled_ns=20), health.Lag(0)
     assert lag_budget.most_lost_ns(model, programs, 500, timers_lag) == lost_ns
+
+
+@pytest.mark.parametrize(
+    ("scale", "idle_us", "is_trusted"), [(200, 600, False), (200, 400, True), (2000, 600, True)]
+)
+def test_a_nic_that_timers_left_idle_is_a_doubt_though_nothing_was_late(scale, idle_us, is_trusted):
+    made = prepare(LONE)
+    job = Job("hybrid", made.fabric, made.flows, 1, 10**12, scale, {}, *[None] * 3, made.sampling)
+    lab = HybridLab.__new__(HybridLab)
+    lab.job, lab.layout = job, SimpleNamespace(time_scale=scale)
+    lab._model = SimpleNamespace(call=lambda _: idle_us * MICROSECOND)
+    judged = lab._within_lag_budget(health.Health(0, MICROSECOND, 0), Measurement(end_ps=10**10))
+    assert (not judged.doubts()) == is_trusted
