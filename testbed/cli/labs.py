@@ -61,7 +61,10 @@ def fault(name: str | None, words: list[str], clear: bool) -> None:
         from testbed.scenario.changes import parse_assignments
 
         kind, at, *assignments = words
-        entry = {**parse_assignments(assignments), "kind": kind, "at": at}
+        keys = parse_assignments(assignments)
+        if twice := sorted(keys.keys() & {"kind", "at"}):
+            raise BadInput(f"the first two words are the kind and the place: leave out {twice[0]}=")
+        entry = {**keys, "kind": kind, "at": at}
         faults, state = start_fault(record, entry), "is set" if "start" in entry else "has begun"
     print("\n".join(f"{f['kind']} at {f['at']} {state}" for f in faults) or "there was no fault")
 

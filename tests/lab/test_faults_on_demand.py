@@ -88,6 +88,7 @@ def test_the_command_checks_its_words_and_status_admits_a_change_by_hand(tmp_pat
         for words, complaint in (
             (["loss", "h1", "rate=200%"], "fault.rate"),
             (["link_down", "h9"], "h9"),
+            (["link_down", "h2", "at=h1"], "leave out at="),
             (["link_down"], "give a kind and a place"),
         ):
             status, _, said = shell.run("fault", *words)
