@@ -105,10 +105,34 @@ def test_pfc_is_not_given_as_the_fix_where_it_would_not_end_the_drops(changes):
     assert only(run(lossy(buffer="700KB"), changes), "buffer_overflow")["fix"] == {}
 
 
+def test_the_fix_for_one_priority_does_not_turn_pfc_on_for_another_with_an_egress_limit():
+    other = INCAST["incast"] | {"dscp": 8}
+    changes = {"traffic.other": other, "switch.queues": {1: {"limit": "50KB"}}}
+    found = findings(run(lossy(buffer="700KB"), changes), "buffer_overflow")
+    assert [finding["fix"].get("switch.pfc.priorities") for finding in found].count([3]) == 1
+    assert sum(not finding["fix"] for finding in found) == 1
+
+
 def test_an_entry_that_holds_itself_up_is_not_moved():
     traffic = flow(src=["h1", "h5", "h2"], dst=["h4", "h4", "h6"], pattern="pairs", size="2MB")
     results = run(with_bystander() | {"traffic": {"all": traffic}})
     assert only(results, "head_of_line_blocking")["fix"] == {}
+
+
+@pytest.mark.parametrize(
+    ("changes", "dscp"),
+    [
+        ({}, 34),
+        (DCQCN | {"nic.sends_cnps": False}, 34),
+        ({"switch.queues": {4: {"limit": "5KB"}}}, 42),
+        ({"nic.cnp_dscp": 34}, 42),
+        (MARKING | {"switch.ecn.priorities": [3, 2]}, 18),
+        (MARKING | {"switch.ecn.priorities": [3]}, None),
+    ],
+)
+def test_held_up_flows_are_moved_only_to_a_priority_that_treats_them_alike(changes, dscp):
+    fix = only(run(with_bystander(), changes), "head_of_line_blocking")["fix"]
+    assert fix.get("traffic.bystander.dscp") == dscp
 
 
 def test_no_fix_replaces_the_congestion_control_that_was_chosen():

@@ -16,9 +16,10 @@ from testbed.results.findings.phrases import counted, flows_of, listed
 def full_queues(evidence: Evidence) -> Iterator[Finding]:
     """Reports each queue or NIC that dropped packets because it was full."""
     full = evidence.drops("buffer")
-    with_pfc = lossless_everywhere(evidence.fabric, {q[1] for q, _ in full}) if full else ()
+    curable = {q[1] for q, _ in full} - {q[1] for q, _ in full if _is_limited(evidence, q)}
+    for_all = lossless_everywhere(evidence.fabric, curable) if curable else ()
     for queue, drops in full:
-        port = evidence.fabric.ports[queue[0]]
+        port, with_pfc = evidence.fabric.ports[queue[0]], for_all if queue[1] in curable else ()
         if port.node in evidence.fabric.switches:
             yield _full_queue(evidence, queue, drops, with_pfc)
             continue
@@ -49,6 +50,12 @@ def overcommitted(evidence: Evidence) -> Iterator[Finding]:
             yield Finding("buffer_overcommitted", "error", [name], message)
 
 
+def _is_limited(evidence: Evidence, queue: Queue) -> bool:
+    """Tells whether it has an egress limit, which drops a lossless priority too."""
+    limits = evidence.fabric.ports[queue[0]].qos.queues
+    return bool(limits) and limits[queue[1]] != BufferProfile()
+
+
 def _full_queue(evidence: Evidence, queue: Queue, drops: int, with_pfc: Fix) -> Finding:
     name, priority = queue
     port, here = evidence.fabric.ports[name], evidence.leaving(*queue)
@@ -74,10 +81,9 @@ def _full_queue(evidence: Evidence, queue: Queue, drops: int, with_pfc: Fix) -> 
     if lossless:
         message = explain(cause, f"{what}, although it is lossless", f"To cure it, {remedy}")
         return Finding("lossless_drops", "error", [name], message)
-    # An egress limit drops a lossless priority too, and a pause stops only the sender's own.
-    is_limited = bool(port.qos.queues) and port.qos.queues[priority] != BufferProfile()
+    # A pause stops only the priority that the sender itself gave the packets.
     is_misread = any(port.qos.dscp_priorities[c.dscp] != priority for c in losing)
-    fix = () if is_limited or is_misread else with_pfc
+    fix = () if is_misread else with_pfc
     if losing and not any(map(evidence.is_data, losing)):
         what += ". They were ACKs or CNPs, not data"
         cure, fix = f"To make room for them, {remedy}", ()

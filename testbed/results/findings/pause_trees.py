@@ -9,6 +9,7 @@ from testbed.core.crossings import Crossing
 from testbed.core.finding import Finding, Fix, explain, setting
 from testbed.core.flows import Flow
 from testbed.core.wire import TTL
+from testbed.fabric.graph import Fabric
 from testbed.results.findings.evidence import Evidence, Queue
 from testbed.results.findings.fixes import lossless_everywhere
 from testbed.results.findings.phrases import about_time, flow_name, flows_between, flows_of
@@ -157,14 +158,33 @@ def _to_a_spare_priority(evidence: Evidence, groups: list[str]) -> Fix:
     """Returns the fix that gives these traffic entries a lossless priority of their own."""
     qos = next(iter(evidence.fabric.ports.values())).qos
     used = {qos.dscp_priorities[flow.dscp] for flow in evidence.flows}
-    taken = {qos.classes[priority] for priority in (*used, *qos.strict)}
-    spare = [dscp for dscp in _SPARE_DSCPS if qos.classes[qos.dscp_priorities[dscp]] not in taken]
+    of_cnps = {qos.dscp_priorities[nic.settings.cnp_dscp] for nic in evidence.fabric.nics.values()}
+    taken = {qos.classes[priority] for priority in (*used, *of_cnps, *qos.strict)}
+    left = {qos.dscp_priorities[flow.dscp] for group in groups for flow in evidence.groups[group]}
+    spare = [
+        dscp
+        for dscp in _SPARE_DSCPS
+        if qos.classes[qos.dscp_priorities[dscp]] not in taken
+        and _treats_alike(evidence.fabric, {qos.dscp_priorities[dscp], *left})
+    ]
     # A program of the user's may choose its own DSCP.
     if not spare or any(evidence.groups[group][0].program for group in groups):
         return ()
     lossless = {qos.dscp_priorities[spare[0]], *(used & qos.pfc_tx)}
     with_pfc = lossless_everywhere(evidence.fabric, lossless)
     return with_pfc and with_pfc + setting({f"traffic.{as_step(g)}.dscp": spare[0] for g in groups})
+
+
+def _treats_alike(fabric: Fabric, priorities: set[int]) -> bool:
+    """Tells whether each port gives these priorities the same egress limit, marking and shaping."""
+    for qos in {id(port.qos): port.qos for port in fabric.ports.values()}.values():
+        treatments = {
+            (qos.queues and qos.queues[p], qos.marking_of(p), qos.class_shapes_bps[qos.classes[p]])
+            for p in priorities
+        }
+        if len(treatments) > 1:
+            return False
+    return True
 
 
 def _how_to_slow(evidence: Evidence, root: str, culprits: list[Crossing]) -> str:
