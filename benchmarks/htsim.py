@@ -22,7 +22,7 @@ _PROTOCOLS = (
     ("RoCE with PFC", ROCE, "htsim_roce", _ROCE_OPTIONS),
     ("UET with NSCC", UET, "htsim_uec", ("-sender_cc_only",)),
 )
-_SIZES = ((1152, 2, 3.0), (128, 20, 1.5))  # hosts, megabytes a flow, and the goal
+_SIZES = ((1152, 2, 5.0), (128, 20, 2.4))  # hosts, megabytes a flow, and the goal
 _MEMORY_HOSTS = 1152
 _MICROSECONDS_A_MEGABYTE = 1500  # htsim's deadline, some 18 times what a flow alone needs
 

@@ -43,7 +43,8 @@ def _as_part(
     lines = path.read_text().splitlines(keepends=True)
     for statement in reversed(tree.body):
         if isinstance(statement, ast.ImportFrom) and statement.module in parts:
-            del lines[statement.lineno - 1 : statement.end_lineno]
+            aliases = [f"{one.asname} = {one.name}\n" for one in statement.names if one.asname]
+            lines[statement.lineno - 1 : statement.end_lineno] = aliases
         elif isinstance(statement, ast.ClassDef):
             for method in reversed(statement.body):
                 if isinstance(method, ast.FunctionDef) and (statement.name, method.name) in direct:

@@ -32,7 +32,7 @@ def joined(tmp_path, monkeypatch):
 
 def test_parts_follow_what_they_import_even_through_an_interpreted_module(joined, monkeypatch):
     code, _ = joined(
-        p__a_py="from p import plain\nA = plain.B + 1\n",
+        p__a_py="from p import plain\nfrom p.z import Z as ONE\nA = plain.B + ONE\n",
         p__a_pxd="",
         p__plain_py="from p.z import Z\nB = Z + 1\n",
         p__z_py="Z = 1\n",
