@@ -157,9 +157,11 @@ def one_round(victim, chance, before):
     faults += filter(None, [wrong_ending(victim, status, said)])
     if operating.status_of(operating.start_command(log, "clean")):
         faults.append("clean failed")
-    # An orphaned worker that is still loading has no lab for clean to find. It ends by itself.
+    # An orphaned worker that is still loading has no lab for clean to find. It ends by itself,
+    # and the device with which it probes rxe goes with it.
     if differences(before):
-        faults += differences(before, ignored=("processes", "journals"))
+        at_once = differences(before, ignored=("processes", "journals"))
+        faults += [one for one in at_once if not re.fullmatch(r"rdma: {'rxe_probe\d+'}", one)]
         wait_until(lambda: not differences(before), 0 if faults else 60)
         faults = faults or differences(before)
     if (FOLDER / "out").exists() and not (FOLDER / "out/run/results.json").exists():
