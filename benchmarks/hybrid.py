@@ -33,7 +33,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     for mtu in _MTUS:
         ours, socat = bench.medians(partial(_fastest_trusted_gbps, mtu), partial(_socat_gbps, mtu))
         work = f"iperf3 through one `hybrid` switch, MTU {mtu}, over socat"
-        yield Row(work, ours / socat, at_least(0.7), f"{ours:.2f} against {socat:.2f} Gb/s")
+        yield Row(work, ours / socat, at_least(0.9), f"{ours:.2f} against {socat:.2f} Gb/s")
 
 
 def _fastest_trusted_gbps(mtu: int) -> float:
