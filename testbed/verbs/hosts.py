@@ -21,7 +21,6 @@ from testbed.verbs.device import Device
 from testbed.verbs.isolation import NEW_IPC, NEW_MOUNTS, NEW_NET, NEW_UTS, mount
 
 _KINDS = {"net": "net", "uts": "uts", "ipc": "ipc", "mnt": "mount"}  # with nsenter's names
-_BIND = 0x1000
 _SHARED_MEMORY = "/dev/shm"
 
 
@@ -67,7 +66,7 @@ class NamespacedHosts(Hosts):
         names = "".join(f"{own[0].address} {host}\n" for host, own in devices.items())
         (folder / "etc-hosts").write_text(f"127.0.0.1 localhost\n::1 localhost\n{names}")
         with contextlib.suppress(FileNotFoundError):
-            mount(folder / "etc-hosts", "/etc/hosts", flags=_BIND)
+            mount(folder / "etc-hosts", "/etc/hosts", flags=libc.MS_BIND)
         libc.call("unshare", NEW_UTS | NEW_IPC)  # We may return only to namespaces that we own.
         self._home, self._namespaces = _open_namespaces(), dict[str, list[int]]()
         hides = any(path.resolve().is_relative_to(_SHARED_MEMORY) for path in (folder, kept))

@@ -50,8 +50,7 @@ def namespace_flags() -> int:
 
 
 def mount(source: str | Path, target: str, kind: str = "", flags: int = _NO_PRIVILEGES) -> None:
-    names = map(os.fsencode, (source, target, kind))
-    libc.call("mount", *names, ctypes.c_ulong(flags), None)
+    libc.mount(str(source), Path(target), kind, flags)
 
 
 def end_descendants() -> None:
