@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from itertools import dropwhile
 
 from testbed.core.finding import Fix, setting
+from testbed.core.qos import PortQos
 from testbed.fabric.graph import Fabric
 from testbed.fabric.headroom import required_headroom
 from testbed.scenario.keys import split_path
@@ -16,13 +17,17 @@ def overriding(name: str, changes: Mapping[str, object]) -> Fix:
     return setting({f"overrides.{as_step(name)}.{key}": value for key, value in changes.items()})
 
 
+def distinct_qos(fabric: Fabric) -> list[PortQos]:
+    """Lists the ports' settings, and only once those that several ports share."""
+    return list({id(port.qos): port.qos for port in fabric.ports.values()}.values())
+
+
 def lossless_everywhere(fabric: Fabric, priorities: Collection[int]) -> Fix:
     """Returns the fix that turns PFC on for these priorities too, with a buffer to hold it.
 
     There is none unless `switch` and `nic` alone set flow control, and all ports classify alike.
     """
-    kinds = [port.qos for port in fabric.ports.values()]
-    kinds = list({id(qos): qos for qos in kinds}.values())
+    kinds = distinct_qos(fabric)
     sections = {qos.scenario_keys.get("pfc_sent", ("switch",))[0] for qos in kinds}
     is_uniform = len({(qos.trust, qos.dscp_map, qos.classes) for qos in kinds}) == 1
     if fabric.configs or not is_uniform or "overrides" in sections:

@@ -11,7 +11,7 @@ from testbed.core.flows import Flow
 from testbed.core.wire import TTL
 from testbed.fabric.graph import Fabric
 from testbed.results.findings.evidence import Evidence, Queue
-from testbed.results.findings.fixes import lossless_everywhere
+from testbed.results.findings.fixes import distinct_qos, lossless_everywhere
 from testbed.results.findings.phrases import about_time, flow_name, flows_between, flows_of
 from testbed.scenario.names import as_step
 
@@ -177,7 +177,7 @@ def _to_a_spare_priority(evidence: Evidence, groups: list[str]) -> Fix:
 
 def _treats_alike(fabric: Fabric, priorities: set[int]) -> bool:
     """Tells whether each port gives these priorities the same egress limit, marking and shaping."""
-    for qos in {id(port.qos): port.qos for port in fabric.ports.values()}.values():
+    for qos in distinct_qos(fabric):
         treatments = {
             (qos.queues and qos.queues[p], qos.marking_of(p), qos.class_shapes_bps[qos.classes[p]])
             for p in priorities
