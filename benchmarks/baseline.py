@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from benchmarks.bench import Bench, Row, Unavailable, at_most
+from benchmarks.bench import Bench, Row, Unavailable, at_most, require_vm
 from benchmarks.cost import TESTBED, cost_of, median_cost
 from benchmarks.workloads import (
     MATRIX,
@@ -15,8 +15,6 @@ from benchmarks.workloads import (
     two_tiers,
     write_permutation,
 )
-from testbed.core.errors import CannotRun
-from testbed.vm import qemu
 
 
 def permutations(bench: Bench) -> Iterator[Row]:
@@ -34,10 +32,7 @@ def most_hosts(bench: Bench) -> Iterator[Row]:
 
 
 def in_the_vm(bench: Bench) -> Iterator[Row]:
-    try:
-        qemu.check_available()
-    except CannotRun as error:
-        raise Unavailable(str(error)) from None
+    require_vm()
     words = ("run", "rxe-incast", "--vm", "always", "--out", "out", "--overwrite")
     runs = []
     for testbed in (TESTBED, _other(bench)):

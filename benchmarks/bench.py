@@ -6,11 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from testbed.core.errors import CannotRun
+from testbed.vm import qemu
+
 _Sample = TypeVar("_Sample")
 
 
 class Unavailable(Exception):
     """Says what a benchmark lacks here."""
+
+
+def require_vm() -> None:
+    try:
+        qemu.check_available()
+    except CannotRun as error:
+        raise Unavailable(str(error)) from None
 
 
 @dataclass(frozen=True)

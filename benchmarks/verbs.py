@@ -4,11 +4,9 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.bench import Bench, Row, Unavailable, at_least, at_most
+from benchmarks.bench import Bench, Row, Unavailable, at_least, at_most, require_vm
 from benchmarks.cost import TESTBED, Cost, cost_of, median_cost
-from testbed.core.errors import CannotRun
 from testbed.verbs.library import shim_problem
-from testbed.vm import qemu
 
 _ON_SIM, _IN_VM, _LITTLE = 1024 << 20, 8 << 20, 320 << 10  # bytes
 _SENDERS = 32
@@ -32,10 +30,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     basis = f"{incast.cpu_seconds:.1f} against {one.cpu_seconds:.1f} CPU-s for 1 GiB, with start-up"
     work = f"A byte of a {_SENDERS}:1 incast of `ib_write_bw`, over one flow's"
     yield Row(work, incast.cpu_seconds / one.cpu_seconds, at_most(3), basis)
-    try:
-        qemu.check_available()
-    except CannotRun as error:
-        raise Unavailable(str(error)) from None
+    require_vm()
     # A run that moves little takes the VM's start out of its figure. sim's keeps its own.
     runs = bench.alternate(
         *(partial(_cost, bench, "kernel", 1, size) for size in (_IN_VM, _LITTLE))
