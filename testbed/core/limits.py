@@ -12,7 +12,7 @@ ROW_CHARACTERS = 10_000
 RESULTS_BYTES = 4_000_000_000  # room for FLOWS
 
 HOSTS = 100_000
-SWITCHES = 10_000  # Routes take memory for each pair of them.
+SWITCHES = 10_000  # The search for routes may visit each pair of them.
 LINKS = 400_000
 HOSTS_IN_A_LIST = 1_000_000  # One may be there many times.
 FLOWS = 4_000_000

@@ -125,7 +125,8 @@ class Network:
 
     def _look_up(self, switch: Switch, nic: int) -> list[Port]:
         edge = self._edges[nic]
-        plans = self._detours.get(switch.name, {}).get(edge) or switch.routes[edge]
+        detour = self._detours[switch.name].get(edge) if self._detours else None
+        plans = detour or switch.routes[edge]
         # Most of a switch's entries are one tuple, and one list for all stays in the cache.
         if id(plans) not in self._port_lists:
             self._port_lists[id(plans)] = [self.ports[plan.name] for plan in plans]

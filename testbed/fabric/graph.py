@@ -1,7 +1,7 @@
 """A fabric as plain data: its hosts, NICs, switches, ports and routes."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -35,8 +35,10 @@ class End(NamedTuple):
         return End(self.peer, self.peer_label, self.node, self.label)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Port:
+    """Is never changed, though not `frozen`, which would make it three times as slow to create."""
+
     index: int
     node: str
     label: str  # its name within the node: swp1, or else its peer's, as in spine1#2
@@ -51,8 +53,8 @@ class Port:
 
     def __post_init__(self) -> None:
         # Everything is looked up by these, so each name is made and hashed only once.
-        object.__setattr__(self, "name", sys.intern(f"{self.node}:{self.label}"))
-        object.__setattr__(self, "peer_port", sys.intern(f"{self.peer}:{self.peer_label}"))
+        self.name = sys.intern(f"{self.node}:{self.label}")
+        self.peer_port = sys.intern(f"{self.peer}:{self.peer_label}")
 
     @property
     def end(self) -> End:
@@ -131,8 +133,34 @@ class Memory:
     static_queues_ignore_pool: bool = False
 
 
-# For each other switch that has hosts: the ports on the shortest paths to it.
-Routes = dict[str, tuple[Port, ...]]
+class Routes(Mapping[str, tuple[Port, ...]]):
+    """Maps each other switch that has hosts to one switch's ports on the shortest paths to it.
+
+    A pod, here, is the edge switches that have the same neighbours. One entry serves for them all.
+    """
+
+    def __init__(self, switch: str = "", pods: Mapping[str, int] | None = None) -> None:
+        """`pods` gives the number of each edge switch's pod."""
+        self._switch, self._pods = switch, pods or {}
+        self.to_neighbours: dict[str, tuple[Port, ...]] = {}
+        self.to_pods: dict[int, tuple[Port, ...]] = {}
+
+    def __getitem__(self, edge: str) -> tuple[Port, ...]:
+        if edge == self._switch:
+            raise KeyError(edge)
+        return self.to_neighbours.get(edge) or self.to_pods[self._pods[edge]]
+
+    def __iter__(self) -> Iterator[str]:
+        return filter(self.__contains__, self._pods)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    @property
+    def ecmp_groups(self) -> list[tuple[Port, ...]]:
+        """Lists the sets of ports that its entries give, each once."""
+        entries = *self.to_neighbours.values(), *self.to_pods.values()
+        return list({id(ports): ports for ports in entries}.values())
 
 
 @dataclass(frozen=True)
@@ -141,7 +169,7 @@ class Switch:
     ports: tuple[Port, ...]
     buffer: int
     memory: Memory
-    routes: Routes = field(default_factory=dict)
+    routes: Routes = field(default_factory=Routes)
     static_routes: dict[str, Port] = field(default_factory=dict)  # by NIC
     kind: str = "ethernet"
     load_balancing: str = "ecmp"

@@ -57,7 +57,8 @@ def planes_of(fabric: Fabric, nic: Nic) -> list[Nic]:
 
 def _has_uplinks(fabric: Fabric, nic: Nic) -> bool:
     """Tells whether its switch has uplinks. One that has none may stand for NVLink."""
-    return nic.port.peer in fabric.switches and bool(fabric.switches[nic.port.peer].routes)
+    switch = fabric.switches.get(nic.port.peer)
+    return bool(switch and (switch.routes.to_pods or switch.routes.to_neighbours))
 
 
 def standbys(fabric: Fabric, nic: Nic, of_job: bool) -> Sequence[Nic]:

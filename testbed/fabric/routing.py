@@ -21,18 +21,17 @@ def shortest_routes(fabric: Fabric, down: Collection[str] = ()) -> dict[str, Rou
     def ports_to(name: str, peers: frozenset[str]) -> tuple[Port, ...]:
         return tuple(port for port in in_order[name] if port.peer in peers)
 
-    # Edge switches with the same neighbours, such as a pod's, share one search.
-    twins: dict[frozenset[str], list[str]] = {}
+    pods: dict[frozenset[str], list[str]] = {}  # by their neighbours, so that they share a search
     for edge in fabric.edge_switches:
-        twins.setdefault(neighbours[edge], []).append(edge)
-    routes: dict[str, Routes] = {name: {} for name in trunks}
-    for nearest, edges in twins.items():
+        pods.setdefault(neighbours[edge], []).append(edge)
+    numbers = {edge: pod for pod, edges in enumerate(pods.values()) for edge in edges}
+    routes = {name: Routes(name, numbers) for name in trunks}
+    for pod, (nearest, edges) in enumerate(pods.items()):
         for name in nearest:
-            routes[name].update({edge: trunks[name][edge] for edge in edges})
+            routes[name].to_neighbours |= {edge: trunks[name][edge] for edge in edges}
         for nearer, farther in pairwise(_rings(neighbours, nearest)):
-            for name in farther:
-                routes[name].update(dict.fromkeys(edges, ports_to(name, neighbours[name] & nearer)))
-                routes[name].pop(name, None)
+            for name in farther if edges[1:] else farther.difference(edges):
+                routes[name].to_pods[pod] = ports_to(name, neighbours[name] & nearer)
     return routes
 
 

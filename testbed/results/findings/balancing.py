@@ -34,8 +34,7 @@ def uneven_uplinks(evidence: Evidence) -> Iterator[Finding]:
         queued = (port for port in switch.ports if evidence.peak_frames(port) > _FEW_FRAMES)
         if not (suspects := {port.name for port in queued if busy(port) > _BUSY}):
             continue
-        routes = detours.get(switch.name, switch.routes)
-        for ports in {id(ports): ports for ports in routes.values()}.values():
+        for ports in detours.get(switch.name, switch.routes).ecmp_groups:
             fullest = max(ports, key=busy)
             if len(ports) < 2 or fullest.name not in suspects:
                 continue
