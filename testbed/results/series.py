@@ -1,7 +1,5 @@
 """Plans what a run samples over time, and writes the samples as series.csv."""
 
-import csv
-import io
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -32,32 +30,31 @@ def value_at(curve: Curve, time_ps: int) -> int:
 
 
 def series_csv(evidence: Evidence) -> str:
-    """Returns the text of series.csv."""
+    """Returns the text of series.csv. No name can hold a character that needs quotes."""
     series = evidence.measurement.series
     ends = series.times_ps or _times_of_curves(series)
     spans = _steps(ends)
     # Each distinct number is formatted once, or this would take longer than a small run.
-    when = [[str(time / MICROSECOND) for time in times] for times in (ends, spans)]
+    when = [f"{end / MICROSECOND},{spans[n] / MICROSECOND}" for n, end in enumerate(ends)]
     rate = cache(lambda size, span: str(gbps(size, span)))
     share = cache(lambda paused, span: str(round(paused / span, 4)))
-    text, blank = io.StringIO(), repeat("")
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_COLUMNS)
+    lines, blank = [",".join(_COLUMNS)], repeat("")
 
-    def write(kind: str, name: str, *columns: Iterable[object]) -> None:
-        writer.writerows(zip(*when, repeat(kind), repeat(name), *columns, strict=False))
+    def add(kind: str, name: str, *columns: Iterable[str]) -> None:
+        lines.extend(map(",".join, zip(when, repeat(f"{kind},{name}"), *columns, strict=False)))
 
     for kind, name, curve in _curves(evidence):
         times, values = [time for time, _ in curve], [0, *(value for _, value in curve)]
         reached = [values[bisect_right(times, end)] for end in ends]
         goodput = map(rate, _steps(reached, value_at(curve, 0)), spans)
-        write(kind, name, goodput, blank, blank, blank)
+        add(kind, name, goodput, blank, blank, blank)
     for name, port in series.ports.items():
         has_queue = evidence.fabric.ports[name].node in evidence.fabric.switches
         sent = map(rate, _steps(port.tx_bytes), spans)
         paused = map(share, _steps(port.paused_ps), spans)
-        write("port", name, blank, sent, port.peak_queue_bytes if has_queue else blank, paused)
-    return text.getvalue()
+        peaks = map(str, port.peak_queue_bytes) if has_queue else blank
+        add("port", name, blank, sent, peaks, paused)
+    return "\n".join(lines) + "\n"
 
 
 def _steps(totals: Sequence[int], start: int = 0) -> list[int]:
