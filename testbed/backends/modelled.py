@@ -65,7 +65,7 @@ class Modelled:
         network.clock.call_at(self._recorder.next_at, self._sample)
         self._jobs = start_jobs(job.training, synthetic, self.workload, network)
         timed = [flow for flow in synthetic if not flow.in_job]
-        self._progress = ProgressRecorder(timed, self.workload.connections_of, network.clock)
+        self._progress = ProgressRecorder(timed, self.workload.connections, network.clock)
         self.on_sample: Callable[[int], None] = lambda _: None  # for curves of real programs
         self._sent_by: dict[int, dict[str, int]] = {}
         self._edges_ps = frozenset(job.sampling.edges_ps)

@@ -57,23 +57,36 @@ class CrossingTable:
     tagged: "array[int]" = field(default_factory=lambda: array("b"))
     packets: "array[int]" = field(default_factory=lambda: array("q"))
     bytes: "array[int]" = field(default_factory=lambda: array("q"))
-    dropped: "array[int]" = field(default_factory=lambda: array("q"))
     # These two sums can pass 64 bits.
     waited_ps: "array[float]" = field(default_factory=lambda: array("d"))
     held_ps: "array[float]" = field(default_factory=lambda: array("d"))
-    paused_bytes: "array[int]" = field(default_factory=lambda: array("q"))
+    # By row, for the few that have any:
+    dropped: dict[int, int] = field(default_factory=dict)
+    paused_bytes: dict[int, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, crossings: Iterable[Crossing]) -> Self:
         """Makes each crossing a direction of its own."""
         table = cls()
-        for crossing in crossings:
-            table.direction.append(len(table.direction))
-            table.starts.append(len(table.direction))
+        for row, crossing in enumerate(crossings):
+            table.direction.append(row)
+            table.starts.append(row + 1)
             for name in (own.name for own in fields(Crossing)):
-                value = getattr(crossing, name)
-                getattr(table, name).append(-1 if name == "flow" and value is None else value)
+                column, value = getattr(table, name), getattr(crossing, name)
+                if not isinstance(column, dict):
+                    column.append(-1 if name == "flow" and value is None else value)
+                elif value:
+                    column[row] = value
         return table
+
+    def add_zeros(self, directions: int, rows: int) -> None:
+        """Lengthens the columns of numbers, for the engine to fill in."""
+        of_directions = self.dscp, self.roce, self.sprayed, self.connection, self.flow
+        of_rows = self.direction, self.priority, self.tagged, self.packets, self.bytes
+        for column in of_directions:
+            column.frombytes(bytes(column.itemsize * directions))
+        for own in (*of_rows, self.waited_ps, self.held_ps):
+            own.frombytes(bytes(own.itemsize * rows))
 
     def __iter__(self) -> Iterator[Crossing]:
         return map(self.crossing, range(len(self.ingress)))
@@ -93,10 +106,10 @@ class CrossingTable:
             flow if (flow := self.flow[direction]) >= 0 else None,
             self.packets[row],
             self.bytes[row],
-            self.dropped[row],
+            self.dropped.get(row, 0),
             int(self.waited_ps[row]),
             int(self.held_ps[row]),
-            self.paused_bytes[row],
+            self.paused_bytes.get(row, 0),
             self.sprayed[direction] == 1,
             self.src_nic[direction],
             self.dst_nic[direction],

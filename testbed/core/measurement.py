@@ -121,14 +121,14 @@ class FlowOutcome:
     bytes_delivered: int | None = None
     retransmitted_packets: int | None = None
     failure: str | None = None
-    latencies_us: dict[str, float] = field(default_factory=dict)
+    latencies_us: dict[str, float] | None = None
     client: ProgramExit | None = None
     server: ProgramExit | None = None
     messages_ps: Sequence[int] = ()  # the latency of each, where they are timed
     # Of a user's RDMA program: the payload that reliable connections carried to and from its host.
     reliable_bytes: int = 0
     # Of a real program on sim, by NIC: the most messages a second that a queue pair kept up.
-    message_rates: dict[str, float] = field(default_factory=dict)
+    message_rates: dict[str, float] | None = None
     has_unscaled_timers: bool = False  # Its queue pairs ran on the wall clock of a slowed lab.
 
 

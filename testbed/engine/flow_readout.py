@@ -25,7 +25,7 @@ def read_flow_keys(
     emptied, remaining = HopStats(-1, -1, 0, False), iter(flow_keys)
     while batch := list(islice(remaining, _KEYS_AT_ONCE)):
         keys: list[FlowKey] = []
-        hops, directions = [], []
+        hops = []
         for key in batch:
             if key.overtaken:
                 ends = hosts.get(key.src), hosts.get(key.dst)
@@ -38,11 +38,10 @@ def read_flow_keys(
                 own = [hop for hop in own if hop.dropped or hop.held_ps or hop in kept]
             key.origin = emptied  # The table takes the room of the hops.
             if own:
-                directions += [len(table.src) + len(keys)] * len(own)
                 keys.append(key)
                 hops += own
                 table.starts.append(len(table.ingress) + len(hops))
-        table.direction.fromlist(directions)
+        table.add_zeros(len(keys), len(hops))
         _add_directions(table, keys, hosts, nics)
         _add_rows(table, hops, ports, stuck)
 
@@ -73,30 +72,37 @@ def _busiest_path(hop: HopStats) -> set[HopStats]:
 def _add_directions(
     table: CrossingTable, keys: list[FlowKey], hosts: dict[int, str], nics: list[str | None]
 ) -> None:
+    """Fills in the table's last directions."""
+    dscp, roce, sprayed = table.dscp, table.roce, table.sprayed
+    connection, flow = table.connection, table.flow
+    starts, direction = table.starts, table.direction
+    for number, key in enumerate(keys, len(table.src)):
+        dscp[number], roce[number], sprayed[number] = key.dscp, key.roce, key.sprayed
+        connection[number], flow[number] = key.dest_qp, key.flow
+        for row in range(starts[number], starts[number + 1]):
+            direction[row] = number
     table.src += [hosts.get(key.src) for key in keys]
     table.dst += [hosts.get(key.dst) for key in keys]
     table.src_nic += [nics[key.source] for key in keys]
     table.dst_nic += [nics[key.target] for key in keys]
-    table.dscp.fromlist([key.dscp for key in keys])
-    table.roce.fromlist([key.roce for key in keys])
-    table.sprayed.fromlist([key.sprayed for key in keys])
-    table.connection.fromlist([key.dest_qp for key in keys])
-    table.flow.fromlist([key.flow for key in keys])
 
 
 def _add_rows(
     table: CrossingTable, hops: list[HopStats], ports: list[str], stuck: dict[HopStats, int]
 ) -> None:
+    """Fills in the table's last rows."""
+    priority, tagged, packets, size = table.priority, table.tagged, table.packets, table.bytes
+    waited_ps, held_ps = table.waited_ps, table.held_ps
+    for row, hop in enumerate(hops, len(table.ingress)):
+        priority[row], tagged[row] = hop.priority, hop.tagged
+        packets[row], size[row] = hop.packets, hop.bytes
+        waited_ps[row], held_ps[row] = hop.waited_ps, hop.held_ps
+        if hop.dropped:
+            table.dropped[row] = hop.dropped
+        if stuck and stuck.get(hop):
+            table.paused_bytes[row] = stuck[hop]
     table.ingress += [ports[hop.ingress] for hop in hops]
     table.egress += [ports[hop.egress] if hop.egress >= 0 else None for hop in hops]
-    table.priority.fromlist([hop.priority for hop in hops])
-    table.tagged.fromlist([hop.tagged for hop in hops])
-    table.packets.fromlist([hop.packets for hop in hops])
-    table.bytes.fromlist([hop.bytes for hop in hops])
-    table.dropped.fromlist([hop.dropped for hop in hops])
-    table.waited_ps.fromlist([hop.waited_ps for hop in hops])
-    table.held_ps.fromlist([hop.held_ps for hop in hops])
-    table.paused_bytes.fromlist([stuck.get(hop, 0) for hop in hops])
 
 
 def _count_queued(network: Network) -> dict[HopStats, int]:

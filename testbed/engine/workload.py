@@ -10,6 +10,7 @@ from testbed.core.flows import Flow
 from testbed.core.measurement import NIC_COUNTERS, FlowOutcome
 from testbed.core.opcodes import FIRST_SYNTHETIC_QP
 from testbed.core.series import MOST_FLOWS, MOST_GROUPS, Curve
+from testbed.engine.connection_table import ConnectionTable
 from testbed.engine.nic import Nic
 from testbed.engine.packet import FlowKey, PacketPool, Receiver
 from testbed.engine.parts import extension_parts
@@ -60,12 +61,11 @@ class Workload:
         self.on_opened: Callable[[int], object] = lambda _: None  # with its place in `bonded`
         self.bonded: list[BondedQueuePair] = []
         self._fabric, self._flows = fabric, flows
-        self._tallies = {flow.group: context.tallies[flow.group] for flow in flows}
+        groups = dict.fromkeys(map(attrgetter("group"), flows))
+        self._tallies = {group: context.tallies[group] for group in groups}
         self.transports = {kind: make(context) for kind, make in _TRANSPORTS.items()}
         self._numbers, self._opened_ps = first_queue_pairs(flows), dict[int, int]()
-        # A list for each flow would take more memory than most of a connection's objects.
-        self._connections: list[Connection] = []
-        self._firsts = array("i", [-1]) * len(self._numbers)  # by flow
+        self.connections = ConnectionTable(len(self._numbers))
         timed = [flow for flow in flows if not flow.in_job]
         # A NIC serves its queue pairs as they were made, whatever the order of the entries.
         for flow in sorted(timed, key=attrgetter("group")):
@@ -74,8 +74,8 @@ class Workload:
         chain(timed, self.connections_of)
         self._running = sum(flow.qps for flow in timed)
         self.group_curves: dict[str, Curve] = {group: [] for group in self._tallies}
-        self._sampled = [flow for flow in flows if flow.index < MOST_FLOWS]
-        self.flow_curves: dict[int, Curve] = {flow.index: [] for flow in self._sampled}
+        self._sampled = [flow.index for flow in flows if flow.index < MOST_FLOWS]
+        self.flow_curves: dict[int, Curve] = {index: [] for index in self._sampled}
 
     def hold(self) -> Callable[[], None]:
         """Keeps the run going until the function that it returns is called."""
@@ -91,8 +91,7 @@ class Workload:
 
     def connections_of(self, flow: Flow) -> list[Connection]:
         """Lists a flow's connections. A job's flow has none until it is opened."""
-        first = self._firsts[flow.index]
-        return self._connections[first : first + flow.qps] if first >= 0 else []
+        return self.connections.of(flow.index)
 
     def finished(self) -> bool:
         return not self._running
@@ -104,11 +103,9 @@ class Workload:
         """Adds a point to each curve that series.csv will show, or also to the other groups'."""
         for group, curve in islice(self.group_curves.items(), None if all_groups else MOST_GROUPS):
             curve.append((now, self._tallies[group].bytes))
-        for flow in self._sampled:
-            delivered = 0
-            for connection in self.connections_of(flow):
-                delivered += connection.bytes_delivered
-            self.flow_curves[flow.index].append((now, delivered))
+        totals = self.connections.delivered(self._sampled)
+        for curve, delivered in zip(self.flow_curves.values(), totals, strict=True):
+            curve.append((now, delivered))
 
     def outcomes(self) -> dict[int, FlowOutcome]:
         return {flow.index: self._outcome(flow) for flow in self._flows}
@@ -123,8 +120,8 @@ class Workload:
             del self.flow_keys[:_KEYS_FREED_AT_ONCE]
             for key in batch:
                 if flow := unread.pop(key.flow, None):
-                    outcomes[flow.index], first = self._outcome(flow), self._firsts[flow.index]
-                    self._connections[first : first + flow.qps] = [None] * flow.qps  # type: ignore[list-item]
+                    outcomes[flow.index] = self._outcome(flow)
+                    self.connections.remove(flow.index)
             yield from batch
             for key in batch:
                 key.receiver, key.encode = nobody, None  # which would hold it in a cycle
@@ -140,30 +137,28 @@ class Workload:
         return hosts
 
     def _outcome(self, flow: Flow) -> FlowOutcome:
-        if not (connections := self.connections_of(flow)):
+        if not (connections := self.connections.of(flow.index)):
             return FlowOutcome(bytes_delivered=0, retransmitted_packets=0)
         outcome = self.transports[flow.kind].outcome(flow, connections)
         outcome.start_ps = self._opened_ps.get(flow.index, outcome.start_ps)
         return outcome
 
     def _connect_all(self, flow: Flow) -> None:
-        self._firsts[flow.index], first = len(self._connections), self._numbers[flow.index]
+        transport, connections = self.transports[flow.kind], []
         for number in range(flow.qps):
-            self._connections.append(self._connect(flow, number, first + 2 * number))
+            first_key = len(self.flow_keys)
+            connection = transport.connect(flow, number, self._numbers[flow.index] + 2 * number)
+            connections.append(connection)
+            if flow.nics:
+                self._note_standbys(flow, number, connection, self.flow_keys[first_key:])
+        self.connections.add(flow.index, connections)
 
-    def _connect(self, flow: Flow, number: int, queue_pair: int) -> Connection:
-        first = len(self.flow_keys)
-        connection = self.transports[flow.kind].connect(flow, number, queue_pair)
-        if flow.nics:
-            source, sink = self._fabric.nics_of(flow, number)
-            if (
-                source.bond
-                or sink.bond
-                or (flow.posted and standbys(self._fabric, source, True)[1:])
-            ):
-                own = self.flow_keys[first:]
-                self.bonded.append(BondedQueuePair(flow, (source, sink), connection, own))
-        return connection
+    def _note_standbys(
+        self, flow: Flow, number: int, connection: Connection, flow_keys: list[FlowKey]
+    ) -> None:
+        source, sink = self._fabric.nics_of(flow, number)
+        if source.bond or sink.bond or (flow.posted and standbys(self._fabric, source, True)[1:]):
+            self.bonded.append(BondedQueuePair(flow, (source, sink), connection, flow_keys))
 
     def _ended(self) -> None:
         self._running -= 1

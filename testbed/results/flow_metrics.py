@@ -244,7 +244,7 @@ def _latency_us(outcome: FlowOutcome, key: str) -> float:
     """Ranks exchanges that got no answer last, as infinitely long."""
     if key in ("p99", "max") and not outcome.completed:
         return math.inf
-    return outcome.latencies_us.get(key, math.inf)
+    return (outcome.latencies_us or {}).get(key, math.inf)
 
 
 def _programs(

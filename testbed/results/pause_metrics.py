@@ -51,8 +51,13 @@ def feed_records(evidence: Evidence) -> list[FeedRecord]:
         for name in evidence.measurement.series.ports
         for priority, queue in sorted(evidence.counts(name).priorities.items())
         if queue.peak_queue_bytes
-        if (entries := {c.ingress for c in evidence.leaving(name, priority) if evidence.is_data(c)})
+        if (entries := _data_ingresses(evidence, name, priority))
     ]
+
+
+def _data_ingresses(evidence: Evidence, name: str, priority: int) -> set[str]:
+    table, rows = evidence.measurement.crossings, evidence.rows_leaving(name, priority)
+    return {table.ingress[row] for row in rows if evidence.row_is_data(table, row)}
 
 
 def _feed(evidence: Evidence, name: str, priority: int, entries: set[str]) -> FeedRecord:

@@ -50,10 +50,11 @@ def trust_mismatches(evidence: Evidence) -> Iterator[Finding]:
 def roce_on_lossy_queues(evidence: Evidence) -> Iterator[Finding]:
     """Reports RoCE data on a lossy priority, unless the whole fabric is lossy by design."""
     lossless = {name: port.qos.pfc_tx for name, port in evidence.fabric.ports.items()}
-    if not any(lossless.values()):
+    table = evidence.measurement.crossings
+    used = set(table.priority)
+    if not any(lossless.values()) or all(used <= own for own in set(lossless.values())):
         return
     exposed: dict[tuple[str, int], list[Crossing]] = {}
-    table = evidence.measurement.crossings
     is_lossless = map(contains, map(lossless.__getitem__, table.ingress), table.priority)
     for row in compress(count(), map(not_, is_lossless)):
         if table.roce[table.direction[row]] and evidence.is_data(crossing := table.crossing(row)):

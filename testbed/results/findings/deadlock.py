@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import compress, count
 
 from testbed.core.finding import Finding, explain
 from testbed.results.findings.evidence import Evidence, Queue
@@ -21,9 +20,7 @@ def deadlocks(evidence: Evidence) -> Iterator[Finding]:
 
 def _at_the_end(evidence: Evidence) -> Finding | None:
     """Finds a cycle of queues whose peers cannot drain to XON while the others are stuck."""
-    crossings = evidence.crossings_at(
-        compress(count(), evidence.measurement.crossings.paused_bytes)
-    )
+    crossings = evidence.crossings_at(evidence.measurement.crossings.paused_bytes)
     stuck = {(c.egress, c.priority) for c in crossings if c.egress}
     ahead: dict[Queue, Counter[Queue]] = {queue: Counter() for queue in stuck}
     in_switch: Counter[str] = Counter()

@@ -1,10 +1,11 @@
 """Finds flows that ECMP or a bond put on one link while a parallel one had room."""
 
+import heapq
 import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from testbed.core.crossings import Crossing
+from testbed.core.crossings import CrossingTable
 from testbed.core.finding import Finding, explain
 from testbed.core.flows import Flow
 from testbed.core.units import about_size
@@ -25,7 +26,8 @@ class _Load(NamedTuple):
     """Of one link, while one flow ran."""
 
     port: Port
-    crossings: list[Crossing]
+    table: CrossingTable
+    rows: list[int]  # one for each connection
     carried: float  # bytes
     demands: list[float]  # of each connection, as shares of the link
 
@@ -62,8 +64,9 @@ def _busiest_bond_links(evidence: Evidence) -> list[Port]:
 
 def _collision(evidence: Evidence, port: Port) -> _Collision | None:
     on_bond = _is_host_link(evidence, port)
-    pinned = (crossing for crossing in evidence.sent_by(port) if on_bond or not crossing.sprayed)
-    heaviest = sorted(pinned, key=lambda crossing: -crossing.bytes)[:_MOST_FLOWS]
+    table, rows = evidence.rows_sent_by(port)
+    pinned = (row for row in rows if on_bond or not table.sprayed[table.direction[row]])
+    heaviest = map(table.crossing, heapq.nlargest(_MOST_FLOWS, pinned, key=table.bytes.__getitem__))
     suspects = {c.flow: c for c in heaviest if evidence.is_data(c)}
     for index, crossing in suspects.items():
         sender, receiver = evidence.sender(crossing), evidence.receiver(crossing)
@@ -107,23 +110,24 @@ def _load(evidence: Evidence, port: Port, during: Flow) -> _Load:
     """Estimates a link's load during a flow, taking each connection to have sent evenly."""
     first, last = evidence.life(during)
     capacity = max(bytes_in(last - first, port.rate_bps), 1)
-    crossings, carried, demands = [], 0.0, []
+    counted, carried, demands = [], 0.0, []
     bulk = _FEW_FRAMES * port.largest_frame  # unlike ACKs, or a program's set-up
-    for crossing in evidence.sent_by(port, bulk):
-        if crossing.flow is None or not evidence.is_data(crossing):
+    table, rows = evidence.rows_sent_by(port)
+    for row in [row for row in rows if table.bytes[row] > bulk]:
+        index = table.flow[table.direction[row]]
+        if index < 0 or not evidence.row_is_data(table, row):
             continue
-        flow = evidence.flows[crossing.flow]
-        start, stop = evidence.life(flow)
+        flow, (start, stop) = evidence.flows[index], evidence.lives[index]
         if (overlap := min(stop, last) - max(start, first)) > 0:
-            sent = offered = crossing.bytes * overlap / (stop - start)
+            sent = offered = table.bytes[row] * overlap / (stop - start)
             if not (flow.size or flow.program or flow.gap_ps):  # It would have taken any more.
                 own = evidence.fabric.bond_of(evidence.source(flow))[: flow.qps]
                 rate = flow.rate_bps or sum(nic.port.rate_bps for nic in own)
                 offered = bytes_in(overlap, rate) / flow.qps
-            crossings.append(crossing)
-            carried += sent * (1 - crossing.dropped / crossing.packets)
+            counted.append(row)
+            carried += sent * (1 - table.dropped.get(row, 0) / table.packets[row])
             demands.append(offered / capacity)
-    return _Load(port, crossings, carried, demands)
+    return _Load(port, table, counted, carried, demands)
 
 
 def _parallel(evidence: Evidence, port: Port, nics: tuple[Nic, Nic]) -> tuple[Port, ...]:
@@ -153,9 +157,10 @@ def _finding(evidence: Evidence, found: list[_Collision]) -> Finding:
     start, stop = evidence.life(flow)
     sent = [about_size(load.carried) for load in (crowded, idlest)]
     others = f" Flows also collided on {listed(names[1:])}." if names[1:] else ""
+    colliding = flows_of(map(crowded.table.crossing, crowded.rows))
     placed = (
-        f"{len(crowded.crossings)} connections on {names[0]} ({flows_of(crowded.crossings)}) and "
-        f"{len(idlest.crossings)} on {idlest.port.name}"
+        f"{len(crowded.rows)} connections on {names[0]} ({colliding}) and "
+        f"{len(idlest.rows)} on {idlest.port.name}"
     )
     carried = f"two links carried about {sent[0]} and {sent[1]}"
     spread = "Spread each flow over more queue pairs with 'qps' in its traffic entry"

@@ -10,7 +10,7 @@ from itertools import accumulate, chain, pairwise, repeat
 from operator import attrgetter, sub
 from typing import Any, TypeVar
 
-from testbed.core.crossings import Crossing
+from testbed.core.crossings import Crossing, CrossingTable
 from testbed.core.faults import LinkDown
 from testbed.core.flows import Flow
 from testbed.core.measurement import FlowOutcome, Measurement, PortCounts, QueueCounts, Reordering
@@ -143,6 +143,10 @@ class Evidence:
     def groups(self) -> dict[str, list[Flow]]:
         return grouped(self.flows, attrgetter("group"))
 
+    @cached_property
+    def groups_of_programs(self) -> dict[str, list[Flow]]:
+        return {name: flows for name, flows in self.groups.items() if not flows[0].synthetic}
+
     def crossings_of(self, flow: Flow) -> list[Crossing]:
         rows = map(self.measurement.crossings.rows_of, self.directions_of(flow))
         return self.crossings_at(chain.from_iterable(rows))
@@ -245,16 +249,14 @@ class Evidence:
     def entering(self, port: str) -> list[Crossing]:
         return self.crossings_at(self._by_ingress.get(port, ()))
 
-    def sent_by(self, port: Port, above_bytes: int = -1) -> list[Crossing]:
-        """Returns what a port sent, be it a switch's or a host's."""
+    def rows_sent_by(self, port: Port) -> tuple[CrossingTable, Sequence[int]]:
+        """Returns what a port sent, be it a switch's or a host's, as some rows of a table."""
         if port.node in self.fabric.switches:
-            rows = self._by_egress.get(port.name, ())
-        elif port.peer in self.fabric.switches:
-            rows = self._by_ingress.get(port.peer_port, ())
-        else:
-            return [c for c in self._back_to_back.get(port.name, ()) if c.bytes > above_bytes]
-        sizes = self.measurement.crossings.bytes
-        return self.crossings_at([row for row in rows if sizes[row] > above_bytes])
+            return self.measurement.crossings, self._by_egress.get(port.name, ())
+        if port.peer in self.fabric.switches:
+            return self.measurement.crossings, self._by_ingress.get(port.peer_port, ())
+        stand_ins = self._back_to_back.get(port.name, ())
+        return CrossingTable.of(stand_ins), range(len(stand_ins))
 
     @cached_property
     def _back_to_back(self) -> dict[str, list[Crossing]]:
@@ -365,15 +367,26 @@ class Evidence:
 
     def is_data(self, crossing: Crossing) -> bool:
         """Tells data from ACKs, CNPs and READ requests. A user's program may send both ways."""
-        if crossing.flow is not None:
-            flow = self.flows[crossing.flow]
-            if crossing.src == flow.src:
-                return True
-            if not flow.program and not flow.exchanges:
-                return False
+        if (known := self._is_data_by_sender(crossing.flow, crossing.src)) is not None:
+            return known
         sender = self.sender(crossing)
         notifies = sender and sender.settings.congestion_control and crossing.roce
         return not (sender and notifies and crossing.dscp == sender.settings.cnp_dscp)
+
+    def row_is_data(self, table: CrossingTable, row: int) -> bool:
+        """Does as `is_data`, but seldom needs to make the crossing."""
+        direction = table.direction[row]
+        known = self._is_data_by_sender(table.flow[direction], table.src[direction])
+        return self.is_data(table.crossing(row)) if known is None else known
+
+    def _is_data_by_sender(self, index: int | None, src: str | None) -> bool | None:
+        """Returns None unless the flow is known, and the sender settles it."""
+        if index is None or index < 0:
+            return None
+        flow = self.flows[index]
+        if src == flow.src:
+            return True
+        return None if flow.program or flow.exchanges else False
 
     def onward(self, flow: Flow) -> Iterator[Crossing]:
         table = self.measurement.crossings

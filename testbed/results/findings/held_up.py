@@ -192,7 +192,8 @@ class _Judge:
             text = f"{name} runs at {rates[0]}, and the job's NICs at {rates[1]}"
             return _Cause("rate", (name, port.peer_port), text, "Repair it, or use a faster link")
         data, by_group = [], Counter[str]()
-        for c in evidence.sent_by(port):
+        table, rows = evidence.rows_sent_by(port)
+        for c in map(table.crossing, rows):
             if c.flow is not None and evidence.is_data(c):
                 first_ps, last_ps = evidence.life(flow := evidence.flows[c.flow])
                 if first_ps < self._end_ps and last_ps > self._start_ps:

@@ -91,7 +91,7 @@ def _ideal(evidence: Evidence, flows: Iterable[Flow]) -> Iterator[Flow]:
 def _message_rates(evidence: Evidence, flow: Flow) -> Iterator[tuple[Nic, float]]:
     """Yields each NIC that posted enough messages to tell, with one queue pair's rate."""
     outcome = evidence.outcome(flow)
-    for name, rate in outcome.message_rates.items():
+    for name, rate in (outcome.message_rates or {}).items():
         yield evidence.fabric.nics[name], rate
     if flow.kind in ("roce", "ib") and flow.message:
         messages = (outcome.bytes_delivered or 0) / flow.message / flow.qps
@@ -101,7 +101,8 @@ def _message_rates(evidence: Evidence, flow: Flow) -> Iterator[tuple[Nic, float]
 
 def _round_trip_ps(evidence: Evidence, flow: Flow) -> float:
     """Returns a flow's time, or one exchange's. perftest halves that, except for READ."""
-    if (latency_us := evidence.outcome(flow).latencies_us.get("min")) is None:
+    latencies_us = evidence.outcome(flow).latencies_us
+    if not latencies_us or (latency_us := latencies_us.get("min")) is None:
         return _life_ps(evidence, flow)
     return latency_us * MICROSECOND * (1 if flow.verb == "read" else 2)
 

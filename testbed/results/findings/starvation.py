@@ -94,13 +94,14 @@ class _Search:
         if port.name not in self._members:
             evidence = self._evidence
             at_edge = port.node in evidence.fabric.hosts or evidence.faces_host(port.name)
+            table, rows = evidence.rows_sent_by(port)
             connections = {
-                (c.flow, c.priority, c.connection)
-                for c in evidence.sent_by(port)
-                if c.flow is not None
-                and c.src == evidence.flows[c.flow].src
-                and (at_edge or not c.sprayed)
-                and evidence.outcome(evidence.flows[c.flow]).bytes_delivered is not None
+                (index, table.priority[row], table.connection[direction])
+                for row in rows
+                if (index := table.flow[direction := table.direction[row]]) >= 0
+                and table.src[direction] == evidence.flows[index].src
+                and (at_edge or not table.sprayed[direction])
+                and evidence.outcome(evidence.flows[index]).bytes_delivered is not None
             }
             counts = Counter((index, priority) for index, priority, _ in connections)
             for flow in self._silent_by_host.get(port.node, ()):
@@ -114,8 +115,10 @@ class _Search:
         return self._members[port.name]
 
     def starved_at(self, port: Port, members: list[_Member]) -> Iterator[_Starved]:
-        suspects = [member for member in members if self._may_starve(member.flow)]
-        if len(members) < 2 or not suspects:
+        if len(members) < 2:
+            return
+        suspects = [member for member in members if self._may_starve(member.flow, port)]
+        if not suspects:
             return
         # By priority and slice: the payload delivered, and the queue pairs that were running.
         payload = {member.priority: [0] * _SLICES for member in members}
@@ -165,10 +168,14 @@ class _Search:
         gbps = 8000 / (stop_ps - start_ps)
         return _Starved(flow, queue, start_ps, stop_ps, own * gbps, rivals * gbps)
 
-    def _may_starve(self, flow: Flow) -> bool:
-        """Tells whether the flow always had data to send, ran long enough, and met no fault."""
+    def _may_starve(self, flow: Flow, port: Port) -> bool:
+        """Tells whether the flow always had data to send, was owed enough, and met no fault."""
         start_ps, stop_ps = self._evidence.life(flow)
         if stop_ps - start_ps < max(_SHORTEST_PS, _FEWEST_SLICES * self._slice_ps):
+            return False
+        slices = self._whole_slices(flow)
+        owed = sum(self._equal_shares(port)[slices.start : slices.stop])
+        if owed < _FEWEST_PACKETS * flow.payload:
             return False
         if flow.gap_ps or flow.step or flow.in_job or flow.exchanges or flow.dst is None:
             return False

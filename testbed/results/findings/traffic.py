@@ -42,10 +42,8 @@ def incomplete_captures(evidence: Evidence) -> Iterator[Finding]:
 
 def failed_programs(evidence: Evidence) -> Iterator[Finding]:
     """Reports each traffic entry with a program that failed."""
-    for group, flows in evidence.groups.items():
-        failures = {
-            f: why for f in flows if not f.synthetic and (why := evidence.outcome(f).failure)
-        }
+    for group, flows in evidence.groups_of_programs.items():
+        failures = {f: why for f in flows if (why := evidence.outcome(f).failure)}
         if failures:
             first, *others = dict.fromkeys(failures.values())
             more = f" {len(others)} more failed." if others else ""
@@ -61,7 +59,7 @@ def failed_programs(evidence: Evidence) -> Iterator[Finding]:
 def dead_queue_pairs(evidence: Evidence) -> Iterator[Finding]:
     """Finds a user's client that lost a queue pair to dropped packets, and still succeeded."""
     measurement = evidence.measurement
-    for group, flows in evidence.groups.items():
+    for group, flows in evidence.groups_of_programs.items():
         hosts = [
             flow.src
             for flow in flows
@@ -81,7 +79,7 @@ def dead_queue_pairs(evidence: Evidence) -> Iterator[Finding]:
 
 def unused_fabric(evidence: Evidence) -> Iterator[Finding]:
     """Reports clients that succeeded although their data did not cross the fabric."""
-    for group, flows in evidence.groups.items():
+    for group, flows in evidence.groups_of_programs.items():
         done = [f for f in flows if _must_send(evidence, f) and evidence.outcome(f).completed]
         if not done:
             continue
