@@ -7,7 +7,10 @@ from testbed.engine.timer cimport Alarm
 
 cdef int64_t FRAME_SIZE
 
+cdef class PauseControl
 cdef class _Frame
+
+cpdef PauseControl pausing_of(Port port)
 
 
 cdef class PauseTimer:
@@ -23,31 +26,37 @@ cdef class PauseTimer:
 
 cdef class PauseControl(LinkControl):
     cdef readonly int64_t sent, received
-    cdef readonly dict sent_by_priority, received_by_priority
+    cdef int64_t[8] _sent_by_priority, _received_by_priority
     cdef public int64_t extra_response_ps
     cdef readonly dict holds
     cdef public object tap
     cdef Port _port
     cdef Clock _clock
-    cdef object _obeyed, _waiting, _quanta
+    cdef frozenset _obeyed
+    cdef list _waiting
     cdef dict _wishes
     cdef bint _per_priority
     cdef Alarm _refresh
-    cdef int64_t _last_effect, _response_ps, _latency_ps
+    cdef int64_t _last_effect, _response_ps, _latency_ps, _quanta, _timed_quanta, _timed_ps
 
-    cpdef void stop_peer(self, object asker, frozenset priorities, object quanta)
+    cpdef void stop_peer(self, object asker, frozenset priorities, int64_t quanta)
     cpdef void resume_peer(self, object asker)
     cpdef void send(self, object pause)
+    @cython.locals(frame=_Frame, priority=int)
+    cpdef void send_next(self)
+    @cython.locals(priority=int)
     cdef void _arrive(self, _Frame frame)
     @cython.locals(hold=PauseTimer)
-    cdef void _obey(self, object pause)
-    cdef void _signal(self, frozenset priorities, object quanta)
+    cdef void _obey(self, _Frame frame)
+    cdef void _signal(self, frozenset priorities, int64_t quanta)
+    cdef void _queue(self, bint per_priority, dict quanta)
     cdef void _refresh_later(self)
-    cdef int64_t _length_ps(self, object quanta)
+    cdef int64_t _length_ps(self, int64_t quanta)
 
 
 cdef class _Frame(Event):
-    cdef object pause
+    cdef readonly bint per_priority
+    cdef readonly dict quanta
     cdef PauseControl _target
     cdef bint _has_arrived
 

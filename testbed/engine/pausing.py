@@ -2,10 +2,9 @@
 
 from array import array
 from collections.abc import Callable
-from functools import lru_cache
 
 from testbed.core.measurement import PortCounts, QueueCounts
-from testbed.core.pause import FRAME_SIZE, Pause
+from testbed.core.pause import FRAME_SIZE, PRIORITIES, Pause
 from testbed.core.wire import PAUSE_QUANTUM_BYTES, transmission_ps
 from testbed.engine.clock import Event
 from testbed.engine.port import Lane, LinkControl, Port
@@ -18,12 +17,6 @@ def pausing_of(port: Port) -> "PauseControl":
     if not isinstance(control, PauseControl):
         control = port.control = PauseControl(port)
     return control
-
-
-@lru_cache(maxsize=64)
-def _pause_for(per_priority: bool, priorities: frozenset[int], quanta: int) -> Pause:
-    times = dict.fromkeys(sorted(priorities), quanta)
-    return Pause(True, times) if per_priority else Pause.of_link(quanta)
 
 
 class PauseTimer:
@@ -59,8 +52,7 @@ class PauseControl(LinkControl):
     def __init__(self, port: Port) -> None:
         qos = port.plan.qos
         self.sent = self.received = 0
-        self.sent_by_priority: dict[int, int] = {}
-        self.received_by_priority: dict[int, int] = {}
+        self._sent_by_priority, self._received_by_priority = [0] * 8, [0] * 8
         self.extra_response_ps = 0
         self.holds: dict[int, PauseTimer] = {}
         self.tap: Callable[[Pause, bool], None] | None = None  # told whether it is outgoing
@@ -70,9 +62,9 @@ class PauseControl(LinkControl):
         self._latency_ps = qos.latency_ps
         self._response_ps = qos.pause_response_ps - qos.latency_ps
         self._per_priority = qos.flow_control != "pause"
-        self._waiting: list[Pause] = []
+        self._waiting: list[_Frame] = []
         self._wishes: dict[object, frozenset[int]] = {}
-        self._quanta = 0
+        self._quanta = self._timed_quanta = self._timed_ps = 0
         self._refresh = Alarm(port.clock, self.repeat)
         self._last_effect = 0
 
@@ -85,7 +77,9 @@ class PauseControl(LinkControl):
             self._refresh_later()
 
     def resume_peer(self, asker: object) -> None:
-        priorities = self._wishes.pop(asker).difference(*self._wishes.values())
+        priorities = self._wishes.pop(asker)
+        for others in self._wishes.values():
+            priorities -= others
         if priorities and (self._per_priority or not self._wishes):
             self._signal(priorities, 0)
 
@@ -102,46 +96,45 @@ class PauseControl(LinkControl):
 
     def add_counts(self, counts: PortCounts) -> None:
         counts.pause_tx, counts.pause_rx = self.sent, self.received
-        for priority, frames in self.sent_by_priority.items():
-            counts.priorities.setdefault(priority, QueueCounts()).pause_tx = frames
-        for priority, frames in self.received_by_priority.items():
-            counts.priorities.setdefault(priority, QueueCounts()).pause_rx = frames
+        for priority in PRIORITIES:
+            sent, received = self._sent_by_priority[priority], self._received_by_priority[priority]
+            if sent or received:
+                queue = counts.priorities.setdefault(priority, QueueCounts())
+                queue.pause_tx, queue.pause_rx = sent, received
         for priority, hold in self.holds.items():
             hold.add_counts(counts.priorities[priority])
 
     def send(self, pause: Pause) -> None:
-        self._waiting.append(pause)
-        self._port.control_waiting = True
-        self._port.request_service()
+        self._queue(pause.per_priority, pause.quanta)
 
     def send_next(self) -> None:
-        port, pause = self._port, self._waiting.pop(0)
+        port, frame = self._port, self._waiting.pop(0)
         port.control_waiting = bool(self._waiting)
         arrival = port.occupy(FRAME_SIZE, 0) - self._latency_ps  # The MAC makes it.
-        port.firsts_ps.setdefault("first_pause", self._clock.now)
+        if not self.sent:
+            port.firsts_ps["first_pause"] = self._clock.now
         self.sent += 1
-        for priority in pause.quanta:
-            self.sent_by_priority[priority] = self.sent_by_priority.get(priority, 0) + 1
+        for priority in frame.quanta:
+            self._sent_by_priority[priority] += 1
         if self.tap:
-            self.tap(pause, True)
+            self.tap(Pause(frame.per_priority, frame.quanta), True)
         if not port.down:
-            self._clock.schedule(_Frame(pausing_of(port.peer), pause), arrival)
+            self._clock.schedule(frame, arrival)
 
     def _arrive(self, frame: "_Frame") -> None:
-        pause = frame.pause
         self._port.rx_bytes += FRAME_SIZE
         self.received += 1
-        for priority in pause.quanta:
-            self.received_by_priority[priority] = self.received_by_priority.get(priority, 0) + 1
+        for priority in frame.quanta:
+            self._received_by_priority[priority] += 1
         if self.tap:
-            self.tap(pause, False)
-        if pause.per_priority == self._per_priority:
+            self.tap(Pause(frame.per_priority, frame.quanta), False)
+        if frame.per_priority == self._per_priority:
             effect = self._clock.now + self._response_ps + self.extra_response_ps
             self._last_effect = max(effect, self._last_effect)
             self._clock.schedule(frame, self._last_effect)
 
-    def _obey(self, pause: Pause) -> None:
-        for priority, quanta in pause.quanta.items():
+    def _obey(self, frame: "_Frame") -> None:
+        for priority, quanta in frame.quanta.items():
             if priority not in self._obeyed:
                 continue
             hold = self.holds.get(priority)
@@ -154,28 +147,39 @@ class PauseControl(LinkControl):
 
     def _signal(self, priorities: frozenset[int], quanta: int) -> None:
         """News joins a frame that is still waiting for the link, as in a MAC."""
-        pause = _pause_for(self._per_priority, priorities, quanta)
+        affected = sorted(priorities) if self._per_priority else PRIORITIES
+        times = dict.fromkeys(affected, quanta)
         if self._waiting and self._waiting[-1].per_priority == self._per_priority:
-            pause = Pause(self._per_priority, self._waiting.pop().quanta | pause.quanta)
-        self.send(pause)
+            times = self._waiting.pop().quanta | times
+        self._queue(self._per_priority, times)
+
+    def _queue(self, per_priority: bool, quanta: dict[int, int]) -> None:
+        self._waiting.append(_Frame(pausing_of(self._port.peer), per_priority, quanta))
+        self._port.control_waiting = True
+        self._port.request_service()
 
     def _refresh_later(self) -> None:
         # A pause frame lasts 1.3 quanta, and repeats must leave the link some time for data.
         self._refresh.set(self._clock.now + self._length_ps(max(self._quanta, 6)) // 2)
 
     def _length_ps(self, quanta: int) -> int:
-        return transmission_ps(quanta * PAUSE_QUANTUM_BYTES, self._port.rate_bps)
+        """Remembers the last answer, whose arithmetic passes 64 bits and so is slow."""
+        if quanta != self._timed_quanta:
+            self._timed_quanta = quanta
+            self._timed_ps = transmission_ps(quanta * PAUSE_QUANTUM_BYTES, self._port.rate_bps)
+        return self._timed_ps
 
 
 class _Frame(Event):
-    """It fires when it arrives, and again when it takes effect."""
+    """A `Pause` on its way. It fires when it arrives, and again when it takes effect."""
 
-    def __init__(self, target: PauseControl, pause: Pause) -> None:
-        self.pause, self._target, self._has_arrived = pause, target, False
+    def __init__(self, target: PauseControl, per_priority: bool, quanta: dict[int, int]) -> None:
+        self._target = target
+        self.per_priority, self.quanta, self._has_arrived = per_priority, quanta, False
 
     def fire(self) -> None:
         if self._has_arrived:
-            self._target._obey(self.pause)
+            self._target._obey(self)
         else:
             self._has_arrived = True
             self._target._arrive(self)
