@@ -75,8 +75,8 @@ class Modelled:
     def read(self, measurement: Measurement, others: Iterable[FlowKey] = ()) -> None:
         """Fills the measurement in, and ends the flows. `others` are the flows of real programs."""
         workload, now = self.workload, self.network.clock.now
-        measurement.series = self._series(now)  # first, since that frees most of the readings
         workload.packets.clear()
+        measurement.series = self._series(now)  # early, since that frees most of the readings
         read_network(self.network, measurement)
         for program in self.switch_programs:
             program.read(measurement)

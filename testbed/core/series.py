@@ -1,5 +1,6 @@
 """Readings over time, and the bounded record of them that a backend keeps."""
 
+import heapq
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
@@ -87,10 +88,13 @@ class PortRecorder:
             return Series()
         deepest = reduce(self._larger, self._peaks)
         sent, paused = self._sent[-1], self._paused[-1]
-        busy = [n for n in range(len(self._ports)) if sent[n] or deepest[n] or paused[n]]
-        worst = sorted(busy, key=lambda n: (deepest[n], paused[n], sent[n]), reverse=True)
-        worst.sort(key=lambda n: self._ports[n] not in overflowed)
-        columns = [self._ports.index(name) for name in self._chosen] or sorted(worst[:MOST_PORTS])
+        busy = (n for n in range(len(self._ports)) if sent[n] or deepest[n] or paused[n])
+
+        def trouble(n: int) -> tuple[int, ...]:
+            return self._ports[n] in overflowed, deepest[n], paused[n], sent[n]
+
+        worst = heapq.nlargest(MOST_PORTS, busy, key=trouble)
+        columns = [self._ports.index(name) for name in self._chosen] or sorted(worst)
         tables = (self._sent, self._paused, self._peaks)
         ports = {
             self._ports[n]: PortSeries(*([row[n] for row in table] for table in tables))
