@@ -12,18 +12,20 @@ from testbed.engine.parts import ControlClass, extension_parts
 from testbed.fabric.graph import Nic
 from testbed.fabric.round_trip import RoundTrips
 
-# The control that a scenario calls `timely` is the class Timely, in timely.py.
-_BUILT_IN: dict[type, ControlClass] = {
-    settings: getattr(import_module(f"{__package__}.{settings.name}"), settings.name.title())
-    for settings in ROCE_CONTROLS
-}
+
+def _built_in() -> dict[type, ControlClass]:
+    """The control that a scenario calls `timely` is the class Timely, in timely.py."""
+    return {
+        settings: getattr(import_module(f"{__package__}.{settings.name}"), settings.name.title())
+        for settings in ROCE_CONTROLS
+    }
 
 
 class Controls:
     """Makes a rate control for each queue pair of a run."""
 
     def __init__(self, round_trips: RoundTrips) -> None:
-        self._classes = _BUILT_IN | extension_parts().controls
+        self._classes = _built_in() | extension_parts().controls
         self._round_trips, self._user_classes = round_trips, UserClasses()
         self._no_control = cache(RateControl)  # It has no state, so queue pairs can share it.
 

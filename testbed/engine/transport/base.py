@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 from testbed.core.flows import Flow
 from testbed.core.measurement import FlowOutcome
@@ -47,8 +47,8 @@ class TransportContext:
         drawn[flow.dst] = count = drawn.get(flow.dst, 0) + 1
         text = f"{self.seed} {flow.group} {flow.src} {flow.dst} {number} {count}"
         digest = hashlib.blake2b(text.encode(), digest_size=5).digest()
-        first_psn, port = divmod(int.from_bytes(digest) >> 2, 1 << 14)
-        return first_psn, 0xC000 | port
+        bits = int.from_bytes(digest) >> 2
+        return bits >> 14, 0xC000 | bits & 0x3FFF
 
     def forget_draws(self) -> None:
         """Frees the record of the draws. No group that has drawn may draw again."""
@@ -91,7 +91,7 @@ class Transport:
     def receiver_moved(self, connection: Connection, sink: Nic) -> None:
         """Is told when a failover has changed the bond member that the data arrives on."""
 
-    def outcome(self, flow: Flow, connections: Sequence[Connection]) -> FlowOutcome:
+    def outcome(self, flow: Flow, connections: list[Connection]) -> FlowOutcome:
         finish_ps, completed, delivered, resent, failure = 0, True, 0, 0, None
         for connection in connections:
             finish_ps = max(finish_ps, connection.finished_at)

@@ -1,7 +1,6 @@
 """Sets an InfiniBand reliable connection up between two adapters."""
 
 import re
-from collections.abc import Sequence
 from functools import cached_property
 
 from testbed.core.flows import Flow
@@ -48,7 +47,7 @@ class Infiniband(Roce):
     def receiver_moved(self, connection: Connection, sink: Nic) -> None:
         connection.data.entropy = self._route_number(sink)
 
-    def outcome(self, flow: Flow, connections: Sequence[Connection]) -> FlowOutcome:
+    def outcome(self, flow: Flow, connections: list[Connection]) -> FlowOutcome:
         outcome = super().outcome(flow, connections)
         timed = filter(None, map(self._timed.get, connections))
         outcome.messages_ps = [ps for responder in timed for ps in responder.latencies_ps]

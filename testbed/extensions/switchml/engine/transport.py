@@ -1,6 +1,5 @@
 """Sets a flow of `kind: switchml` up as a worker."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from testbed.core.flows import Flow
@@ -45,7 +44,7 @@ class Switchml(Transport):
         self.workers[flow.src] = worker
         return connection
 
-    def outcome(self, flow: Flow, connections: Sequence[Connection]) -> FlowOutcome:
+    def outcome(self, flow: Flow, connections: list[Connection]) -> FlowOutcome:
         outcome, worker = super().outcome(flow, connections), self.workers[flow.src]
         if outcome.retransmitted_packets and not worker.results:
             outcome.failure = "no result ever came back, though it kept sending its packets again"
