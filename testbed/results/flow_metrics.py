@@ -65,8 +65,7 @@ def is_unfinished(flow: Flow, outcome: FlowOutcome) -> bool:
 
 def flow_records(evidence: Evidence) -> list[FlowRecord]:
     ideal_times, records = _IdealTimes(evidence), []
-    for flow in evidence.flows:
-        outcome = evidence.outcome(flow)
+    for flow, outcome in zip(evidence.flows, evidence.outcomes, strict=True):
         span = _span_ps(outcome.start_ps, _end_ps(evidence, flow, outcome))
         fct, size = span if outcome.completed else None, outcome.bytes_delivered
         path, ideal_ps = ideal_times.with_path(flow, size if fct else None)
@@ -145,7 +144,7 @@ def group_record(
     """A job that stays inside one server has no flows."""
     entry, measure, flows = scenario.traffic[name], scenario.measure, evidence.groups.get(name, [])
     records = [all_records[flow.index] for flow in flows]
-    outcomes = [evidence.outcome(flow) for flow in flows]
+    outcomes = [evidence.outcomes[flow.index] for flow in flows]
     starts = [outcome.start_ps for outcome in outcomes if outcome.start_ps is not None]
     end = max(map(_end_ps, repeat(evidence), flows, outcomes), default=0)
     span = _span_ps(min(starts, default=None), end)

@@ -32,7 +32,7 @@ def completion_metrics(flows: Sequence[FlowRecord], unfinished: int) -> Completi
         "unfinished": unfinished,
     }
     for key in ("fct_us", "slowdown"):
-        metrics |= spread(key, (v for flow in flows if (v := flow[key]) is not None), unfinished)
+        metrics |= spread(key, [v for flow in flows if (v := flow[key]) is not None], unfinished)
     return cast(CompletionMetrics, metrics)
 
 

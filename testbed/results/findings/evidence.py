@@ -107,7 +107,11 @@ class Evidence:
     jobs: dict[str, JobPlan] = field(default_factory=dict)  # by traffic entry
 
     def outcome(self, flow: Flow) -> FlowOutcome:
-        return self.measurement.flows.get(flow.index) or FlowOutcome()
+        return self.outcomes[flow.index]
+
+    @cached_property
+    def outcomes(self) -> list[FlowOutcome]:
+        return [self.measurement.flows.get(flow.index) or FlowOutcome() for flow in self.flows]
 
     def counts(self, port: str) -> PortCounts:
         return self.measurement.ports.get(port) or PortCounts()
@@ -399,11 +403,10 @@ class Evidence:
     @cached_property
     def lives(self) -> list[tuple[int, int]]:
         """Lists when each flow began and ended."""
-        lives = []
-        for flow in self.flows:
-            outcome = self.outcome(flow)
+        lives, end_ps = [], self.measurement.end_ps
+        for flow, outcome in zip(self.flows, self.outcomes, strict=True):
             start = flow.start_ps if outcome.start_ps is None else outcome.start_ps
-            stop = outcome.finish_ps or self.measurement.end_ps
+            stop = outcome.finish_ps or end_ps
             lives.append((start, stop if stop > start else start))
         return lives
 

@@ -47,7 +47,12 @@ def unreal_message_rates(evidence: Evidence) -> Iterator[Finding]:
 
 
 def unreal_latencies(evidence: Evidence) -> Iterator[Finding]:
-    quick = (f for f in evidence.flows if _round_trip_ps(evidence, f) < _LEAST_LATENCY_PS)
+    quick = (
+        flow
+        for flow, (start_ps, stop_ps) in zip(evidence.flows, evidence.lives, strict=True)
+        if flow.exchanges or stop_ps - start_ps < _LEAST_LATENCY_PS
+        if _round_trip_ps(evidence, flow) < _LEAST_LATENCY_PS
+    )
     flows = [flow for flow in _ideal(evidence, quick) if evidence.outcome(flow).completed]
     if flows:
         message = explain(
