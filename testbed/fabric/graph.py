@@ -133,25 +133,25 @@ class Memory:
     static_queues_ignore_pool: bool = False
 
 
+@dataclass(frozen=True, eq=False)
 class Routes(Mapping[str, tuple[Port, ...]]):
     """Maps each other switch that has hosts to one switch's ports on the shortest paths to it.
 
     A pod, here, is the edge switches that have the same neighbours. One entry serves for them all.
     """
 
-    def __init__(self, switch: str = "", pods: Mapping[str, int] | None = None) -> None:
-        """`pods` gives the number of each edge switch's pod."""
-        self._switch, self._pods = switch, pods or {}
-        self.to_neighbours: dict[str, tuple[Port, ...]] = {}
-        self.to_pods: dict[int, tuple[Port, ...]] = {}
+    switch: str = ""
+    pods: Mapping[str, int] = field(default_factory=dict)  # the number of each edge switch's
+    to_neighbours: dict[str, tuple[Port, ...]] = field(default_factory=dict)
+    to_pods: dict[int, tuple[Port, ...]] = field(default_factory=dict)
 
     def __getitem__(self, edge: str) -> tuple[Port, ...]:
-        if edge == self._switch:
+        if edge == self.switch:
             raise KeyError(edge)
-        return self.to_neighbours.get(edge) or self.to_pods[self._pods[edge]]
+        return self.to_neighbours.get(edge) or self.to_pods[self.pods[edge]]
 
     def __iter__(self) -> Iterator[str]:
-        return filter(self.__contains__, self._pods)
+        return filter(self.__contains__, self.pods)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

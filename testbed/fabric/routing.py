@@ -28,7 +28,7 @@ def shortest_routes(fabric: Fabric, down: Collection[str] = ()) -> dict[str, Rou
     routes = {name: Routes(name, numbers) for name in trunks}
     for pod, (nearest, edges) in enumerate(pods.items()):
         for name in nearest:
-            routes[name].to_neighbours |= {edge: trunks[name][edge] for edge in edges}
+            routes[name].to_neighbours.update({edge: trunks[name][edge] for edge in edges})
         for nearer, farther in pairwise(_rings(neighbours, nearest)):
             for name in farther if edges[1:] else farther.difference(edges):
                 routes[name].to_pods[pod] = ports_to(name, neighbours[name] & nearer)
