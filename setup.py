@@ -35,11 +35,14 @@ DIRECTIVES = {
 }
 # Fused multiply-adds round differently, and the results must equal the interpreter's.
 FLAGS = ["-O2", "-g0", "-ffp-contract=off", "-fno-stack-protector", "-fno-plt", "-w"]
+FLAGS += ["-finline-limit=300", "--param=inline-unit-growth=200"]  # Cython's functions look large.
 # The helpers that Cython would otherwise repeat in each module.
 RUNTIME = "testbed.engine._cython_runtime"
-# The start of a C function that is not a `cdef` or `cpdef` body, a type's slot or an inline helper.
+# The start of a C function that is not a `cdef` or `cpdef` body, a constructor, a type's slot
+# or an inline helper.
 COLD_FUNCTION = re.compile(
-    rb"^static (?!CYTHON_INLINE|__attr)(?=[^(=\n]*\b__(?!pyx_f_|pyx_tp_)[pP]yx_\w+\()", re.MULTILINE
+    rb"^static (?!CYTHON_INLINE|__attr)(?=[^(=\n]*\b__(?!pyx_f_|pyx_tp_|\w+__init__)[pP]yx_\w+\()",
+    re.MULTILINE,
 )
 UNOPTIMISED = b'static __attribute__((optimize("O0"))) '
 # Lazy binding is not safe in a signal handler, and pthread_cancel unwinds through the shim.

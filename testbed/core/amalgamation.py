@@ -13,6 +13,7 @@ from pathlib import Path
 
 _CLASS = re.compile(r"^cdef class (\w+)(?:\((\w+)\))?:\n(?:(?:    .*)?\n)*", re.MULTILINE)
 _C_METHOD = re.compile(r"^    cdef [^(\n]*\b(\w+)\(", re.MULTILINE)
+_RETURNS_STATUS = re.compile(r"^    cp?def int (\w+)\(", re.MULTILINE)
 _CONSTANTS = re.compile(r"^cdef (?!class)(\w+) ([\w, ]+)\n", re.MULTILINE)
 _CIMPORT = re.compile(r"^from (\S+) cimport .*\n", re.MULTILINE)
 
@@ -29,18 +30,33 @@ def join(package: Path, parts: Sequence[Path], all_pxds: Iterable[Path]) -> tupl
     direct = _direct_methods("".join(path.read_text() for path in all_pxds))
     code = "import sys, cython\n"
     code += f"sys.modules.update(dict.fromkeys({order}, sys.modules[__name__]))\n"
-    code += "".join(_as_part(paths[name], trees[name], paths, direct) for name in order)
+    for name in order:
+        lines = _with_statuses(paths[name], trees[name], pxds[name])
+        code += _as_part(lines, trees[name], paths, direct)
     declared = "".join(pxds[name] for name in order)
     declared = _CIMPORT.sub(lambda line: "" if line[1] in paths else line[0], declared)
     once = "".join(f"cdef {kind} {name}\n" for name, kind in _constants(declared).items())
     return code, _CONSTANTS.sub("", declared) + once
 
 
+def _with_statuses(path: Path, tree: ast.Module, pxd: str) -> list[str]:
+    """Returns a module's lines, with `return 0` where the .pxd has a method return a status.
+
+    After a `void` method, C must call Python to learn whether it has raised.
+    """
+    lines, declared = path.read_text().splitlines(keepends=True), _RETURNS_STATUS.findall(pxd)
+    for method in ast.walk(tree):
+        if isinstance(method, ast.FunctionDef) and method.name in declared:
+            for node in ast.walk(method):
+                if isinstance(node, ast.Return) and node.value is None:
+                    lines[node.lineno - 1] = lines[node.lineno - 1].replace("return", "return 0", 1)
+    return lines
+
+
 def _as_part(
-    path: Path, tree: ast.Module, parts: Container[str], direct: Container[tuple[str, str]]
+    lines: list[str], tree: ast.Module, parts: Container[str], direct: Container[tuple[str, str]]
 ) -> str:
     """Drops a module's imports of other parts, and marks its `direct` methods as final."""
-    lines = path.read_text().splitlines(keepends=True)
     for statement in reversed(tree.body):
         if isinstance(statement, ast.ImportFrom) and statement.module in parts:
             aliases = [f"{one.asname} = {one.name}\n" for one in statement.names if one.asname]

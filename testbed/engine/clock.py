@@ -11,7 +11,7 @@ from testbed.core.units import NEVER
 
 
 class Event:
-    """Something that happens at a time. It can wait in the clock only once at a time."""
+    """Something that happens at a time. `at` is the time for which it was last scheduled."""
 
     at = 0
 

@@ -1,9 +1,10 @@
 # cython: wraparound=False, cdivision=True
 """clock.py in C. A large fabric waits for memory, so an event is touched only when it fires.
 
-An event waits in one of three places, by its time:
+An event waits in one of four places, by its time:
 
-    before `_horizon`   the line, a sorted array, in which a prefetcher can see what is coming
+    before `_horizon`   the line, which is the present slot in order, and is prefetched in batches
+                        or the late line, if it was scheduled after that slot was sorted
     before `_reach`     a slot of the wheel, unsorted
     later               a heap
 
@@ -15,24 +16,25 @@ from heapq import heappop, heappush
 from cpython.object cimport PyTypeObject, traverseproc, visitproc
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from cpython.ref cimport Py_XDECREF, Py_XINCREF
-from libc.string cimport memcpy, memmove
+from libc.string cimport memcpy, memmove, memset
 
 from testbed.core import units
 
 cdef extern from *:
     void __builtin_prefetch(const void *) noexcept
+    int __builtin_clzll(unsigned long long) noexcept
 
 cdef int64_t NEVER = units.NEVER
 
 cdef enum:
     FEWEST_SLOT_BITS = 5
     EVENTS_A_SLOT = 16  # up to twice and down to an eighth as many; most slots are empty
-    SLOTS_AHEAD = 8  # how far the line may run ahead of the time, for the prefetcher's sake
-    MOST_TO_INSERT = 48
+    MOST_TO_INSERT = 12
+    WIDEST_DIGIT = 9  # bits
 
 
 cdef class Event:
-    cdef void fire(self):
+    cdef int fire(self) except -1:
         raise NotImplementedError
 
 
@@ -56,16 +58,8 @@ cdef class Clock:
             chunk, self._spare = self._spare, self._spare.following
             PyMem_Free(chunk)
         PyMem_Free(self._slots)
-        PyMem_Free(self._line)
-
-    cpdef int schedule(self, Event event, int64_t at) except -1:
-        event.at = at
-        if at >= self._reach:
-            return self._put_far(event)
-        Py_XINCREF(<PyObject *>event)
-        if at < self._horizon:
-            return self._put_in_line(Entry(at, <PyObject *>event))
-        return self._put_in_wheel(Entry(at, <PyObject *>event))
+        PyMem_Free(self._line.entries)
+        PyMem_Free(self._late.entries)
 
     def call_at(self, int64_t at, action):
         self.schedule(_Call(action), max(at, self.now))
@@ -74,29 +68,33 @@ cdef class Clock:
         self._halted = True
 
     cpdef void run_until(self, int64_t end, int64_t most_events=NEVER):
+        cdef Line *line
         cdef Entry entry
-        cdef Event event
         self._halted = False
         while most_events and not self._halted:
             most_events -= 1
-            if self._end - self._next <= LOOKAHEAD:
-                self._advance(end)
-            if self._next == self._end or self._line[self._next].at > end:
+            if self._line.next == self._batch_end:
+                if not _sooner(&self._line, &self._late):
+                    self._open_slot(end)
+                self._start_batch()
+            line = _sooner(&self._line, &self._late)
+            if not line or line.entries[line.next].at > end:
                 self.now = max(self.now, end)
                 return
-            entry = self._line[self._next]
-            self._next += 1
-            if self._count >= self.fewest_to_prefetch and self._end - self._next >= LOOKAHEAD:
-                self.prefetch(&self._line[self._next])
-            self.now, event = entry.at, <Event>entry.event
-            Py_XDECREF(entry.event)
-            event.fire()
+            entry = line.entries[line.next]
+            line.next += 1
+            self.now = entry.at
+            try:
+                (<Event>entry.event).fire()
+            finally:
+                Py_XDECREF(entry.event)
 
     cpdef int64_t next_at(self) noexcept:
         cdef int64_t number = self._horizon >> self._shift, soonest = NEVER
         cdef Slot *slot = &self._slots[number & self._mask]
-        if self._next < self._end:
-            return self._line[self._next].at
+        cdef Line *line = _sooner(&self._line, &self._late)
+        if line:
+            return line.entries[line.next].at
         if not self._count:
             return self._far_at
         while not slot.count:
@@ -114,16 +112,6 @@ cdef class Clock:
         _visit_waiting(self, _append, <void *>events)
         return events
 
-    cdef inline int _put_in_wheel(self, Entry entry) except -1:
-        cdef Slot *slot = &self._slots[(entry.at >> self._shift) & self._mask]
-        cdef unsigned int place = slot.count % CHUNK_ENTRIES
-        if not place:
-            self._add_chunk(slot)
-        slot.last.entries[place] = entry
-        slot.count += 1
-        self._count += 1
-        return 0
-
     cdef int _add_chunk(self, Slot *slot) except -1:
         cdef Chunk *chunk = self._spare
         if chunk:
@@ -138,11 +126,13 @@ cdef class Clock:
         slot.last = chunk
         return 0
 
-    cdef int _put_in_line(self, Entry entry) except -1:
-        if self._end == self._room:
-            self._make_room(1)
-        _insert(&self._line[self._next], self._end - self._next, entry)
-        self._end += 1
+    cdef int _put_late(self, Event event) except -1:
+        cdef Entry entry = Entry(event.at, <PyObject *>event)
+        if self._late.end == self._late.room:
+            _make_room(&self._late, 1)
+        _insert(&self._late.entries[self._late.next], self._late.end - self._late.next, entry)
+        Py_XINCREF(entry.event)
+        self._late.end += 1
         return 0
 
     cdef int _put_far(self, Event event) except -1:
@@ -151,32 +141,20 @@ cdef class Clock:
         self._far_at = min(self._far_at, event.at)
         return 0
 
-    cdef int _make_room(self, int64_t count) except -1:
-        """For this many more at the end of the line."""
-        cdef int64_t waiting = self._end - self._next, room = 2 * (waiting + count) + 256
-        if self._end + count <= self._room:
-            return 0
-        if room > self._room:
-            self._line = <Entry *>_checked(PyMem_Realloc(self._line, room * sizeof(Entry)))
-            self._room = room
-        memmove(self._line, &self._line[self._next], waiting * sizeof(Entry))
-        self._next, self._end = 0, waiting
-        return 0
+    cdef void _start_batch(self) noexcept:
+        cdef int count = min(self._line.end - self._line.next, BATCH)
+        self._batch_end = self._line.next + count
+        if count and self._count >= self.fewest_to_prefetch:
+            self.prefetch(&self._line.entries[self._line.next], count, self._count)
 
-    cdef int _advance(self, int64_t end) except -1:
-        """Moves slots into the line: up to `end` for a first event, and a few more for sight."""
-        cdef int64_t number, count, widest = self._span_bits - FEWEST_SLOT_BITS
+    cdef int _open_slot(self, int64_t end) except -1:
+        """Sorts the next slot that has events into the empty line, unless it starts after `end`."""
+        cdef int64_t at, number, count, widest = self._span_bits - FEWEST_SLOT_BITS
         cdef Slot *slot
         cdef Event event
-        while self._end - self._next <= LOOKAHEAD:
-            if self._next < self._end:
-                if self._count < self.fewest_to_prefetch:
-                    return 0
-                if (self._horizon - self.now) >> self._shift >= SLOTS_AHEAD:
-                    return 0
-            elif self._horizon > end or (not self._count and self._far_at > end):
-                return 0
-            elif not self._count:
+        self._line.next = self._line.end = self._late.next = self._late.end = 0
+        while self._horizon <= end and (self._count or (self._far and self._far_at <= end)):
+            if not self._count:
                 self._horizon = max(self._horizon, self._far_at >> widest << widest)
             count = EVENTS_A_SLOT * (self._mask + 1)
             if self._count > 2 * count or (8 * self._count < count and self._shift < widest):
@@ -184,19 +162,19 @@ cdef class Clock:
             # The reach does not depend on the slots' width, so a resize leaves nothing out.
             self._reach = (self._horizon >> widest << widest) + (<int64_t>1 << self._span_bits)
             while self._far_at < self._reach and self._far:
-                event = heappop(self._far)[2]
+                at, _, event = heappop(self._far)
                 self._far_at = self._far[0][0] if self._far else NEVER
                 Py_XINCREF(<PyObject *>event)
-                self._put_in_wheel(Entry(event.at, <PyObject *>event))
+                self._put_in_wheel(at, <PyObject *>event)
             number = self._horizon >> self._shift
-            self._horizon = (number + 1) << self._shift
             slot = &self._slots[number & self._mask]
-            _fetch_chunk(self._slots[(number + 4) & self._mask].first)
+            _make_room(&self._line, 2 * slot.count)
+            self._horizon = (number + 1) << self._shift
             if slot.count:
-                self._make_room(2 * slot.count)
-                count = self._empty(slot, &self._line[self._end])
-                _sort(&self._line[self._end], count, &self._line[self._end + count])
-                self._end += count
+                self._line.end = self._empty(slot, self._line.entries)
+                _fetch_chunk(self._slots[(number + 1) & self._mask].first)
+                _sort(&self._line, self._shift)
+                break
         return 0
 
     cdef int64_t _empty(self, Slot *slot, Entry *into) noexcept:
@@ -216,19 +194,20 @@ cdef class Clock:
         return count
 
     cdef int _resize(self, int64_t at_least) except -1:
+        """Gives the wheel so many slots. The events pass through the line, which must be empty."""
         cdef int64_t bits = FEWEST_SLOT_BITS, count = 0, number
         while <int64_t>1 << bits < at_least and bits < self._span_bits:
             bits += 1
         if self._slots and self._shift == self._span_bits - bits:
             return 0
-        self._make_room(self._count)
+        _make_room(&self._line, self._count)
         cdef Slot *slots = <Slot *>_checked(PyMem_Calloc(<size_t>1 << bits, sizeof(Slot)))
         for number in range(self._mask + 1 if self._slots else 0):
-            count += self._empty(&self._slots[number], &self._line[self._end + count])
+            count += self._empty(&self._slots[number], &self._line.entries[count])
         PyMem_Free(self._slots)
         self._slots, self._mask, self._shift = slots, (<int64_t>1 << bits) - 1, self._span_bits - bits
         for number in range(count):
-            self._put_in_wheel(self._line[self._end + number])
+            self._put_in_wheel(self._line.entries[number].at, self._line.entries[number].event)
         return 0
 
 
@@ -238,7 +217,7 @@ cdef class _Call(Event):
     def __init__(self, action):
         self._action = action
 
-    cdef void fire(self):
+    cdef int fire(self) except -1:
         self._action()
 
 
@@ -266,33 +245,72 @@ cdef inline void _insert(Entry *entries, int64_t count, Entry entry) noexcept:
     entries[count] = entry
 
 
-cdef void _sort(Entry *entries, int64_t count, Entry *spare) noexcept:
-    """A merge sort, since equals must keep their order."""
-    cdef int64_t half = count >> 1, left = 0, right = half, place
+cdef inline Line *_sooner(Line *line, Line *late) noexcept:
+    """Returns the one that holds the next event, or NULL if both are empty."""
+    if late.next == late.end:
+        return line if line.next < line.end else NULL
+    if line.next < line.end and line.entries[line.next].at <= late.entries[late.next].at:
+        return line
+    return late
+
+
+cdef inline int _make_room(Line *line, int64_t count) except -1:
+    """Makes room for so many more at the end."""
+    cdef int64_t waiting = line.end - line.next, room = 2 * (waiting + count) + 256
+    if line.end + count <= line.room:
+        return 0
+    if room > line.room:
+        line.entries = <Entry *>_checked(PyMem_Realloc(line.entries, room * sizeof(Entry)))
+        line.room = room
+    memmove(line.entries, &line.entries[line.next], waiting * sizeof(Entry))
+    line.next, line.end = 0, waiting
+    return 0
+
+
+cdef void _sort(Line *line, int bits) noexcept:
+    """Sorts by the time's lowest bits, and keeps equals in order. It needs room for as many again.
+
+    It is a radix sort, since a processor mispredicts a comparison or more for each event.
+    """
+    cdef int64_t count = line.end, place
+    cdef int width = min(64 - __builtin_clzll(count), WIDEST_DIGIT), done = 0
     if count <= MOST_TO_INSERT:
         for place in range(1, count):
-            _insert(entries, place, entries[place])
+            _insert(line.entries, place, line.entries[place])
         return
-    _sort(entries, half, spare)
-    _sort(entries + half, count - half, spare)
-    if entries[half - 1].at <= entries[half].at:
-        return
-    memcpy(spare, entries, half * sizeof(Entry))
-    while left < half:
-        place = left + right - half
-        if right < count and entries[right].at < spare[left].at:
-            entries[place], right = entries[right], right + 1
-        else:
-            entries[place], left = spare[left], left + 1
+    cdef int digits = (bits + width - 1) // width
+    while digits:
+        width, place = (bits - done) // digits, count - line.next
+        _sort_by_digit(&line.entries[line.next], &line.entries[place], count, done, width)
+        line.next, line.end, done, digits = place, place + count, done + width, digits - 1
+
+
+cdef inline void _sort_by_digit(
+    const Entry *entries, Entry *into, int64_t count, int shift, int width
+) noexcept:
+    cdef unsigned int[1 << WIDEST_DIGIT] places
+    cdef unsigned int total = 0, mask = (1 << width) - 1, digit
+    cdef int64_t number
+    memset(places, 0, sizeof(places[0]) << width)
+    for number in range(count):
+        places[(entries[number].at >> shift) & mask] += 1
+    for digit in range(mask + 1):
+        places[digit], total = total, total + places[digit]
+    for number in range(count):
+        digit = (entries[number].at >> shift) & mask
+        into[places[digit]] = entries[number]
+        places[digit] += 1
 
 
 cdef int _visit_waiting(Clock clock, visitproc visit, void *argument) except -1:
-    """Each event in the line and the wheel, until a visit gives other than 0."""
+    """Visits each event in the lines and the wheel, until a visit gives other than 0."""
     cdef int64_t number, place
     cdef int outcome = 0
     cdef Chunk *chunk
-    for place in range(clock._next, clock._end):
-        outcome = outcome or visit(clock._line[place].event, argument)
+    for place in range(clock._line.next, clock._line.end):
+        outcome = outcome or visit(clock._line.entries[place].event, argument)
+    for place in range(clock._late.next, clock._late.end):
+        outcome = outcome or visit(clock._late.entries[place].event, argument)
     for number in range(clock._mask + 1 if clock._slots else 0):
         chunk = clock._slots[number].first
         while chunk:

@@ -15,7 +15,7 @@ cdef class Endpoint(Receiver):
 
     cpdef int64_t ready_at(self)
     cpdef Packet next_packet(self, int64_t now)
-    cpdef void wake(self)
+    cpdef int wake(self) except -1
     cpdef void move_to(self, SendQueue queue)
     cdef bint _precedes(self, Endpoint other) noexcept
 
@@ -32,12 +32,12 @@ cdef class SendQueue:
     cpdef int64_t ready_at(self) noexcept
     @cython.locals(first=Endpoint, reply=Packet)
     cpdef Packet next_packet(self, int64_t now)
-    cdef void _reconsider(self, Endpoint endpoint)
-    cdef void _requeue(self, Endpoint endpoint, int64_t ready_at)
+    cdef int _reconsider(self, Endpoint endpoint) except -1
+    cdef int _requeue(self, Endpoint endpoint, int64_t ready_at) except -1
     @cython.locals(last=Endpoint)
-    cdef void _remove(self, Endpoint endpoint)
+    cdef int _remove(self, Endpoint endpoint) except -1
     @cython.locals(top=Endpoint)
-    cdef void _find_top(self)
+    cdef int _find_top(self) except -1
     @cython.locals(other=Endpoint, right=Endpoint)
-    cdef void _sift(self, Endpoint endpoint, int64_t place)
+    cdef int _sift(self, Endpoint endpoint, int64_t place) except -1
     cdef int64_t _move(self, Endpoint endpoint, int64_t place)

@@ -60,10 +60,10 @@ class SendQueue:
 
     def post(self, reply: Packet, at: int) -> None:
         """Sends a reply from `at` on, behind those that are due by then."""
-        reply.queued_at = at
+        reply.at = at
         if self._last_reply is None:
             self._first_reply = self._last_reply = reply
-        elif at >= self._last_reply.queued_at:
+        elif at >= self._last_reply.at:
             self._last_reply.behind = reply
             self._last_reply = reply
         elif at < self._reply_at:
@@ -71,7 +71,7 @@ class SendQueue:
             self._first_reply = reply
         else:
             ahead: Packet = self._first_reply  # type: ignore[assignment]
-            while ahead.behind is not None and ahead.behind.queued_at <= at:
+            while ahead.behind is not None and ahead.behind.at <= at:
                 ahead = ahead.behind
             reply.behind = ahead.behind
             ahead.behind = reply
@@ -88,7 +88,7 @@ class SendQueue:
             if self._first_reply is None:
                 self._last_reply, self._reply_at = None, NEVER
             else:
-                self._reply_at = self._first_reply.queued_at
+                self._reply_at = self._first_reply.at
             return reply
         while self._top_at <= now and self._top is not None:
             first = self._top

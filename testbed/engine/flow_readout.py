@@ -115,6 +115,6 @@ def _count_queued(network: Network) -> dict[HopStats, int]:
     for queue in [lane for lane in lanes if isinstance(lane, Queue) and lane.bytes]:
         for packet in queue.packets:
             stuck[packet.hop_stats] += packet.charge if queue.paused else 0
-            packet.hop_stats.waited_ps += now - packet.queued_at
+            packet.hop_stats.waited_ps += now - packet.at
             packet.hop_stats.held_ps += queue.paused_ps(now) - packet.paused_before
     return dict(stuck)

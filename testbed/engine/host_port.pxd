@@ -23,7 +23,7 @@ cdef class HostPort(Port):
     cdef readonly object nic
     cdef char[24] _padding
 
-    cdef void transmit(self, Packet packet, Lane lane)
-    cdef void receive(self, Packet packet, int64_t now)
+    cdef int transmit(self, Packet packet, Lane lane) except -1
+    cdef int receive(self, Packet packet, int64_t now) except -1
     @cython.locals(sibling=HostPort)
-    cpdef void deliver(self, Packet packet, int64_t now)
+    cpdef int deliver(self, Packet packet, int64_t now) except -1

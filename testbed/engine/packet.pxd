@@ -18,11 +18,11 @@ cdef class Receiver:
 
 
 cdef class LinkEnd(Timer):
-    cdef void receive(self, Packet packet, int64_t now)
+    cdef int receive(self, Packet packet, int64_t now) except -1
 
 
 cdef class BufferOwner:
-    cdef void release(self, int64_t size)
+    cdef int release(self, int64_t size) except -1
 
 
 cdef class HopStats:
@@ -46,12 +46,13 @@ cdef class FlowKey:
     cdef public object moved_to
     cdef public unsigned int entropy
     cdef public short dscp, headers
-    cdef public short ecn
+    cdef public unsigned short source_port
+    cdef public char ecn
     cdef public flag roce, sprayed, is_over
 
-    cdef public int64_t sent, latest, overtaken, farthest, src, dst
-    cdef public int target, source, source_port, dest_qp
-    cdef public int64_t flow
+    cdef public int64_t sent, latest, overtaken, farthest
+    cdef public unsigned int src, dst
+    cdef public int target, source, dest_qp, flow
     cdef public object encode
 
 
@@ -68,24 +69,21 @@ cdef class Packet(Carrier):
 
     cdef public Packet behind
     cdef BufferOwner holder
-    cdef public int64_t queued_at, paused_before
-    cdef public int size, charge, ecn, pcp, hops, entropy, payload
-    cdef public flag wants_telemetry
+    cdef public int64_t paused_before, order
+    cdef public int size, charge, psn, msn
+    cdef public unsigned short payload, entropy, sack_offset
+    cdef public unsigned char opcode, syndrome, ecn, hops
+    cdef public signed char pcp
+    cdef public flag wants_telemetry, again, opens, ack_request, becn
 
-    cdef public int opcode, psn, syndrome, msn, sack_first
-    cdef public flag again, opens, ack_request, becn
-    cdef public int64_t order, message_length, cc_state
-    cdef public uint64_t virtual_address
+    cdef public int64_t message_length, cc_state
+    cdef public uint64_t virtual_address, sack_bitmap
     cdef public Telemetry telemetry
-
-    cdef public uint64_t sack_bitmap
-    cdef public int64_t reported_bps
     cdef public object credited
-    cdef char[24] _padding
 
     cdef void reset(self, FlowKey flow_key, int opcode, int psn) noexcept
     cpdef void load(self, int payload) noexcept
-    cdef void fire(self)
+    cdef int fire(self) except -1
     @cython.locals(packet=Packet)
     cpdef list with_those_behind(self)
 

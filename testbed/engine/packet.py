@@ -92,16 +92,19 @@ class Telemetry:
 
 
 class Packet(Carrier):
-    """One frame's headers and size. As an event, it is its own arrival at `receiver`."""
+    """One frame's headers and size. As an event, it is its own arrival at `receiver`.
+
+    In a switch's queue, `at` is when it joined. In a NIC's, it is when it may leave.
+    """
 
     def __init__(self, flow_key: FlowKey, opcode: int, psn: int) -> None:
         self.receiver: LinkEnd | None = None  # while it is on a link
         self.behind: Packet | None = None  # the next in its queue, if any
         self.holder: BufferOwner | None = None
         self.credited: Any = None  # on InfiniBand, the lane whose credits it holds
-        self.charge = self.queued_at = self.paused_before = 0
-        self.reported_bps = 0  # in a report of RR CC
-        self.cc_state = self.sack_first = self.sack_bitmap = 0  # UET's, as are the next two
+        self.charge = self.paused_before = 0
+        self.cc_state = 0  # what one end's congestion control tells the other's
+        self.sack_offset = self.sack_bitmap = 0  # UET's, as are the next two; from `msn`
         self.again = self.opens = False
         self.reset(flow_key, opcode, psn)
 

@@ -45,12 +45,12 @@ cdef class PauseControl(LinkControl):
     @cython.locals(frame=_Frame, priority=int)
     cpdef void send_next(self)
     @cython.locals(priority=int)
-    cdef void _arrive(self, _Frame frame)
+    cdef int _arrive(self, _Frame frame) except -1
     @cython.locals(hold=PauseTimer)
-    cdef void _obey(self, _Frame frame)
-    cdef void _signal(self, frozenset priorities, int64_t quanta)
-    cdef void _queue(self, bint per_priority, dict quanta)
-    cdef void _refresh_later(self)
+    cdef int _obey(self, _Frame frame) except -1
+    cdef int _signal(self, frozenset priorities, int64_t quanta) except -1
+    cdef int _queue(self, bint per_priority, dict quanta) except -1
+    cdef int _refresh_later(self) except -1
     cdef int64_t _length_ps(self, int64_t quanta)
 
 
@@ -60,4 +60,4 @@ cdef class _Frame(Event):
     cdef PauseControl _target
     cdef bint _has_arrived
 
-    cdef void fire(self)
+    cdef int fire(self) except -1

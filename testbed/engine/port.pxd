@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from testbed.engine.clock cimport flag
 from testbed.engine.packet cimport LinkEnd, Packet
@@ -65,16 +65,17 @@ cdef class Port(LinkEnd):
     cdef Lane classify(self, Packet packet)
     cdef bint is_idle(self, int64_t now) noexcept
     cdef void add_depth(self, int64_t size) noexcept
-    cpdef void request_service(self)
+    cpdef int request_service(self) except -1
     cdef int _wake_at(self, int64_t due) except -1
-    cdef void on_expiry(self)
+    cdef int on_expiry(self) except -1
     @cython.locals(lane=Lane)
     cdef int serve(self) except -1
-    cdef void transmit(self, Packet packet, Lane lane)
+    cdef int transmit(self, Packet packet, Lane lane) except -1
+    @cython.locals(on_the_wire=uint64_t)
     cdef int64_t occupy(self, int64_t size, int64_t tag) noexcept
-    cpdef void set_paused(self, Lane lane, bint paused)
+    cpdef int set_paused(self, Lane lane, bint paused) except -1
     cpdef int64_t paused_ps(self, int64_t now) noexcept
     @cython.locals(cost=int64_t)
-    cdef void _send_one(self, int64_t now)
+    cdef int _send_one(self, int64_t now) except -1
     @cython.locals(lane=Lane, best=Lane, can_send=bint)
     cdef Lane _choose(self, int64_t now)

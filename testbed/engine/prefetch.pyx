@@ -2,7 +2,9 @@
 """Prefetches into the CPU's cache the objects that the coming events need. It changes nothing.
 
 A large fabric does not fit the cache, and each object of an event is found through the one before.
-So an event is looked at in several steps as it comes nearer, each one reference deeper.
+So a batch of events is looked at in rounds, each one reference deeper, and all of a round's loads
+wait for memory together. A round sorts what it fetches by kind, for the next round to look at.
+It does so without branches, since a processor cannot predict what kind comes next.
 
 The pointers are borrowed, since counting a reference would wait for the very memory in question.
 No cast is checked, so a field is read only where `is_a` or a .pxd file vouches for the class.
@@ -11,8 +13,9 @@ No cast is checked, so a field is read only where `is_a` or a .pxd file vouches 
 from cpython.list cimport PyList_GET_SIZE
 from cpython.object cimport PyObject, PyTypeObject
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
-from testbed.engine.clock cimport Clock, Entry
+from testbed.engine.clock cimport BATCH, Clock, Entry
 from testbed.engine.endpoint cimport SendQueue
 from testbed.engine.host_port cimport HostLane, HostPort
 from testbed.engine.jobs.slices cimport NetworkPipe, Pipe, ScaleUpPipe
@@ -20,7 +23,7 @@ from testbed.engine.packet cimport Packet
 from testbed.engine.port cimport Lane, Port
 from testbed.engine.switch.forwarding cimport Hop, SwitchPort
 from testbed.engine.switch.paths cimport Fork, ForwardingTable
-from testbed.engine.switch.queue cimport Queue
+from testbed.engine.switch.queue cimport Marker, Queue
 
 cdef extern from *:
     """
@@ -28,7 +31,6 @@ cdef extern from *:
         for (int line = 0; line < lines; line++) __builtin_prefetch((const char *)object + 64 * line);
         __asm__ volatile("");  /* or gcc drops every function that only prefetches */
     }
-    /* With each depth compiled apart, the processor can predict its branches. */
     #undef CYTHON_INLINE
     #define CYTHON_INLINE inline __attribute__((always_inline))
     #define IS_A(object, type) (Py_TYPE((PyObject *)(object)) == (PyTypeObject *)(type))
@@ -38,149 +40,200 @@ cdef extern from *:
     bint is_a "IS_A"(const void *object, const void *type) noexcept
     void **item_at "ITEM_AT"(const void *list, Py_ssize_t index) noexcept
 
+cdef enum:
+    ROUNDS = 7
+    SHORT = 256  # bytes
+
+cdef enum Kind:
+    PACKETS, ARRIVALS, PATHS, FORKS, FORK_LISTS, FORK_HOPS, HOPS, EGRESSES
+    SWITCH_PORTS, QUEUES, MARKERS, DEPARTURES
+    DELIVERIES, HOST_PORTS, HOST_LANES, SEND_QUEUES, WHOLES
+    PIPES, FEEDS
+    KINDS
+
+# What has been fetched, and is yet to be looked at. In a round, an event adds one more at most.
+cdef size_t[KINDS] _counts
+cdef void *_fetched[KINDS][(ROUNDS + 1) * BATCH]
+cdef int64_t _fewest_for_hosts
+
 
 def enable_prefetch(Clock clock, fewest_events):
+    global _fewest_for_hosts
+    _fewest_for_hosts = 8 * fewest_events  # What the NICs hold is the last to outgrow the cache.
     clock.prefetch, clock.fewest_to_prefetch = _prefetch_events, fewest_events
 
 
-cdef void _prefetch_events(const Entry *coming) noexcept:
-    fetch(coming[13].event, 2)
-    _step(coming[11].event, 1)
-    _step(coming[9].event, 2)
-    _step(coming[7].event, 3)
-    _step(coming[5].event, 4)
-    _step(coming[3].event, 5)
-    _step(coming[2].event, 6)
-    _step(coming[1].event, 7)
+cdef void _prefetch_events(const Entry *coming, int count, int64_t pending) noexcept:
+    cdef void *event
+    memset(_counts, 0, sizeof(_counts))
+    for place in range(count):
+        fetch(coming[place].event, 2)
+    for place in range(count):
+        event = coming[place].event
+        _keep(PACKETS, event, is_a(event, <void *>Packet))
+        _keep(SWITCH_PORTS, event, is_a(event, <void *>SwitchPort))
+        _keep(HOST_PORTS, event, is_a(event, <void *>HostPort))
+        _keep(PIPES, event, is_a(event, <void *>ScaleUpPipe) | is_a(event, <void *>NetworkPipe))
+    for _ in range(ROUNDS):
+        if pending >= _fewest_for_hosts:
+            _round_in_hosts()
+        _round()
 
 
-cdef inline void _step(void *event, int depth) noexcept:
-    if is_a(event, <void *>Packet):
-        if depth == 1:
-            fetch(<void *>(<Packet>event).receiver, 2)
-            fetch(<void *>(<Packet>event).hop_stats, 1)
-            fetch(<void *>(<Packet>event).flow_key, 1)
-        elif is_a(<void *>(<Packet>event).receiver, <void *>HostPort):
-            _delivery(event, depth - 1)
-        else:
-            _forwarding(event, depth - 1)
-    elif is_a(event, <void *>SwitchPort):
-        _turn(event, depth, False)
-    elif is_a(event, <void *>HostPort):
-        _turn(event, depth, True)
-    elif is_a(event, <void *>ScaleUpPipe) or is_a(event, <void *>NetworkPipe):
-        _slice(event, depth)
+cdef inline void _round() noexcept:
+    """Takes the deepest kinds first, so that what it fetches is looked at in the next round."""
+    _each(EGRESSES, _egress)
+    _each(PATHS, _path)
+    _each(HOPS, _hop)
+    _each(FORK_HOPS, _fork_hop)
+    _each(FORK_LISTS, _fork_list)
+    _each(FORKS, _fork)
+    _each(ARRIVALS, _arrival)
+    _each(PACKETS, _packet)
+    _each(DEPARTURES, _departure)
+    _each(MARKERS, _marker)
+    _each(QUEUES, _queue)
+    _each(SWITCH_PORTS, _switch_port)
+    _each(FEEDS, _feed)
+    _each(PIPES, _pipe)
 
 
-cdef inline void _slice(void *pipe, int depth) noexcept:
-    cdef void *feed = <void *>(<Pipe>pipe)._feed
-    if depth == 1:
-        fetch(<char *>pipe + 128, 5)
-        fetch(feed, 7)
-    elif depth == 3 and is_a(feed, <void *>ScaleUpPipe):
-        fetch(<void *>(<ScaleUpPipe>feed)._out, 1)
-        fetch(<void *>(<ScaleUpPipe>feed)._into, 1)
+cdef inline void _round_in_hosts() noexcept:
+    _each(WHOLES, _whole)
+    _each(SEND_QUEUES, _send_queue)
+    _each(HOST_LANES, _host_lane)
+    _each(HOST_PORTS, _host_port)
+    _each(DELIVERIES, _delivery)
 
 
-cdef inline void _forwarding(void *packet, int depth) noexcept:
-    cdef void *hop = <void *>(<Packet>packet).hop_stats.ahead
-    if depth == 1:
-        fetch(hop, 2)
-    elif is_a(hop, <void *>Hop):
-        _hop(hop, (<Packet>packet).at, depth - 1)
-    elif is_a(hop, <void *>Fork) and is_a(<void *>(<Packet>packet).receiver, <void *>SwitchPort):
-        _fork(hop, packet, <void *>(<SwitchPort>(<Packet>packet).receiver)._paths, depth - 1)
+cdef inline void _keep(Kind kind, void *one, bint condition) noexcept:
+    _fetched[<int>kind][_counts[<int>kind]] = one
+    _counts[<int>kind] += condition
 
 
-cdef inline void _hop(void *hop, int64_t at, int depth) noexcept:
-    if depth == 1:
-        fetch(<void *>(<Hop>hop).entry, 1)
-        fetch(&(<Hop>hop).entry.peak, 1)
-        fetch(<void *>(<Hop>hop).queue, 2)
-    elif depth == 2:
-        fetch(<void *>(<Hop>hop).queue.port, 3)
-    elif depth == 3:
-        fetch(<void *>(<Hop>hop).queue.port.peer, 1)
-        if (<Hop>hop).queue.port._free_at > at:
-            fetch(<void *>(<Hop>hop).entry.group, 2)
-            fetch(&(<Hop>hop).queue.peak, 1)
-            fetch(&(<Hop>hop).queue.port.depth, 1)
-            fetch(<void *>(<Hop>hop).queue._last, 2)
+cdef inline void _each(Kind kind, void (*look_at)(void *) noexcept) noexcept:
+    cdef size_t count = _counts[<int>kind], place
+    _counts[<int>kind] = 0
+    for place in range(count):
+        look_at(_fetched[<int>kind][place])
 
 
-cdef inline void _fork(void *fork, void *packet, void *paths, int depth) noexcept:
-    cdef Py_ssize_t index
-    cdef void **hop
-    if depth == 1:
-        fetch(<void *>(<Fork>fork).hops, 1)
-        return
-    index = PyList_GET_SIZE((<Fork>fork).hops)
-    if not index or not is_a(paths, <void *>ForwardingTable):  # Only ECMP is foreseeable.
-        return
-    index = (<ForwardingTable>paths).hashed(<Packet>packet, (<Packet>packet).entropy, index)
-    hop = item_at(<void *>(<Fork>fork).hops, index)
-    if depth == 2:
-        fetch(hop, 1)
-        fetch(item_at(<void *>(<Fork>fork).ports, index)[0], 3)
-    elif depth == 3:
-        fetch(hop[0], 2)
-    elif is_a(hop[0], <void *>Hop):  # Its port has come already.
-        _hop(hop[0], (<Packet>packet).at, 1 if depth == 4 else 3)
+cdef inline void _packet(void *packet) noexcept:
+    fetch(<void *>(<Packet>packet).receiver, 2)
+    fetch(<void *>(<Packet>packet).hop_stats, 1)
+    fetch(<void *>(<Packet>packet).flow_key, 1)
+    _keep(ARRIVALS, packet, True)
 
 
-cdef inline void _delivery(void *packet, int depth) noexcept:
+cdef inline void _arrival(void *packet) noexcept:
     cdef void *port = <void *>(<Packet>packet).receiver
-    if depth == 1:
-        fetch(&(<Packet>packet).opcode, 2)
-        fetch(&(<Packet>packet).flow_key.sent, 1)
-        fetch(<void *>(<Packet>packet).flow_key.receiver, 3)
-        fetch(&(<HostPort>port).delivered, 1)
-    elif depth == 2:
-        _fetch_parts(<void *>(<Packet>packet).flow_key.receiver)
-    _turn(port, depth, True, False)
+    fetch(<void *>(<Packet>packet).hop_stats.ahead, 2)
+    _keep(PATHS, packet, is_a(port, <void *>SwitchPort))
+    _keep(DELIVERIES, packet, is_a(port, <void *>HostPort))
 
 
-cdef inline void _turn(void *port, int depth, bint of_host, bint sends=True) noexcept:
-    cdef void *lane = <void *>(<Port>port)._first
-    if depth == 1:
-        fetch(&(<Port>port).rate_bps, 1)
-        fetch(&(<Port>port).depth, 1)
-    elif depth == 2:
-        fetch(<void *>(<Port>port).peer, 1)
-    while lane != <void *>None and depth:
-        if depth == 1:
-            fetch(lane, 2 if of_host else 3)
-            return
-        if of_host:
-            _send_queue(<void *>(<HostLane>lane)._queue, depth - 1, sends)
-        elif (<Queue>lane)._head is not None:
-            if depth == 2:
-                fetch(<void *>(<Queue>lane)._marker, 1)
-            _departure(<void *>(<Queue>lane)._head, depth - 1)
-        lane, depth = <void *>(<Lane>lane)._next, depth - 1
+cdef inline void _path(void *packet) noexcept:
+    cdef void *ahead = <void *>(<Packet>packet).hop_stats.ahead
+    _keep(HOPS, ahead, is_a(ahead, <void *>Hop))
+    _keep(FORKS, packet, is_a(ahead, <void *>Fork))
 
 
-cdef inline void _departure(void *packet, int depth) noexcept:
-    if depth == 1:
-        fetch(packet, 2)
-    elif depth == 2:
-        fetch(<void *>(<Packet>packet).hop_stats, 1)
-        fetch(<void *>(<Packet>packet).holder, 2)
-        fetch(<void *>(<Packet>packet).behind, 1)
+cdef inline void _fork(void *packet) noexcept:
+    fetch(<void *>(<Fork>(<Packet>packet).hop_stats.ahead).hops, 1)
+    fetch(&(<SwitchPort>(<Packet>packet).receiver).trim_above, 1)
+    _keep(FORK_LISTS, packet, True)
 
 
-cdef inline void _send_queue(void *queue, int depth, bint sends) noexcept:
-    if depth == 1:
-        fetch(queue, 2)
-    elif sends and depth == 2:
-        fetch(<void *>(<SendQueue>queue)._top, 4)
-        fetch(<void *>(<SendQueue>queue)._first_reply, 3)
-    elif sends and depth == 3 and (<SendQueue>queue)._top is not None:
-        _fetch_parts(<void *>(<SendQueue>queue)._top)
+cdef inline void _fork_list(void *packet) noexcept:
+    cdef void *hops = <void *>(<Fork>(<Packet>packet).hop_stats.ahead).hops
+    cdef void *paths = <void *>(<SwitchPort>(<Packet>packet).receiver)._paths
+    cdef Py_ssize_t index = PyList_GET_SIZE(<object>hops)
+    if index and is_a(paths, <void *>ForwardingTable):  # Only ECMP is foreseeable.
+        index = (<ForwardingTable>paths).hashed(<Packet>packet, (<Packet>packet).entropy, index)
+        fetch(item_at(hops, index), 1)
+        _keep(FORK_HOPS, item_at(hops, index), True)
 
 
-cdef inline void _fetch_parts(void *whole) noexcept:
-    """All that it refers to, whatever its class."""
+cdef inline void _fork_hop(void *item) noexcept:
+    cdef void *hop = (<void **>item)[0]
+    fetch(hop, 2)
+    _keep(HOPS, hop, hop != <void *>None)
+
+
+cdef inline void _hop(void *hop) noexcept:
+    fetch(<void *>(<Hop>hop).entry, 1)
+    fetch(&(<Hop>hop).entry.peak, 1)
+    fetch(<void *>(<Hop>hop).queue, 3)
+    _keep(EGRESSES, hop, True)
+
+
+cdef inline void _egress(void *hop) noexcept:
+    fetch(<void *>(<Hop>hop).queue.port, 3)
+    fetch(&(<Hop>hop).queue.port.depth, 1)
+    fetch(<void *>(<Hop>hop).entry.group, 2)
+    fetch(<void *>(<Hop>hop).queue._last, 2)
+
+
+cdef inline void _delivery(void *packet) noexcept:
+    cdef void *port = <void *>(<Packet>packet).receiver
+    fetch(&(<Packet>packet).message_length, 1)
+    fetch(&(<Packet>packet).flow_key.sent, 1)
+    fetch(<void *>(<Packet>packet).flow_key.receiver, 3)
+    _keep(WHOLES, <void *>(<Packet>packet).flow_key.receiver, True)
+    _host_port(port)
+
+
+cdef inline void _switch_port(void *port) noexcept:
+    fetch(&(<Port>port).rate_bps, 1)
+    fetch(&(<Port>port).depth, 1)
+    fetch(<void *>(<Port>port)._first, 3)
+    _keep(QUEUES, <void *>(<Port>port)._first, (<Port>port)._first is not None)
+
+
+cdef inline void _queue(void *queue) noexcept:
+    fetch(<void *>(<Queue>queue)._head, 2)
+    fetch(<void *>(<Queue>queue)._marker, 1)
+    fetch(<void *>(<Lane>queue)._next, 3)
+    _keep(DEPARTURES, <void *>(<Queue>queue)._head, (<Queue>queue)._head is not None)
+    _keep(MARKERS, <void *>(<Queue>queue)._marker, (<Queue>queue)._marker is not None)
+    _keep(QUEUES, <void *>(<Lane>queue)._next, (<Lane>queue)._next is not None)
+
+
+cdef inline void _marker(void *marker) noexcept:
+    fetch(<void *>(<Marker>marker)._draws, 4)
+
+
+cdef inline void _departure(void *packet) noexcept:
+    cdef void *behind = <void *>(<Packet>packet).behind
+    fetch(<void *>(<Packet>packet).hop_stats, 1)
+    fetch(<void *>(<Packet>packet).holder, 2)
+    fetch(behind, 2)
+    # After a short packet, the port's next turn comes too soon to be in any batch.
+    _keep(DEPARTURES, behind, (behind != <void *>None) & ((<Packet>packet).size < SHORT))
+
+
+cdef inline void _host_port(void *port) noexcept:
+    fetch(&(<Port>port).rate_bps, 1)
+    fetch(&(<Port>port).depth, 2)
+    fetch(<void *>(<Port>port)._first, 2)
+    _keep(HOST_LANES, <void *>(<Port>port)._first, (<Port>port)._first is not None)
+
+
+cdef inline void _host_lane(void *lane) noexcept:
+    fetch(<void *>(<HostLane>lane)._queue, 2)
+    fetch(<void *>(<Lane>lane)._next, 2)
+    _keep(SEND_QUEUES, <void *>(<HostLane>lane)._queue, True)
+    _keep(HOST_LANES, <void *>(<Lane>lane)._next, (<Lane>lane)._next is not None)
+
+
+cdef inline void _send_queue(void *queue) noexcept:
+    fetch(<void *>(<SendQueue>queue)._top, 4)
+    fetch(<void *>(<SendQueue>queue)._first_reply, 3)
+    _keep(WHOLES, <void *>(<SendQueue>queue)._top, (<SendQueue>queue)._top is not None)
+
+
+cdef inline void _whole(void *whole) noexcept:
+    """Fetches all that it refers to, whatever its class."""
     cdef PyTypeObject *kind = <PyTypeObject *>(<PyObject *>whole).ob_type
     if kind.tp_traverse:
         kind.tp_traverse(<PyObject *>whole, _fetch_part, NULL)
@@ -189,3 +242,15 @@ cdef inline void _fetch_parts(void *whole) noexcept:
 cdef int _fetch_part(PyObject *part, void *argument) except -1:
     fetch(part, 3)
     return 0
+
+
+cdef inline void _pipe(void *pipe) noexcept:
+    fetch(<char *>pipe + 128, 5)
+    fetch(<void *>(<Pipe>pipe)._feed, 7)
+    _keep(FEEDS, <void *>(<Pipe>pipe)._feed, True)
+
+
+cdef inline void _feed(void *feed) noexcept:
+    if is_a(feed, <void *>ScaleUpPipe):
+        fetch(<void *>(<ScaleUpPipe>feed)._out, 1)
+        fetch(<void *>(<ScaleUpPipe>feed)._into, 1)

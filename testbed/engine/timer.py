@@ -9,15 +9,14 @@ from testbed.engine.clock import Clock, Event
 class Timer(Event):
     """It looks at `due` whenever one of its events comes.
 
-    It is its own event if it can be. Moving it earlier takes another, so they form a stack.
+    It is its own event. Moving it earlier puts it in the clock again, so its times form a stack.
     """
 
     def __init__(self, clock: Clock) -> None:
         self.due = NEVER
         self.clock = clock
-        self._soonest = self._after_own = NEVER
-        self._in_clock = False
-        self._spare: _Tick | None = None
+        self._soonest = self._second = self._third = NEVER
+        self._deeper: list[int] | None = None  # Few timers ever need it.
 
     def set(self, due: int) -> None:
         """NEVER cancels it."""
@@ -29,28 +28,20 @@ class Timer(Event):
         raise NotImplementedError
 
     def fire(self) -> None:
-        self._in_clock = False
-        self._look(self._after_own)
-
-    def _come_sooner(self) -> None:
-        due = self.due
-        if self._in_clock:
-            tick = _Tick(self) if self._spare is None else self._spare
-            self._spare = None
-            tick.following = self._soonest
-            self.clock.schedule(tick, due)
-        else:
-            self._in_clock, self._after_own = True, self._soonest
-            self.clock.schedule(self, due)
-        self._soonest = due
-
-    def _look(self, following: int) -> None:
-        self._soonest = following
+        self._soonest, self._second = self._second, self._third
+        self._third = self._deeper.pop() if self._deeper else NEVER
         if self.due > self.clock.now:
             self.set(self.due)
         else:
             self.due = NEVER
             self.on_expiry()
+
+    def _come_sooner(self) -> None:
+        if self._third != NEVER:
+            self._deeper = self._deeper or []
+            self._deeper.append(self._third)
+        self._soonest, self._second, self._third = self.due, self._soonest, self._second
+        self.clock.schedule(self, self.due)
 
 
 class Alarm(Timer):
@@ -60,13 +51,3 @@ class Alarm(Timer):
 
     def on_expiry(self) -> None:
         self._action()
-
-
-class _Tick(Event):
-    def __init__(self, timer: Timer) -> None:
-        self.following = NEVER
-        self._timer = timer
-
-    def fire(self) -> None:
-        self._timer._spare = self
-        self._timer._look(self.following)

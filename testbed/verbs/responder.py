@@ -294,7 +294,7 @@ class Responder:
         self._send(answer, now + self._ack_ps)
 
     def _send(self, answer: Packet, at: int) -> None:
-        self._answered_at = answer.queued_at = max(self._answered_at, at)  # None overtakes another.
+        self._answered_at = answer.at = max(self._answered_at, at)  # None overtakes another.
         if self._responses:
             self._responses.append(answer)
         else:
@@ -318,4 +318,4 @@ class Responder:
             read = self._responses[0]
             self.respond_at = read.at
         else:
-            self.respond_at = self._responses[0].queued_at
+            self.respond_at = self._responses[0].at

@@ -62,6 +62,15 @@ def test_a_method_that_another_package_overrides_is_not_final(joined):
     assert re.findall(r"@cython.final\n    def (\w+)", code) == ["kept"]
 
 
+def test_a_method_that_the_pxd_gives_a_status_returns_one(joined):
+    body = "(self):\n        if self:\n            return  # returns early\n"
+    code, _ = joined(
+        p__a_py=f"class A:\n    def checked{body}\n    def plain{body}",
+        p__a_pxd="cdef class A:\n    cdef int checked(self) except -1\n    cdef void plain(self)\n",
+    )
+    assert re.findall("return .*", code) == ["return 0  # returns early", "return  # returns early"]
+
+
 def test_a_constant_is_declared_once_and_parts_are_not_cimported(joined):
     _, pxd = joined(
         p__a_py="from math import pi\n" + BASE,

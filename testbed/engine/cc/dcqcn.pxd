@@ -10,5 +10,5 @@ cdef class Dcqcn(RateControl):
     cdef object _settings
     cdef int64_t _increase_bytes, _last_cnp, _next_cut, _timer_steps, _byte_steps, _bytes
 
-    cdef void _cut(self, int64_t now)
-    cdef void _increase(self)
+    cdef int _cut(self, int64_t now) except -1
+    cdef int _increase(self) except -1

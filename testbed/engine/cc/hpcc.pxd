@@ -12,5 +12,5 @@ cdef class Hpcc(RateControl):
     cdef int64_t _max_stage, _stage, _updated_at
     cdef Telemetry _last
 
-    cdef void _measure(self, Telemetry hop, Telemetry before)
-    cdef void _set_rate(self, double rate_bps)
+    cdef int _measure(self, Telemetry hop, Telemetry before) except -1
+    cdef int _set_rate(self, double rate_bps) except -1

@@ -25,15 +25,15 @@ cdef class Pipe(Timer):
 
     cpdef void follow(self, Pipe earlier)
     @cython.locals(pipe=Pipe)
-    cdef void _supply(self, int64_t slices)
+    cdef int _supply(self, int64_t slices) except -1
     @cython.locals(pipe=Pipe)
-    cdef void on_expiry(self)
+    cdef int on_expiry(self) except -1
     @cython.locals(limit=int64_t, size=int64_t)
-    cdef void _advance(self)
+    cdef int _advance(self) except -1
     cdef bint _send(self, int64_t size)
     cdef void _arrive(self, int64_t at) noexcept
     @cython.locals(due=int64_t)
-    cdef void _arm(self)
+    cdef int _arm(self) except -1
 
 
 @cython.final
@@ -57,7 +57,7 @@ cdef class NetworkPipe(Pipe):
 
     @cython.locals(queue_pair=QueuePair)
     cdef bint _send(self, int64_t size)
-    cdef void _landed(self)
+    cdef int _landed(self) except -1
 
 
 @cython.final
@@ -76,6 +76,6 @@ cdef class QueuePair:
     cdef readonly int64_t waiting_since
 
     @cython.locals(connection=Connection, port=Port, message=Message)
-    cdef void post(self, NetworkPipe pipe, int64_t size)
+    cdef int post(self, NetworkPipe pipe, int64_t size) except -1
     @cython.locals(pipe=NetworkPipe, is_idle=bint)
     cpdef void _reached(self, int64_t packets)

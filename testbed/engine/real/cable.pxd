@@ -34,4 +34,4 @@ cdef class Cable:
     cpdef Cable for_bond_member(self, HostPort port)
     @cython.locals(allowance=Allowance)
     cpdef list gates_to_refill(self, bint thoroughly)
-    cpdef void deliver(self, Packet packet, int64_t now)
+    cpdef int deliver(self, Packet packet, int64_t now) except -1

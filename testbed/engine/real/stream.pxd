@@ -32,6 +32,6 @@ cdef class Stream(Source):
     @cython.locals(packet=Packet, clock=Clock, flow_key=FlowKey)
     cpdef void take(self, bytes frame, int pcp, int64_t at)
     @cython.locals(backlog=Backlog)
-    cdef void receive(self, Packet packet, int64_t now)
+    cdef int receive(self, Packet packet, int64_t now) except -1
     @cython.locals(port=HostPort)
     cpdef void left(self, Packet packet, int64_t now)

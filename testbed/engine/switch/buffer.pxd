@@ -57,7 +57,7 @@ cdef class Group(Account):
     cdef int64_t free(self) noexcept
     cdef str admit(self, int64_t size)
     cdef str why_refused(self, int64_t size)
-    cdef void release(self, int64_t size)
+    cdef int release(self, int64_t size) except -1
     cdef void _count(self, int64_t size) noexcept
 
 
@@ -73,5 +73,5 @@ cdef class LosslessGroup(Group):
     cpdef int64_t threshold(self) noexcept
     cdef str admit(self, int64_t size)
     cdef str why_refused(self, int64_t size)
-    cdef void release(self, int64_t size)
+    cdef int release(self, int64_t size) except -1
     cdef void _use_headroom(self, int64_t size) noexcept

@@ -7,8 +7,7 @@ cdef int64_t _DRAWN_AT_ONCE
 @cython.final
 cdef class Draws:
     cdef int64_t _used
-    cdef double[8] _ready
+    cdef double[24] _ready
     cdef object _seed, _source
 
-    @cython.locals(place=int64_t)
     cpdef double draw(self) except -1

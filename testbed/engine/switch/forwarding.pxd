@@ -24,9 +24,9 @@ cdef class SwitchPort(Port):
     cdef char[8] _padding
 
     @cython.locals(hop=Hop, is_plain=bint, is_cached=bint)
-    cdef void receive(self, Packet packet, int64_t now)
+    cdef int receive(self, Packet packet, int64_t now) except -1
     @cython.locals(entry=Queue)
-    cdef void _receive_uncached(self, Packet packet, int64_t now)
+    cdef int _receive_uncached(self, Packet packet, int64_t now) except -1
     @cython.locals(ports=list, varies=bint, fork=Fork)
     cdef bint _cache_paths(self, Packet packet) except -1
     @cython.locals(index=int64_t, hop=Hop)
@@ -34,14 +34,14 @@ cdef class SwitchPort(Port):
     @cython.locals(hop=Hop, priority=int)
     cdef Hop _open_path(self, Packet packet, Port egress)
     @cython.locals(egress=Port)
-    cdef void _forward(self, Packet packet, Queue entry, Queue queue, int64_t now)
+    cdef int _forward(self, Packet packet, Queue entry, Queue queue, int64_t now) except -1
     cdef bint _admits(self, Packet packet, Queue entry, Queue queue)
     @cython.locals(egress=SwitchPort)
     cdef bint _must_trim(self, Packet packet, Queue entry, Queue queue)
     @cython.locals(egress=SwitchPort, is_last_hop=bint, priority=int)
-    cdef void _trim(self, Packet packet, Queue queue, int64_t now)
+    cdef int _trim(self, Packet packet, Queue queue, int64_t now) except -1
     @cython.locals(hop=Hop)
-    cdef void _enter(self, Packet packet, int64_t egress, int64_t priority)
+    cdef int _enter(self, Packet packet, int64_t egress, int64_t priority) except -1
     @cython.locals(before=HopStats, hop_stats=HopStats)
     cdef Hop _hop(self, Packet packet, int64_t egress, int64_t priority)
-    cdef void _drop(self, Packet packet, Queue place, str cause)
+    cdef int _drop(self, Packet packet, Queue place, str cause) except -1

@@ -36,10 +36,10 @@ cdef class Queue(Lane):
     cdef int64_t backlog(self) noexcept
     cdef int64_t room(self, Group group) noexcept
     cdef bint refuses(self, Packet packet, Group group)
-    cdef void count_refusal(self, str limit, int64_t held)
-    cdef void push(self, Packet packet, int64_t now)
+    cdef int count_refusal(self, str limit, int64_t held) except -1
+    cdef int push(self, Packet packet, int64_t now) except -1
     cdef Packet take(self, int64_t now)
-    cdef void stamp(self, Packet packet, int64_t now)
+    cdef int stamp(self, Packet packet, int64_t now) except -1
     @cython.locals(packet=Packet)
     cdef Packet _pop(self, int64_t now)
     cdef void _count(self, int64_t size) noexcept
@@ -57,5 +57,5 @@ cdef class SharedQueue(Queue):
     cdef int64_t backlog(self) noexcept
     @cython.locals(mate=SharedQueue)
     cdef int64_t ready_at(self) noexcept
-    cdef void push(self, Packet packet, int64_t now)
+    cdef int push(self, Packet packet, int64_t now) except -1
     cdef Packet take(self, int64_t now)

@@ -100,7 +100,7 @@ class Queue(Lane):
         refusals.most_bytes = max(refusals.most_bytes, held)
 
     def push(self, packet: Packet, now: int) -> None:
-        packet.queued_at, packet.paused_before = now, self.paused_ps(now)
+        packet.at, packet.paused_before = now, self.paused_ps(now)
         if self._last is None:
             self._head = packet
         else:
@@ -140,7 +140,7 @@ class Queue(Lane):
         self._head, packet.behind = packet.behind, None
         if self._head is None:
             self._last = None
-        packet.hop_stats.waited_ps += now - packet.queued_at
+        packet.hop_stats.waited_ps += now - packet.at
         packet.hop_stats.held_ps += self.paused_ps(now) - packet.paused_before
         self._count(-packet.charge)
         if self._accounts is not None:

@@ -23,7 +23,7 @@ cdef class ConnectionSettings:
     cdef readonly double cap_bps
     cdef readonly bint posted
 
-    cdef void _post(self, int64_t first, int64_t size)
+    cdef int _post(self, int64_t first, int64_t size) except -1
     cdef int64_t _place_in_run(self, int64_t number) except -1
 
 
@@ -45,5 +45,5 @@ cdef class Connection:
     cpdef int64_t offset(self, int64_t number)
     cpdef Packet data_packet(self, PacketPool packets, int64_t number)
     cpdef bint ends_message(self, Packet packet)
-    cpdef void deliver(self, Packet packet)
-    cpdef void reach(self, int64_t arrived)
+    cpdef int deliver(self, Packet packet) except -1
+    cpdef int reach(self, int64_t arrived) except -1

@@ -16,4 +16,4 @@ cdef class Notifier:
     cdef CnpLimit _limit
     cdef int64_t _interval_ps, _delay_ps
 
-    cpdef void saw_mark(self, int64_t now)
+    cpdef int saw_mark(self, int64_t now) except -1

@@ -11,13 +11,13 @@ cdef class OutOfOrderRequester(Requester):
     cdef int64_t _window
     cdef object _lost
 
-    cdef void _hear_nak(self, Packet nak, int64_t acked_before, int64_t now)
-    cdef void _acknowledge(self, int64_t count, int64_t now)
+    cdef int _hear_nak(self, Packet nak, int64_t acked_before, int64_t now) except -1
+    cdef int _acknowledge(self, int64_t count, int64_t now) except -1
     cdef int64_t _take_number(self)
     cdef bint _has_more(self)
     cdef bint _window_is_full(self)
-    cdef void _start_over(self)
-    cdef void _address(self, Packet packet, int64_t number)
+    cdef int _start_over(self) except -1
+    cdef int _address(self, Packet packet, int64_t number) except -1
 
 
 cdef class OutOfOrderResponder(Responder):
@@ -25,6 +25,6 @@ cdef class OutOfOrderResponder(Responder):
     cdef dict _early
 
     @cython.locals(asked=bint)
-    cdef void _sequence(self, Packet packet, int64_t number, int64_t now)
+    cdef int _sequence(self, Packet packet, int64_t number, int64_t now) except -1
     @cython.locals(number=int64_t)
-    cdef void _report_gaps(self, Packet packet, int64_t below, int64_t now)
+    cdef int _report_gaps(self, Packet packet, int64_t below, int64_t now) except -1

@@ -19,5 +19,5 @@ cdef class Paced(Endpoint):
     @cython.locals(spacing=int64_t)
     cpdef int64_t allowed_at(self)
     @cython.locals(on_schedule=bint)
-    cpdef void count_sent(self, Packet packet, int64_t now)
+    cpdef int count_sent(self, Packet packet, int64_t now) except -1
     cpdef void hear_cnp(self, int64_t now)

@@ -9,16 +9,16 @@ cdef int64_t ACK_SYNDROME, SEQUENCE_NAK, NEVER
 cdef class SelectiveRequester(Requester):
     cdef object _unanswered, _lost
 
-    cdef void _hear_ack(self, Packet ack, int64_t acked_before, int64_t now)
-    cdef void _hear_nak(self, Packet nak, int64_t acked_before, int64_t now)
+    cdef int _hear_ack(self, Packet ack, int64_t acked_before, int64_t now) except -1
+    cdef int _hear_nak(self, Packet nak, int64_t acked_before, int64_t now) except -1
     cdef int64_t _take_number(self)
     cdef bint _has_more(self)
     cdef int64_t _in_flight(self)
-    cdef void _start_over(self)
-    cdef void _acknowledge(self, int64_t count, int64_t now)
+    cdef int _start_over(self) except -1
+    cdef int _acknowledge(self, int64_t count, int64_t now) except -1
 
 
 cdef class SelectiveResponder(Responder):
     cdef set _early
 
-    cdef void _sequence(self, Packet packet, int64_t number, int64_t now)
+    cdef int _sequence(self, Packet packet, int64_t number, int64_t now) except -1

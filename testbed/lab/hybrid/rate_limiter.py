@@ -86,7 +86,8 @@ class RateLimiter(Receiver):
         frame = packet.frame
         packet.opcode, packet.psn = frame[_OPCODE], int.from_bytes(frame[_PSN])
         if _is_paced(packet):
-            packet.payload = len(frame) - ROCE_HEADERS - opcodes.EXTENSION_BYTES[packet.opcode]
+            headers = ROCE_HEADERS + opcodes.EXTENSION_BYTES[packet.opcode]
+            packet.payload = max(len(frame) - headers, 0)
             packet.ack_request = frames.asks_for_ack(frame)
             is_response = packet.opcode in opcodes.READ_RESPONSE
             return self._backlogs.get(is_response) or self._open(is_response, now)

@@ -21,8 +21,8 @@ cdef class AdapterLane(HostLane):
 cdef class AdapterPort(HostPort):
     cdef readonly Credits credits
 
-    cdef void receive(self, Packet packet, int64_t now)
-    cpdef void deliver(self, Packet packet, int64_t now)
+    cdef int receive(self, Packet packet, int64_t now) except -1
+    cpdef int deliver(self, Packet packet, int64_t now) except -1
     cdef Lane _choose(self, int64_t now)
 
 

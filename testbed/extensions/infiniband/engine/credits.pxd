@@ -26,7 +26,7 @@ cdef class Update(Event):
     cdef Credits target
     cdef readonly int64_t lane, fctbs, fccl
 
-    cdef void fire(self)
+    cdef int fire(self) except -1
 
 
 cdef class Credits(LinkControl):
@@ -50,13 +50,13 @@ cdef class Credits(LinkControl):
     cpdef void send_next(self)
     cpdef void hear(self, Update update)
     cdef Channel _channel(self, int64_t lane)
-    cdef void _resume(self, Channel channel)
-    cdef void _note(self, Channel channel)
-    cdef void _await_beat(self)
-    cdef void _count_waiting(self, int64_t now)
+    cdef int _resume(self, Channel channel) except -1
+    cdef int _note(self, Channel channel) except -1
+    cdef int _await_beat(self) except -1
+    cdef int _count_waiting(self, int64_t now) except -1
 
 
 cdef class _UpdateTimer(Timer):
     cdef Credits _credits
 
-    cdef void on_expiry(self)
+    cdef int on_expiry(self) except -1

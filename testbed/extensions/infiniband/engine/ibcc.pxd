@@ -10,4 +10,4 @@ cdef class Ibcc(RateControl):
     cdef tuple _delays
     cdef int64_t _period_ps, _increase, _min, _limit
 
-    cdef void _move_to(self, int64_t index, int64_t now)
+    cdef int _move_to(self, int64_t index, int64_t now) except -1

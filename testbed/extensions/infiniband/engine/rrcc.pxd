@@ -25,7 +25,7 @@ cdef class Reporter(Receiver):
     cdef int64_t _period_ps, _line_rate_bps, _since, _smallest, _packets, _marked, _bytes
 
     @cython.locals(received_bps=int64_t)
-    cdef void _report(self, int64_t now)
+    cdef int _report(self, int64_t now) except -1
 
 
 cdef class ReportListener(Receiver):

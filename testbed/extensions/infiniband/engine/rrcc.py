@@ -69,7 +69,7 @@ class Reporter(Receiver):
             received_bps = int(8.0 * self._bytes * SECOND / (now - self._since)) + 1
         if received_bps < self._line_rate_bps:
             report = self._nic.packets.make(self._reports, CNP, 0)
-            report.reported_bps = received_bps
+            report.cc_state = received_bps
             self._nic.counters.np_cnp_sent += 1
             self._queue.post(report, now)
         self._since = now
@@ -82,5 +82,5 @@ class ReportListener(Receiver):
 
     def receive(self, packet: Packet, now: int) -> None:
         self._sender.nic.counters.rp_cnp_handled += 1
-        self._sender.control.on_report(now, packet.reported_bps)
+        self._sender.control.on_report(now, packet.cc_state)
         self._sender.wake()

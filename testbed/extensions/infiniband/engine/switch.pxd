@@ -33,10 +33,10 @@ cdef class OutputLane(Queue):
     cdef bint _marks_as_victim
 
     @cython.locals(waiting=Input)
-    cdef void push(self, Packet packet, int64_t now)
+    cdef int push(self, Packet packet, int64_t now) except -1
     @cython.locals(waiting=Input, packet=Packet, entry=OutputLane)
     cdef Packet take(self, int64_t now)
-    cdef void _mark(self, Packet packet, bint was_starved)
+    cdef int _mark(self, Packet packet, bint was_starved) except -1
 
 
 cdef class CreditSwitchPort(SwitchPort):
@@ -44,5 +44,5 @@ cdef class CreditSwitchPort(SwitchPort):
     cdef bytes _lane_of_level
 
     @cython.locals(entry=OutputLane, lane=OutputLane, egress=CreditSwitchPort)
-    cdef void receive(self, Packet packet, int64_t now)
+    cdef int receive(self, Packet packet, int64_t now) except -1
     cdef Lane _choose(self, int64_t now)

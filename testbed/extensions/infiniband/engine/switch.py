@@ -57,7 +57,7 @@ class OutputLane(Queue):
         return [packet for waiting in self._turns for packet in waiting.packets]
 
     def push(self, packet: Packet, now: int) -> None:
-        packet.queued_at, packet.paused_before = now, self.paused_ps(now)
+        packet.at, packet.paused_before = now, self.paused_ps(now)
         if self.bytes >= self._threshold and packet.size >= self._smallest and packet.ecn == ECT:
             packet.ecn = _ELIGIBLE
         waiting = self._inputs.get(packet.hop_stats.ingress)
@@ -88,7 +88,7 @@ class OutputLane(Queue):
         self._turns.popleft()
         if waiting.packets:
             self._turns.append(waiting)
-        packet.hop_stats.waited_ps += now - packet.queued_at
+        packet.hop_stats.waited_ps += now - packet.at
         packet.hop_stats.held_ps += stalled_ps - packet.paused_before
         self._count(-packet.charge)
         entry: OutputLane = packet.credited

@@ -36,7 +36,7 @@ cdef class _Cell(Event):
     cdef CellSwitch origin, switch
     cdef int64_t size
 
-    cdef void fire(self)
+    cdef int fire(self) except -1
 
 
 cdef class CellSwitch(ForwardingTable):
@@ -51,9 +51,9 @@ cdef class CellSwitch(ForwardingTable):
     @cython.locals(place=Attachment)
     cdef LinkGroup link_group(self, int64_t host)
     @cython.locals(cell=_Cell, left=int64_t, padded=int64_t)
-    cdef void spray(self, Transit transit, int64_t now)
+    cdef int spray(self, Transit transit, int64_t now) except -1
     @cython.locals(far=SwitchPort, port=SwitchPort)
-    cdef void _pass_on(self, _Cell cell, int64_t now)
+    cdef int _pass_on(self, _Cell cell, int64_t now) except -1
     @cython.locals(far=SwitchPort, switch=CellSwitch, crossing_ps=object)
     cdef LinkGroup _make_link_group(self, int64_t host)
 

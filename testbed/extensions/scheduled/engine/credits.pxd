@@ -30,7 +30,7 @@ cdef class _Message(Event):
     cdef int64_t size
     cdef bint is_grant
 
-    cdef void fire(self)
+    cdef int fire(self) except -1
 
 
 cdef class Scheduler(Timer):
@@ -46,10 +46,10 @@ cdef class Scheduler(Timer):
     @cython.locals(share=Share)
     cpdef void settle(self, int priority, int64_t size)
     @cython.locals(share=Share, best=Share, is_open=bint)
-    cdef void on_expiry(self)
+    cdef int on_expiry(self) except -1
     @cython.locals(requester=CreditRequester, worth=int64_t)
-    cdef void _grant(self, Share share)
-    cdef void _hear(self, CreditRequester requester, int64_t size)
+    cdef int _grant(self, Share share) except -1
+    cdef int _hear(self, CreditRequester requester, int64_t size) except -1
 
 
 cdef bint _precedes(Share one, Share other) noexcept

@@ -19,14 +19,14 @@ cdef class ScheduledPort(SwitchPort):
     cdef Scheduler scheduler
     cdef Group egress_memory
 
-    cdef void _forward(self, Packet packet, Queue entry, Queue queue, int64_t now)
+    cdef int _forward(self, Packet packet, Queue entry, Queue queue, int64_t now) except -1
     @cython.locals(far=SwitchPort)
-    cdef void _trace(self, Packet packet, SwitchPort port, int priority)
+    cdef int _trace(self, Packet packet, SwitchPort port, int priority) except -1
     cdef Voq _voq(self, int64_t host, int64_t priority)
 
 
 cdef class _EgressMemory(Group):
-    cdef void release(self, int64_t size)
+    cdef int release(self, int64_t size) except -1
 
 
 cdef class _EgressQueue(Queue):
@@ -37,9 +37,9 @@ cdef class _EgressQueue(Queue):
 cdef class _Feeder(Timer):
     cdef object _voqs
 
-    cdef void offer(self, Voq voq)
+    cdef int offer(self, Voq voq) except -1
     @cython.locals(voq=Voq, rest=int64_t)
-    cdef void on_expiry(self)
+    cdef int on_expiry(self) except -1
 
 
 cdef class _Frame(Transit):
@@ -47,7 +47,7 @@ cdef class _Frame(Transit):
     cdef SwitchPort first_port
     cdef bint is_whole
 
-    cdef void fire(self)
+    cdef int fire(self) except -1
 
 
 cdef class Voq(CreditRequester):
@@ -61,7 +61,7 @@ cdef class Voq(CreditRequester):
     cdef _Feeder _feeder
 
     @cython.locals(switch=CellSwitch, frame=_Frame)
-    cdef void push(self, Packet packet, SwitchPort first_port, int64_t now)
+    cdef int push(self, Packet packet, SwitchPort first_port, int64_t now) except -1
     @cython.locals(frame=_Frame)
-    cdef void _dispatch(self, int64_t now)
-    cdef void _reassemble(self, _Frame frame, int64_t now)
+    cdef int _dispatch(self, int64_t now) except -1
+    cdef int _reassemble(self, _Frame frame, int64_t now) except -1

@@ -95,7 +95,7 @@ class Voq(CreditRequester):
 
     def push(self, packet: Packet, first_port: SwitchPort, now: int) -> None:
         switch, frame = self._switch, _Frame(packet, self, first_port)
-        packet.queued_at = now
+        packet.at = now
         self._waiting.append(frame)
         switch.backlogged += not self._bytes
         self._bytes += packet.charge
@@ -119,7 +119,7 @@ class Voq(CreditRequester):
         self._bytes -= packet.charge
         self._switch.backlogged -= not self._bytes
         packet.holder.release(packet.charge)  # type: ignore[union-attr]
-        packet.hop_stats.waited_ps += now - packet.queued_at
+        packet.hop_stats.waited_ps += now - packet.at
         if self._marker is not None and packet.ecn and self._marker.picks(self._bytes):
             self.queue.ecn_marks += packet.ecn != CONGESTION_EXPERIENCED
             packet.ecn = CONGESTION_EXPERIENCED

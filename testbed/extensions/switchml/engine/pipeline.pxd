@@ -50,7 +50,7 @@ cdef class Transit(Event):
     cdef bytes frame, harvest
     cdef int64_t priority, index, verdict, exponent
 
-    cdef void fire(self)
+    cdef int fire(self) except -1
 
 
 @cython.final

@@ -14,9 +14,10 @@ cdef class PipePort(SwitchPort):
     cdef public Receiver aggregator
     cdef public int64_t address
 
+    cdef int receive(self, Packet packet, int64_t now) except -1
     @cython.locals(entry=Queue)
-    cdef void receive(self, Packet packet, int64_t now)
-    cdef void transmit(self, Packet packet, Lane lane)
+    cdef void _take_in(self, Packet packet, int64_t now)
+    cdef int transmit(self, Packet packet, Lane lane) except -1
     @cython.locals(queue=Queue)
     cpdef void send_result(self, Packet packet, int priority, int64_t now)
     cdef bint _is_contribution(self, Packet packet)

@@ -18,7 +18,11 @@ class PipePort(SwitchPort):
     def receive(self, packet: Packet, now: int) -> None:
         if self.hears and not self._is_contribution(packet):
             SwitchPort.receive(self, packet, now)
-            return
+        else:
+            self._take_in(packet, now)
+
+    def _take_in(self, packet: Packet, now: int) -> None:
+        """Hands a contribution to the aggregator, or drops what the port cannot take."""
         entry: Queue = self.classify(packet)  # type: ignore[assignment]
         self._enter(packet, -1, entry.priority)
         if not self.hears or self.aggregator is None:

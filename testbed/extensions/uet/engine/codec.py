@@ -50,7 +50,7 @@ class Encoder:
             return self._request(packet)
         cumulative = packet.msn - 1
         state = _units(packet.cc_state) << (40 if self._credited else 16)
-        sack = (packet.sack_first - cumulative, packet.sack_bitmap)
+        sack = (packet.sack_offset + 1, packet.sack_bitmap)
         return self._delivery(packet, echo, packet.psn - cumulative, cumulative) + _ACK_STATE.pack(
             self._credited << 4, _PSN_RANGE, *sack, state
         )

@@ -7,7 +7,7 @@ cdef class Entropy:
     cdef int64_t _count, _state
 
     cpdef int64_t pick(self, int64_t now)
-    cpdef void confirm(self, int64_t value)
+    cpdef int confirm(self, int64_t value) except -1
     cpdef void timed_out(self, int64_t now)
     cdef int64_t _draw(self)
 

@@ -15,16 +15,18 @@ cdef class Nscc:
     cdef bint _saw_trim, _is_fast
 
     @cython.locals(delay=double, is_due=bint)
-    cpdef void on_ack(self, int64_t now, int64_t acked, int64_t rtt_ps, bint marked, int64_t in_flight)
-    cpdef void on_trim(self, int64_t now, int64_t size, int64_t in_flight)
-    cpdef void on_loss(self, int64_t size)
+    cpdef int on_ack(
+        self, int64_t now, int64_t acked, int64_t rtt_ps, bint marked, int64_t in_flight
+    ) except -1
+    cpdef int on_trim(self, int64_t now, int64_t size, int64_t in_flight) except -1
+    cpdef int on_loss(self, int64_t size) except -1
     cdef double _largest_for(self, int64_t rtt_ps)
     @cython.locals(delay=int64_t)
     cdef double _measure(self, int64_t rtt_ps, bint marked)
-    cdef void _average(self, int64_t delay_ps)
+    cdef int _average(self, int64_t delay_ps) except -1
     @cython.locals(adapted=bint, is_heavy=bint)
     cdef bint _adapts_quickly(self, int64_t now, bint marked, double delay, int64_t in_flight)
-    cdef void _grow(self, int64_t acked, double delay)
+    cdef int _grow(self, int64_t acked, double delay) except -1
     @cython.locals(excess=double)
-    cdef void _shrink(self, int64_t now)
-    cdef void _bound(self)
+    cdef int _shrink(self, int64_t now) except -1
+    cdef int _bound(self) except -1

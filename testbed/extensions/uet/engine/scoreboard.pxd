@@ -25,4 +25,4 @@ cdef class Scoreboard:
     cdef int64_t _state(self, int64_t number) noexcept
     cdef int64_t _settle(self, int64_t number, int64_t state) noexcept
     @cython.locals(number=int64_t, half=int64_t)
-    cdef void _grow(self)
+    cdef int _grow(self) except -1

@@ -23,22 +23,22 @@ cdef class Sender(Paced):
 
     cdef bint _may_send(self)
     cdef bint _spend(self, Packet packet)
-    cdef void _acked(self, int64_t size, int64_t rtt_ps, bint marked, int64_t now)
-    cdef void _lost(self, int64_t size, bint trimmed, int64_t now)
+    cdef int _acked(self, int64_t size, int64_t rtt_ps, bint marked, int64_t now) except -1
+    cdef int _lost(self, int64_t size, bint trimmed, int64_t now) except -1
     cdef int64_t _backlog(self)
     cdef int64_t _send_at(self)
     @cython.locals(again=bint, is_slow=bint, sending=int64_t)
     cdef Packet _send(self, int64_t now)
     @cython.locals(scoreboard=Scoreboard, rtt_ps=int64_t)
-    cdef void _hear_ack(self, Packet ack, int64_t now)
-    cdef void _hear_nack(self, Packet nack, int64_t now)
+    cdef int _hear_ack(self, Packet ack, int64_t now) except -1
+    cdef int _hear_nack(self, Packet nack, int64_t now) except -1
     @cython.locals(later=int64_t)
-    cdef void _give_up(self, int64_t number, bint trimmed, int64_t now)
+    cdef int _give_up(self, int64_t number, bint trimmed, int64_t now) except -1
     cdef int64_t _patience_ps(self)
     @cython.locals(number=int64_t, before=int64_t)
-    cdef void _check(self, int64_t now)
-    cdef void _time_out(self, int64_t now)
-    cdef void _finish(self, int64_t now)
+    cdef int _check(self, int64_t now) except -1
+    cdef int _time_out(self, int64_t now) except -1
+    cdef int _finish(self, int64_t now) except -1
 
 
 cdef class WindowSender(Sender):
@@ -47,5 +47,5 @@ cdef class WindowSender(Sender):
 
     cdef bint _may_send(self)
     cdef bint _spend(self, Packet packet)
-    cdef void _acked(self, int64_t size, int64_t rtt_ps, bint marked, int64_t now)
-    cdef void _lost(self, int64_t size, bint trimmed, int64_t now)
+    cdef int _acked(self, int64_t size, int64_t rtt_ps, bint marked, int64_t now) except -1
+    cdef int _lost(self, int64_t size, bint trimmed, int64_t now) except -1

@@ -127,7 +127,7 @@ class Sender(Paced):
             rtt_ps = now - scoreboard.sent_at(ack.psn)
             if self._least_timeout_ps:
                 self._timeout_ps = max(self._least_timeout_ps, 2 * rtt_ps)
-        size = scoreboard.confirm(ack.msn, ack.sack_first, ack.sack_bitmap)
+        size = scoreboard.confirm(ack.msn, ack.msn + ack.sack_offset, ack.sack_bitmap)
         if not ack.becn:
             self._entropy.confirm(ack.entropy)
         self._acked(size, rtt_ps, ack.becn, now)

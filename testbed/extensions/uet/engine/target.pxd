@@ -19,21 +19,21 @@ cdef class Target(Receiver):
     cdef unsigned char[::1] _arrived
     cdef int64_t _ack_every, _expected, _beyond, _unreported, _lowest, _highest, _asked
 
-    cdef void _hear_trimmed(self, Packet packet, int64_t now)
+    cdef int _hear_trimmed(self, Packet packet, int64_t now) except -1
     @cython.locals(is_first=bint, is_late=bint, is_urgent=bint)
-    cdef void _accept(self, Packet packet, int64_t now)
+    cdef int _accept(self, Packet packet, int64_t now) except -1
     cdef bint _has(self, int64_t number) noexcept
     @cython.locals(wider=bytearray, known=int64_t, mask=int64_t)
-    cdef void _mark(self, int64_t number)
-    cdef void _note(self, Packet packet, int64_t now)
-    @cython.locals(bitmap=uint64_t, number=int64_t)
-    cdef void _acknowledge(self, Packet to, int64_t now)
-    cdef void _refuse(self, Packet to, int64_t number, int code, int64_t now)
+    cdef int _mark(self, int64_t number) except -1
+    cdef int _note(self, Packet packet, int64_t now) except -1
+    @cython.locals(bitmap=uint64_t, first=int64_t, number=int64_t)
+    cdef int _acknowledge(self, Packet to, int64_t now) except -1
+    cdef int _refuse(self, Packet to, int64_t number, int code, int64_t now) except -1
     cdef Packet _answer(self, Packet to, int opcode, int64_t number, int size)
 
 
 cdef class OrderedTarget(Target):
     cdef int64_t _reported
 
-    cdef void _hear_trimmed(self, Packet packet, int64_t now)
-    cdef void _accept(self, Packet packet, int64_t now)
+    cdef int _hear_trimmed(self, Packet packet, int64_t now) except -1
+    cdef int _accept(self, Packet packet, int64_t now) except -1

@@ -95,11 +95,10 @@ class Target(Receiver):
 
     def _acknowledge(self, to: Packet, now: int) -> None:
         ack = self._answer(to, ACK, to.psn, ACK_FRAME)
-        ack.sack_first = max(self._expected, self._highest - SACK_BITS + 1)
-        bitmap = 0
-        for number in range(self._highest, ack.sack_first - 1, -1):
+        first, bitmap = max(self._expected, self._highest - SACK_BITS + 1), 0
+        for number in range(self._highest, first - 1, -1):
             bitmap = bitmap << 1 | self._has(number)
-        ack.sack_bitmap = bitmap
+        ack.sack_offset, ack.sack_bitmap = first - ack.msn, bitmap
         ack.cc_state = (
             self._connection.bytes_delivered if self._claim is None else self._claim.granted
         )
