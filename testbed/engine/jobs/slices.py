@@ -61,7 +61,6 @@ class Pipe(Timer):
                     pipe._supply(self._delivered)
         self._advance()
         if self._delivered == self._slices > before:
-            self._spare = None  # It points back here, and no garbage collector runs.
             self._on_done(self)
 
     def _supply(self, slices: int) -> None:
