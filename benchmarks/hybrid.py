@@ -10,6 +10,7 @@ from functools import partial
 
 import testbed
 from benchmarks.bench import Bench, Row, Unavailable, at_least
+from testbed.backends.hybrid_time_scale import MOST_GSO_SEGMENTS
 from testbed.core.commands import output_of
 from testbed.lab.hybrid.model import RT_PRIORITY
 from testbed.linux import probes
@@ -61,7 +62,7 @@ def _run(mtu: int, scale: int) -> tuple[bool, float]:
 
 
 def _socat_gbps(mtu: int) -> float:
-    """As on a hybrid host, Linux sums and segments in software, and hands over single frames."""
+    """As on a hybrid host, Linux sums and segments in software, after TCP has paced its bursts."""
     near, far = spaces = [f"testbed-benchmark-{os.getpid()}-{end}" for end in "ab"]
     with contextlib.ExitStack() as undo:
         for name in spaces:
@@ -75,7 +76,7 @@ def _socat_gbps(mtu: int) -> float:
         output_of(["ip", "-n", near, "link", "set", "tap1", "netns", far])
         for end, (name, address) in enumerate(zip(spaces, _ADDRESSES, strict=True)):
             output_of(["ip", "-n", name, "address", "add", f"{address}/24", "dev", f"tap{end}"])
-            link = [f"tap{end}", "mtu", str(mtu), "gso_max_segs", "1", "up"]
+            link = [f"tap{end}", "mtu", str(mtu), "gso_max_segs", str(MOST_GSO_SEGMENTS), "up"]
             output_of(["ip", "-n", name, "link", "set", *link])
         iperf3 = ["iperf3", "-4", "--port", str(_PORT)]
         undo.enter_context(_running(near, [*iperf3, "--server", "--one-off"]))

@@ -13,7 +13,7 @@ from testbed.core.flows import Flow
 from testbed.core.units import SECOND
 from testbed.core.wire import FRAME_OVERHEAD, ROCE_HEADERS, transmission_ps
 from testbed.extensions.switchml import model as switchml
-from testbed.fabric.graph import Fabric
+from testbed.fabric.graph import Fabric, Port
 
 # Costs, in the hops of a kernel lab: of taking a real frame in, of handing it over and answering
 # it, and of a modelled packet on one link. A congestion control asks for more ACKs.
@@ -27,14 +27,16 @@ _USUAL_WAKE_UP_PS = 3 * 10**9
 _GRAINS_IN_TOLERANCE, _GRAINS_IN_FIGURE = 8, 100
 _CUSHIONS_IN_LAG_BUDGET = 5
 _RESTS_IN_CUSHION = 8
-# On the wall clock. BBR sets a timer for each segment, which takes a virtual machine some 30 us.
+# On the wall clock. BBR paces by timers, each of which takes a virtual machine some 30 us.
 _SHORTEST_PACED_PS = 100 * 10**6
+MOST_GSO_SEGMENTS = 32
 
 
 class Timing(NamedTuple):
     cushion_ps: int  # A NIC takes in enough frames to keep its link busy for this long.
     grain_ps: int
     rest_ns: int
+    gso_segments: int = 1  # that TCP may hand to a NIC at once
 
 
 def real_hosts(flows: Sequence[Flow]) -> set[str]:
@@ -42,8 +44,12 @@ def real_hosts(flows: Sequence[Flow]) -> set[str]:
 
 
 def tolerance_ps(fabric: Fabric, flows: Sequence[Flow]) -> int:
+    return common.tolerance_ps(_real_ports(fabric, flows))
+
+
+def _real_ports(fabric: Fabric, flows: Sequence[Flow]) -> Iterator[Port]:
     hosts = real_hosts(flows) or fabric.hosts
-    return common.tolerance_ps(nic.port for host in hosts for nic in fabric.hosts[host].nics)
+    return (nic.port for host in hosts for nic in fabric.hosts[host].nics)
 
 
 def timing(fabric: Fabric, flows: Sequence[Flow], time_scale: int, lag_budget_ps: int) -> Timing:
@@ -53,7 +59,10 @@ def timing(fabric: Fabric, flows: Sequence[Flow], time_scale: int, lag_budget_ps
         return Timing(tolerance, grain, 0)
     # An ACK also lets a segment out, so TCP gains from more and smaller batches of them.
     rests = _RESTS_IN_CUSHION * (2 if outruns_timers(fabric, flows, time_scale) else 1)
-    return Timing(cushion, grain, cushion * time_scale // 1000 // rests)
+    # A gate is refilled once half of it is spent, so the other half must hold a whole burst.
+    frame_ps = max(common.frame_ps(port) for port in _real_ports(fabric, flows))
+    segments = max(min(cushion // 2 // frame_ps, MOST_GSO_SEGMENTS), 1)
+    return Timing(cushion, grain, cushion * time_scale // 1000 // rests, segments)
 
 
 def outruns_timers(fabric: Fabric, flows: Sequence[Flow], time_scale: int) -> bool:

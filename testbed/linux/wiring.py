@@ -85,10 +85,11 @@ def keep_frames_in_order(layout: Layout) -> None:
             output_of([*inside, "tee", *files], stdin=mask)
 
 
-def make_edge(layout: Layout) -> None:
+def make_edge(layout: Layout, gso_segments: int) -> None:
     """Makes a veth from each real NIC to the namespace where the modelled fabric takes over.
 
     The far end keeps an address of its own, so that its stack ignores what the host sends.
+    Linux splits a burst of up to `gso_segments` into frames after the gate, and before the tap.
     """
     _make_namespace(layout, layout.edge, {})
     cabled = [port for ports in layout.ports_by_namespace.values() for port in ports]
@@ -98,7 +99,8 @@ def make_edge(layout: Layout) -> None:
         for port in cabled:
             far = {"IFLA_IFNAME": layout.wire(port), "IFLA_MTU": port.mtu, **edge}
             with _placement(layout.namespace(port.node)) as here:
-                near = _end(layout, port) | here | {"IFLA_NUM_TX_QUEUES": 1}
+                near = _end(layout, port) | here
+                near |= {"IFLA_NUM_TX_QUEUES": 1, "IFLA_GSO_MAX_SEGS": gso_segments}
                 netlink.ask(requests.add_veth(near, far))
     with namespaces.inside(layout.edge), Netlink() as netlink:
         for port in cabled:

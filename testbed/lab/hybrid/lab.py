@@ -35,8 +35,11 @@ class HybridLab(Lab):
 
     def build(self) -> None:
         job, layout = self.job, self.layout
+        expected = [flow for load in job.loads for flow in load]
+        budget_ps = lag_budget.of_job(job)
+        timing = hybrid_time_scale.timing(job.fabric, expected, layout.time_scale, budget_ps)
         wiring.make_namespaces(layout)
-        wiring.make_edge(layout)
+        wiring.make_edge(layout, timing.gso_segments)
         routing.route(layout, job.flows, job.seed)
         with create_file(job.out / TC_FILE, job.caller) as file:
             for namespace, ports in layout.ports_by_namespace.items():
@@ -46,9 +49,6 @@ class HybridLab(Lab):
                         script = host_gate.install(layout, port, stamps)
                         file.write(f"# {port.name} is {layout.veth(port)}\n{script}\n".encode())
         rxe.add_devices(layout)
-        expected = [flow for load in job.loads for flow in load]
-        budget_ps = lag_budget.of_job(job)
-        timing = hybrid_time_scale.timing(job.fabric, expected, layout.time_scale, budget_ps)
         user = user_to_become(job.fabric, job.caller)
         self._model = Helper(
             "the modelled fabric",

@@ -101,7 +101,8 @@ class HybridModel:
 
     def start(self, clock: Clock) -> None:
         """Starts the model. What the hosts have sent so far enters the fabric at time 0."""
-        self._timebase.epoch_ns, (_, grain_ps, rest_ns) = clock.epoch_ns, self._timing
+        self._timebase.epoch_ns = clock.epoch_ns
+        grain_ps, rest_ns = self._timing.grain_ps, self._timing.rest_ns
         virtual, loop = self._network.clock, self._loop
         self._pacer = Pacer(virtual, clock, loop, grain_ps, rest_ns, self._read_taps, self._serve)
         for host in self._hosts:

@@ -186,6 +186,15 @@ def test_no_moment_of_a_stall_is_counted_twice(steps):
 
 
 @pytest.mark.parametrize(
+    ("budget_us", "scale", "segments"), [(0, 100, 1), (30, 100, 8), (500, 100, 32), (500, 5000, 1)]
+)
+def test_tcp_sends_bursts_only_in_long_transfers_and_within_half_a_gate(budget_us, scale, segments):
+    made = prepare(LONE)
+    timing = hybrid_time_scale.timing(made.fabric, made.flows, scale, budget_us * MICROSECOND)
+    assert timing.gso_segments == segments
+
+
+@pytest.mark.parametrize(
     ("scale", "keys", "lost_ns"), [(200, {}, 500), (2000, {}, 20), (200, {"rate": "10G"}, 20)]
 )
 def test_an_idle_nic_counts_in_full_where_timers_may_hold_tcp_back(scale, keys, lost_ns):
