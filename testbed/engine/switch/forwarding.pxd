@@ -32,7 +32,7 @@ cdef class SwitchPort(Port):
     @cython.locals(index=int64_t, hop=Hop)
     cdef Hop _choose_path(self, Packet packet, Fork fork)
     @cython.locals(hop=Hop, priority=int)
-    cdef Hop _open_path(self, Packet packet, Port egress)
+    cdef Hop _open_path(self, Packet packet, Port egress, bint is_new)
     @cython.locals(egress=Port)
     cdef int _forward(self, Packet packet, Queue entry, Queue queue, int64_t now) except -1
     cdef bint _admits(self, Packet packet, Queue entry, Queue queue)
@@ -42,6 +42,8 @@ cdef class SwitchPort(Port):
     cdef int _trim(self, Packet packet, Queue queue, int64_t now) except -1
     @cython.locals(hop=Hop)
     cdef int _enter(self, Packet packet, int64_t egress, int64_t priority) except -1
-    @cython.locals(before=HopStats, hop_stats=HopStats)
+    @cython.locals(hop_stats=HopStats)
     cdef Hop _hop(self, Packet packet, int64_t egress, int64_t priority)
+    @cython.locals(hop=Hop)
+    cdef Hop _new_hop(self, Packet packet, int64_t egress, int64_t priority)
     cdef int _drop(self, Packet packet, Queue place, str cause) except -1

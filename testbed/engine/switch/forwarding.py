@@ -88,8 +88,9 @@ class SwitchPort(Port):
         if varies or type(packet.hop_stats.ahead) is Fork:
             fork = self._paths.fork(packet)
             fork.ports, fork.hops = ports, [None] * len(ports)
+            fork.has_all_hops = packet.hop_stats.onward is None
         else:
-            packet.hop_stats.ahead = self._open_path(packet, self._paths.towards(packet))
+            packet.hop_stats.ahead = self._open_path(packet, self._paths.towards(packet), False)
         packet.hop_stats.routes_version = self.routes_version
         return True
 
@@ -97,12 +98,16 @@ class SwitchPort(Port):
         index = self._paths.pick(packet, fork.ports)
         hop: Hop | None = fork.hops[index]
         if hop is None:
-            hop = fork.hops[index] = self._open_path(packet, fork.ports[index])
+            hop = fork.hops[index] = self._open_path(packet, fork.ports[index], fork.has_all_hops)
         return hop
 
-    def _open_path(self, packet: Packet, egress: Port) -> Hop:
+    def _open_path(self, packet: Packet, egress: Port, is_new: bool) -> Hop:
+        """`is_new` spares a search, which would wait for memory at each of a fork's other hops."""
         priority = self._dscp_priorities[packet.flow_key.dscp]
-        hop = self._hop(packet, egress.index, priority)
+        if is_new:
+            hop = self._new_hop(packet, egress.index, priority)
+        else:
+            hop = self._hop(packet, egress.index, priority)
         hop.entry, hop.queue = self.lane(priority), egress.lane(priority)  # type: ignore[assignment]
         return hop
 
@@ -176,19 +181,21 @@ class SwitchPort(Port):
         self._forward(packet, self.lane(priority), egress.lane(priority), now)  # type: ignore[arg-type]
 
     def _enter(self, packet: Packet, egress: int, priority: int) -> None:
+        packet.hop_stats.routes_version = 0  # A fork may not know this hop.
         packet.hop_stats = hop = self._hop(packet, egress, priority)
         hop.packets += 1
         hop.bytes += packet.size
 
     def _hop(self, packet: Packet, egress: int, priority: int) -> Hop:
-        before = packet.hop_stats
-        hop_stats = before.onward
+        hop_stats = packet.hop_stats.onward
         while hop_stats is not None and hop_stats.egress != egress:
             hop_stats = hop_stats.alternative
-        if hop_stats is None:
-            hop_stats = Hop(self.index, egress, priority, packet.pcp != UNTAGGED)
-            hop_stats.alternative, before.onward = before.onward, hop_stats
-        return hop_stats  # type: ignore[return-value]
+        return self._new_hop(packet, egress, priority) if hop_stats is None else hop_stats  # type: ignore[return-value]
+
+    def _new_hop(self, packet: Packet, egress: int, priority: int) -> Hop:
+        hop = Hop(self.index, egress, priority, packet.pcp != UNTAGGED)
+        hop.alternative, packet.hop_stats.onward = packet.hop_stats.onward, hop
+        return hop
 
     def _drop(self, packet: Packet, place: Queue, cause: str) -> None:
         packet.hop_stats.dropped += 1

@@ -21,6 +21,7 @@ cdef class Attachment:
 cdef class Fork:
     cdef list ports, hops
     cdef int64_t turn, last_at
+    cdef bint has_all_hops
 
 
 cdef class ForwardingTable:
