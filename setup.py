@@ -34,8 +34,7 @@ DIRECTIVES = {
     "language_level": 3,
 }
 # Fused multiply-adds round differently, and the results must equal the interpreter's.
-FLAGS = ["-O2", "-g0", "-ffp-contract=off", "-fno-stack-protector", "-fno-plt", "-w"]
-FLAGS += ["-finline-limit=300", "--param=inline-unit-growth=200"]  # Cython's functions look large.
+FLAGS = ["-g0", "-ffp-contract=off", "-fno-stack-protector", "-fno-plt", "-w"]
 # The helpers that Cython would otherwise repeat in each module.
 RUNTIME = "testbed.engine._cython_runtime"
 # The start of a C function that is not a `cdef` or `cpdef` body, a constructor, a type's slot
@@ -77,6 +76,11 @@ def modules_to_compile() -> dict[Path, Path]:
             sources = {module: source for module, source in sources.items() if source not in parts}
             sources[init.with_name(COMPILED["JOINED"])] = joined(init.parent, parts)
     return sources
+
+
+def flags_for(module: Path) -> list[str]:
+    """-O2 takes half as long again as -O1, which pays only where every packet passes."""
+    return [*FLAGS, "-O2" if ENGINE in module.parents else "-O1"]
 
 
 def build_shim(folder: Path, *flags: str) -> None:
@@ -150,10 +154,10 @@ class AllOrNothing(build_ext):
 
 
 extensions = [
-    Extension(".".join(module.parts), [str(source)], extra_compile_args=FLAGS)
+    Extension(".".join(module.parts), [str(source)], extra_compile_args=flags_for(module))
     for module, source in modules_to_compile().items()
 ]
-extensions.append(Extension(RUNTIME, [], extra_compile_args=FLAGS))
+extensions.append(Extension(RUNTIME, [], extra_compile_args=[*FLAGS, "-O1"]))
 setup(
     packages=[*find_namespace_packages(include=["testbed", "testbed.*"]), *SHIPPED],
     package_dir={"testbed": "testbed", **SHIPPED},
