@@ -10,7 +10,6 @@ from testbed.backends.users_class import flushing_users_files
 from testbed.core.errors import BEYOND_64_BITS, BadInput, LabFailure
 from testbed.core.measurement import Measurement
 from testbed.system.garbage_collector import collecting_afterwards
-from testbed.system.huge_pages import use_huge_pages
 
 _FIRST_ADDRESS = int(IPv4Address("198.18.0.1"))
 _EVENTS_A_STEP = 200_000  # Compiled code hears Ctrl-C only between steps.
@@ -18,7 +17,6 @@ _EVENTS_A_STEP = 200_000  # Compiled code hears Ctrl-C only between steps.
 
 @collecting_afterwards()  # The engine is full of cycles, and the results can reuse its memory.
 def run(job: Job, tell: Callable[[Progress], None], interrupted: Callable[[], bool]) -> Measurement:
-    use_huge_pages()
     measurement = Measurement(backend="sim", time_scale=None)
     with flushing_users_files(job.fabric):
         with errors_named(job), contextlib.ExitStack() as files:

@@ -15,7 +15,7 @@ JOINED = "_joined"
 SHIM_FILE = "testbed-shim.so"
 
 _ENGINE = Path(__file__).parent.parent / "engine"
-_PACKAGES = ("engine", "extensions", "system", "verbs")  # that have compiled modules
+_PACKAGES = ("engine", "extensions", "verbs")  # that have compiled modules
 
 
 def sources(engine: Path) -> list[Path]:
