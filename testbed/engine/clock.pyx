@@ -152,7 +152,7 @@ cdef class Clock:
         cdef int64_t at, number, count, widest = self._span_bits - FEWEST_SLOT_BITS
         cdef Slot *slot
         cdef Event event
-        self._line.next = self._line.end = self._late.next = self._late.end = 0
+        self._line.next = self._line.end = self._batch_end = self._late.next = self._late.end = 0
         while self._horizon <= end and (self._count or (self._far and self._far_at <= end)):
             if not self._count:
                 self._horizon = max(self._horizon, self._far_at >> widest << widest)
@@ -172,7 +172,9 @@ cdef class Clock:
             self._horizon = (number + 1) << self._shift
             if slot.count:
                 self._line.end = self._empty(slot, self._line.entries)
-                _fetch_chunk(self._slots[(number + 1) & self._mask].first)
+                slot = &self._slots[(number + 1) & self._mask]
+                _fetch_chunk(slot.first)
+                _fetch_chunk(slot.last)
                 _sort(&self._line, self._shift)
                 break
         return 0

@@ -41,25 +41,25 @@ cdef extern from *:
     void **item_at "ITEM_AT"(const void *list, Py_ssize_t index) noexcept
 
 cdef enum:
-    ROUNDS = 7
+    ROUNDS = 8  # enough to follow a packet through a fork, to the far end of its next link
     SHORT = 256  # bytes
 
 cdef enum Kind:
-    PACKETS, ARRIVALS, PATHS, FORKS, FORK_LISTS, FORK_HOPS, HOPS, EGRESSES
+    PACKETS, ARRIVALS, PATHS, FORKS, FORK_LISTS, FORK_HOPS, HOPS, EGRESSES, LINKS
     SWITCH_PORTS, QUEUES, MARKERS, DEPARTURES
-    DELIVERIES, HOST_PORTS, HOST_LANES, SEND_QUEUES, WHOLES
+    DELIVERIES, HOST_PORTS, HOST_LANES, SEND_QUEUES, ENDPOINTS
     PIPES, FEEDS
     KINDS
 
 # What has been fetched, and is yet to be looked at. In a round, an event adds one more at most.
 cdef size_t[KINDS] _counts
 cdef void *_fetched[KINDS][(ROUNDS + 1) * BATCH]
-cdef int64_t _fewest_for_hosts
+cdef int64_t _fewest_in_large_fabric
 
 
 def enable_prefetch(Clock clock, fewest_events):
-    global _fewest_for_hosts
-    _fewest_for_hosts = 8 * fewest_events  # What the NICs hold is the last to outgrow the cache.
+    global _fewest_in_large_fabric
+    _fewest_in_large_fabric = 8 * fewest_events
     clock.prefetch, clock.fewest_to_prefetch = _prefetch_events, fewest_events
 
 
@@ -75,13 +75,16 @@ cdef void _prefetch_events(const Entry *coming, int count, int64_t pending) noex
         _keep(HOST_PORTS, event, is_a(event, <void *>HostPort))
         _keep(PIPES, event, is_a(event, <void *>ScaleUpPipe) | is_a(event, <void *>NetworkPipe))
     for _ in range(ROUNDS):
-        if pending >= _fewest_for_hosts:
-            _round_in_hosts()
+        if pending >= _fewest_in_large_fabric:
+            _round_of_large_fabric()
         _round()
 
 
 cdef inline void _round() noexcept:
-    """Takes the deepest kinds first, so that what it fetches is looked at in the next round."""
+    """Takes the deepest kinds first, so that what it fetches is looked at in the next round.
+
+    Paths fetch nothing, so their hops and forks are looked at in the same round.
+    """
     _each(EGRESSES, _egress)
     _each(PATHS, _path)
     _each(HOPS, _hop)
@@ -98,8 +101,10 @@ cdef inline void _round() noexcept:
     _each(PIPES, _pipe)
 
 
-cdef inline void _round_in_hosts() noexcept:
-    _each(WHOLES, _whole)
+cdef inline void _round_of_large_fabric() noexcept:
+    """Takes the kinds that are the last to outgrow the cache."""
+    _each(LINKS, _link)
+    _each(ENDPOINTS, _endpoint)
     _each(SEND_QUEUES, _send_queue)
     _each(HOST_LANES, _host_lane)
     _each(HOST_PORTS, _host_port)
@@ -172,6 +177,11 @@ cdef inline void _egress(void *hop) noexcept:
     fetch(&(<Hop>hop).queue.port.depth, 1)
     fetch(<void *>(<Hop>hop).entry.group, 2)
     fetch(<void *>(<Hop>hop).queue._last, 2)
+    _keep(LINKS, <void *>(<Hop>hop).queue.port, True)
+
+
+cdef inline void _link(void *port) noexcept:
+    fetch(<void *>(<Port>port).peer, 1)
 
 
 cdef inline void _delivery(void *packet) noexcept:
@@ -179,7 +189,7 @@ cdef inline void _delivery(void *packet) noexcept:
     fetch(&(<Packet>packet).message_length, 1)
     fetch(&(<Packet>packet).flow_key.sent, 1)
     fetch(<void *>(<Packet>packet).flow_key.receiver, 3)
-    _keep(WHOLES, <void *>(<Packet>packet).flow_key.receiver, True)
+    _keep(ENDPOINTS, <void *>(<Packet>packet).flow_key.receiver, True)
     _host_port(port)
 
 
@@ -187,6 +197,7 @@ cdef inline void _switch_port(void *port) noexcept:
     fetch(&(<Port>port).rate_bps, 1)
     fetch(&(<Port>port).depth, 1)
     fetch(<void *>(<Port>port)._first, 3)
+    _keep(LINKS, port, True)
     _keep(QUEUES, <void *>(<Port>port)._first, (<Port>port)._first is not None)
 
 
@@ -216,6 +227,7 @@ cdef inline void _host_port(void *port) noexcept:
     fetch(&(<Port>port).rate_bps, 1)
     fetch(&(<Port>port).depth, 2)
     fetch(<void *>(<Port>port)._first, 2)
+    _keep(LINKS, port, True)
     _keep(HOST_LANES, <void *>(<Port>port)._first, (<Port>port)._first is not None)
 
 
@@ -229,14 +241,14 @@ cdef inline void _host_lane(void *lane) noexcept:
 cdef inline void _send_queue(void *queue) noexcept:
     fetch(<void *>(<SendQueue>queue)._top, 4)
     fetch(<void *>(<SendQueue>queue)._first_reply, 3)
-    _keep(WHOLES, <void *>(<SendQueue>queue)._top, (<SendQueue>queue)._top is not None)
+    _keep(ENDPOINTS, <void *>(<SendQueue>queue)._top, (<SendQueue>queue)._top is not None)
 
 
-cdef inline void _whole(void *whole) noexcept:
+cdef inline void _endpoint(void *endpoint) noexcept:
     """Fetches all that it refers to, whatever its class."""
-    cdef PyTypeObject *kind = <PyTypeObject *>(<PyObject *>whole).ob_type
+    cdef PyTypeObject *kind = <PyTypeObject *>(<PyObject *>endpoint).ob_type
     if kind.tp_traverse:
-        kind.tp_traverse(<PyObject *>whole, _fetch_part, NULL)
+        kind.tp_traverse(<PyObject *>endpoint, _fetch_part, NULL)
 
 
 cdef int _fetch_part(PyObject *part, void *argument) except -1:
