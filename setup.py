@@ -79,7 +79,7 @@ def modules_to_compile() -> dict[Path, Path]:
 
 
 def flags_for(module: Path) -> list[str]:
-    """-O2 takes half as long again as -O1, which pays only where every packet passes."""
+    """-O2 takes half as long again to compile as -O1, so only the engine's core gets it."""
     return [*FLAGS, "-O2" if ENGINE in module.parents else "-O1"]
 
 

@@ -33,6 +33,7 @@ class Clock:
         self._halted = False
 
     def schedule(self, event: Event, at: int) -> None:
+        """Is for compiled modules, and hidden from others once compiled. They have `call_at`."""
         event.at = at
         self._order += 1
         heappush(self._heap, (at, self._order, event))

@@ -104,8 +104,8 @@ class Packet(Carrier):
         self.credited: Any = None  # on InfiniBand, the lane whose credits it holds
         self.charge = self.paused_before = 0
         self.cc_state = 0  # what one end's congestion control tells the other's
-        self.sack_offset = self.sack_bitmap = 0  # UET's, as are the next two; from `msn`
-        self.again = self.opens = False
+        self.sack_offset = self.sack_bitmap = 0  # UET's. The offset counts from `msn`.
+        self.again = self.opens = False  # UET's
         self.reset(flow_key, opcode, psn)
 
     def reset(self, flow_key: FlowKey, opcode: int, psn: int) -> None:

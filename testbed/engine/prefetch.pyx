@@ -42,6 +42,7 @@ cdef extern from *:
 
 cdef enum:
     ROUNDS = 8  # enough to follow a packet through a fork, to the far end of its next link
+    LARGE = 8  # times the fewest events for which anything is prefetched
     SHORT = 256  # bytes
 
 cdef enum Kind:
@@ -51,7 +52,8 @@ cdef enum Kind:
     PIPES, FEEDS
     KINDS
 
-# What has been fetched, and is yet to be looked at. In a round, an event adds one more at most.
+# What has been fetched, and is yet to be looked at. An event has the most in DEPARTURES: one for
+# each of its port's lanes that the rounds have reached.
 cdef size_t[KINDS] _counts
 cdef void *_fetched[KINDS][(ROUNDS + 1) * BATCH]
 cdef int64_t _fewest_in_large_fabric
@@ -59,7 +61,7 @@ cdef int64_t _fewest_in_large_fabric
 
 def enable_prefetch(Clock clock, fewest_events):
     global _fewest_in_large_fabric
-    _fewest_in_large_fabric = 8 * fewest_events
+    _fewest_in_large_fabric = LARGE * fewest_events
     clock.prefetch, clock.fewest_to_prefetch = _prefetch_events, fewest_events
 
 

@@ -141,7 +141,7 @@ class Routes(Mapping[str, tuple[Port, ...]]):
     """
 
     switch: str = ""
-    pods: Mapping[str, int] = field(default_factory=dict)  # the number of each edge switch's
+    pods: Mapping[str, int] = field(default_factory=dict)  # each edge switch's pod
     to_neighbours: dict[str, tuple[Port, ...]] = field(default_factory=dict)
     to_pods: dict[int, tuple[Port, ...]] = field(default_factory=dict)
 

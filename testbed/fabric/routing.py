@@ -30,6 +30,7 @@ def shortest_routes(fabric: Fabric, down: Collection[str] = ()) -> dict[str, Rou
         for name in nearest:
             routes[name].to_neighbours.update({edge: trunks[name][edge] for edge in edges})
         for nearer, farther in pairwise(_rings(neighbours, nearest)):
+            # A switch that is alone in its pod needs no route to it.
             for name in farther if edges[1:] else farther.difference(edges):
                 routes[name].to_pods[pod] = ports_to(name, neighbours[name] & nearer)
     return routes

@@ -11,6 +11,8 @@ _DRAWN_AT_ONCE = 24
 class Draws:
     """Keeps a few numbers ready, since fetching one takes several cache misses."""
 
+    _ready: list[float]
+
     def __init__(self, seed: str) -> None:
         self._seed = seed
         self._source: Iterator[float] | None = None  # Most ports never draw.

@@ -181,7 +181,7 @@ class SwitchPort(Port):
         self._forward(packet, self.lane(priority), egress.lane(priority), now)  # type: ignore[arg-type]
 
     def _enter(self, packet: Packet, egress: int, priority: int) -> None:
-        packet.hop_stats.routes_version = 0  # A fork may not know this hop.
+        packet.hop_stats.routes_version = 0  # A cached fork would not know of this hop.
         packet.hop_stats = hop = self._hop(packet, egress, priority)
         hop.packets += 1
         hop.bytes += packet.size

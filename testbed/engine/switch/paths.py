@@ -26,7 +26,7 @@ class Fork:
     def __init__(self) -> None:
         self.ports: list[Port] = []  # towards the target
         self.hops: list[Any] = []  # through each port, once taken
-        self.has_all_hops = False  # that its packets have taken through this switch
+        self.has_all_hops = False  # If true, a hop that `hops` lacks has never been taken.
         self.turn = self.last_at = 0
 
 

@@ -22,6 +22,7 @@ ACK_FRAME = _UP_TO_UDP + 32
 SHORTEST_FRAME = 60  # NACKs and control packets are padded to it
 SACK_BITS = 64
 CREDIT_UNIT = 256
+MOST_ENTROPIES = 1 << 14
 MOST_OUTSTANDING = 1 << 14  # packets: offsets between PSNs have 16 bits, with a sign
 
 

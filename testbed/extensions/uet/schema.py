@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import model_validator
 
+from testbed.extensions.uet.model import MOST_ENTROPIES
 from testbed.scenario.fields import Dscp, NotBoolean, whole
 from testbed.scenario.hooks import SchemaHooks
 from testbed.scenario.traffic.synthetic import Roce
@@ -23,7 +24,7 @@ class Uet(Roce):
     """`ordered` keeps to one path, and goes back after a loss."""
     entropy: Literal["reps", "oblivious"] = "reps"
     """`reps` uses again the values that met no congestion. `oblivious` takes them in turn."""
-    entropies: Annotated[int, whole(1, 16384), NotBoolean] = 256
+    entropies: Annotated[int, whole(1, MOST_ENTROPIES), NotBoolean] = 256
     """How many values, and so paths, a connection chooses from: a power of two."""
 
     @model_validator(mode="after")
