@@ -1,12 +1,13 @@
 """ECMP, flowlets, spraying and adaptive routing, and the NIC that bears reordering."""
 
 import statistics
+from unittest.mock import Mock
 
 import pytest
 from ai_fabrics import PAYLOAD_GBPS, among_all, codes, simulate
 from support import findings, flow, tshark
 
-from testbed import Error
+from testbed import Error, api
 
 LONGER = {"leaf1:spine1": {"delay": "3us"}}
 SLOWER = {"leaf1:spine1": {"rate": "25G"}}
@@ -133,3 +134,12 @@ def test_a_flow_sprayed_over_slower_links_is_held_against_all_of_them():
 def test_what_cannot_work_is_refused(traffic, sections, complaint):
     with pytest.raises(Error, match=complaint):
         simulate((2, 2, 1), traffic, **sections)
+
+
+def test_a_sprayed_flow_keeps_one_row_for_each_path_through_a_change_of_routes(monkeypatch):
+    monkeypatch.setattr(api, "Evidence", evidence := Mock(wraps=api.Evidence))
+    down = {"kind": "link_down", "at": "leaf1:spine1", "start": "9us", "stop": "20us"}
+    sprayed(TOLERANT, {}, faults=[down | {"reroute": "1us"}], duration="60us")
+    crossings = evidence.call_args.args[2].crossings
+    uplinks = [one.egress for one in crossings if one.ingress == "leaf1:h1"]
+    assert sorted(uplinks) == [f"leaf1:spine{n}" for n in (1, 2, 3, 4)]

@@ -81,7 +81,8 @@ def test_a_lone_transfer_is_right_at_its_automatic_scale(testbed):
     results = testbed.run(scenario)
     assert results.passed, report_text(results)
     assert results["groups"]["tcp"]["goodput_gbps"] == pytest.approx(100 * 4148 / 4238, rel=0.07)
-    assert results["totals"]["retransmitted_packets"] == 0
+    # A burst of TCP's that reached the model unsplit would be dropped, as larger than the MTU.
+    assert (results["totals"]["drops"], results["totals"]["retransmitted_packets"]) == (0, 0)
 
 
 def test_a_lone_transfer_admits_a_stall_that_could_have_slowed_it(testbed, disturb):

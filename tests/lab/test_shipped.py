@@ -7,7 +7,14 @@ import random
 import pytest
 from scapy.contrib.roce import BTH
 from scapy.utils import rdpcap
-from support import findings, report_text, shipped_cases, synthetic_kernel_cases, tshark
+from support import (
+    findings,
+    report_text,
+    run_as_advised,
+    shipped_cases,
+    synthetic_kernel_cases,
+    tshark,
+)
 
 from testbed.engine import codec
 
@@ -40,7 +47,8 @@ def shipped(testbed):
     def results(name, case=None, backend=None):
         if (name, case, backend) not in finished:
             pcap = [] if backend else CAPTURES.get((name, case), [])
-            finished[name, case, backend] = testbed.run(name, {"case": case}, backend, pcap=pcap)
+            made = run_as_advised(testbed, name, {"case": case}, backend=backend, pcap=pcap)
+            finished[name, case, backend] = made
         return finished[name, case, backend]
 
     return results

@@ -77,8 +77,11 @@ def test_a_damaged_saved_guest_does_not_keep_the_vm_from_booting(real_image, tmp
     assert (boot_and_save.call_count, list(tmp_path.glob("*.saved"))) == (2, [])
 
 
-def test_guests_start_from_the_saved_one_with_todays_clock_and_files(real_image, tmp_path):
-    printed = []
+def test_guests_start_from_the_saved_one_with_todays_clock_and_files(
+    real_image, tmp_path, monkeypatch
+):
+    printed, next_week = [], time.time() + 7 * 86400  # The saved guest may be only seconds old.
+    monkeypatch.setattr("testbed.vm.guest.time", Mock(wraps=time, time=lambda: next_week))
     for word in ("first", "second"):
         (tmp_path / "word").write_text(f"{word}\n")
         script = f"cat {tmp_path}/word /proc/sys/kernel/random/uuid; date +%s"
@@ -89,4 +92,4 @@ def test_guests_start_from_the_saved_one_with_todays_clock_and_files(real_image,
         assert ("-incoming" in argv) != qemu.kvm_works(real_image)
     words, uuids, clocks = zip(*printed, strict=True)
     assert ([word.strip() for word in words], len(set(uuids))) == (["first", "second"], 2)
-    assert int(clocks[1]) == pytest.approx(time.time(), abs=300)
+    assert int(clocks[1]) == pytest.approx(next_week, abs=300)
