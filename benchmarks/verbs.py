@@ -31,17 +31,15 @@ def rows(bench: Bench) -> Iterator[Row]:
     work = f"A byte of a {_SENDERS}:1 incast of `ib_write_bw`, over one flow's"
     yield Row(work, incast.cpu_seconds / one.cpu_seconds, at_most(3), basis)
     require_vm()
-    # A run that moves little takes the VM's start out of its figure. sim's keeps its own.
-    runs = bench.alternate(
-        *(partial(_cost, bench, "kernel", 1, size) for size in (_IN_VM, _LITTLE))
-    )
-    much, little = map(median_cost, runs)
-    ours, vm = (
-        _ON_SIM / one.wall_seconds,
-        (_IN_VM - _LITTLE) / (much.wall_seconds - little.wall_seconds),
-    )
+    # A run that moves little takes the start-up out of a figure.
+    sizes = (("sim", _ON_SIM), ("sim", _LITTLE), ("kernel", _IN_VM), ("kernel", _LITTLE))
+    runs = bench.alternate(*(partial(_cost, bench, backend, 1, size) for backend, size in sizes))
+    on_sim, sim_start, in_vm, vm_start = (median_cost(costs).wall_seconds for costs in runs)
+    ours, vm = (_ON_SIM - _LITTLE) / (on_sim - sim_start), (_IN_VM - _LITTLE) / (in_vm - vm_start)
     basis = f"{ours / 1e6:.0f} against {vm / 1e6:.2f} MB/s"
     yield Row("`ib_write_bw` on `sim`, over `kernel` in the VM", ours / vm, at_least(300), basis)
+    whole = _ON_SIM / on_sim
+    yield Row("… with `sim`'s start-up alone", whole / vm, None, f"{whole / 1e6:.0f} MB/s")
 
 
 def _cost(bench: Bench, backend: str, senders: int, size: int) -> Cost:
