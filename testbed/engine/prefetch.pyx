@@ -196,11 +196,19 @@ cdef inline void _delivery(void *packet) noexcept:
 
 
 cdef inline void _switch_port(void *port) noexcept:
+    _port(port, 1, QUEUES, 3)
+
+
+cdef inline void _host_port(void *port) noexcept:
+    _port(port, 2, HOST_LANES, 2)
+
+
+cdef inline void _port(void *port, int last_lines, Kind lanes, int lines_a_lane) noexcept:
     fetch(&(<Port>port).rate_bps, 1)
-    fetch(&(<Port>port).depth, 1)
-    fetch(<void *>(<Port>port)._first, 3)
+    fetch(&(<Port>port).depth, last_lines)
+    fetch(<void *>(<Port>port)._first, lines_a_lane)
     _keep(LINKS, port, True)
-    _keep(QUEUES, <void *>(<Port>port)._first, (<Port>port)._first is not None)
+    _keep(lanes, <void *>(<Port>port)._first, (<Port>port)._first is not None)
 
 
 cdef inline void _queue(void *queue) noexcept:
@@ -223,14 +231,6 @@ cdef inline void _departure(void *packet) noexcept:
     fetch(behind, 2)
     # After a short packet, the port's next turn comes too soon to be in any batch.
     _keep(DEPARTURES, behind, (behind != <void *>None) & ((<Packet>packet).size < SHORT))
-
-
-cdef inline void _host_port(void *port) noexcept:
-    fetch(&(<Port>port).rate_bps, 1)
-    fetch(&(<Port>port).depth, 2)
-    fetch(<void *>(<Port>port)._first, 2)
-    _keep(LINKS, port, True)
-    _keep(HOST_LANES, <void *>(<Port>port)._first, (<Port>port)._first is not None)
 
 
 cdef inline void _host_lane(void *lane) noexcept:

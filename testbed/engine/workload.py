@@ -74,8 +74,7 @@ class Workload:
         chain(timed, self.connections_of)
         self._running = sum(flow.qps for flow in timed)
         self.group_curves: dict[str, Curve] = {group: [] for group in self._tallies}
-        self._sampled = [flow.index for flow in flows if flow.index < MOST_FLOWS]
-        self.flow_curves: dict[int, Curve] = {index: [] for index in self._sampled}
+        self.flow_curves: dict[int, Curve] = {f.index: [] for f in flows if f.index < MOST_FLOWS}
 
     def hold(self) -> Callable[[], None]:
         """Keeps the run going until the function that it returns is called."""
@@ -103,7 +102,7 @@ class Workload:
         """Adds a point to each curve that series.csv will show, or also to the other groups'."""
         for group, curve in islice(self.group_curves.items(), None if all_groups else MOST_GROUPS):
             curve.append((now, self._tallies[group].bytes))
-        totals = self.connections.delivered(self._sampled)
+        totals = self.connections.delivered([*self.flow_curves])
         for curve, delivered in zip(self.flow_curves.values(), totals, strict=True):
             curve.append((now, delivered))
 
@@ -137,7 +136,7 @@ class Workload:
         return hosts
 
     def _outcome(self, flow: Flow) -> FlowOutcome:
-        if not (connections := self.connections.of(flow.index)):
+        if not (connections := self.connections_of(flow)):
             return FlowOutcome(bytes_delivered=0, retransmitted_packets=0)
         outcome = self.transports[flow.kind].outcome(flow, connections)
         outcome.start_ps = self._opened_ps.get(flow.index, outcome.start_ps)

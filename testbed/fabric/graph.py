@@ -156,6 +156,10 @@ class Routes(Mapping[str, tuple[Port, ...]]):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
+    def __bool__(self) -> bool:
+        """Tells whether it has any route, without counting them all."""
+        return bool(self.to_neighbours or self.to_pods)
+
     @property
     def ecmp_groups(self) -> list[tuple[Port, ...]]:
         """Lists the sets of ports that its entries give, each once."""

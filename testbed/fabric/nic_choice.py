@@ -57,8 +57,7 @@ def planes_of(fabric: Fabric, nic: Nic) -> list[Nic]:
 
 def _has_uplinks(fabric: Fabric, nic: Nic) -> bool:
     """Tells whether its switch has uplinks. One that has none may stand for NVLink."""
-    switch = fabric.switches.get(nic.port.peer)
-    return bool(switch and (switch.routes.to_pods or switch.routes.to_neighbours))
+    return nic.port.peer in fabric.switches and bool(fabric.switches[nic.port.peer].routes)
 
 
 def standbys(fabric: Fabric, nic: Nic, of_job: bool) -> Sequence[Nic]:

@@ -25,15 +25,14 @@ def flows_by_group(results: Results) -> dict[str, list[FlowRecord]]:
 
 def cumulative(flows: Sequence[FlowRecord], key: Metric, name: str) -> dict[str, object] | None:
     """Returns a plotly trace of a CDF. Unfinished flows keep that of completion below 100%."""
-    values = sorted([value for flow in flows if (value := flow[key]) is not None])
+    values = sorted(value for flow in flows if (value := flow[key]) is not None)
     if not values:
         return None
     count = total = len(values)
     if key != "goodput_gbps":
         # Beside flows with a size, one without is endless. Otherwise these are pings or programs.
-        has_sizes = any(flow["size_bytes"] for flow in flows)
-        unfinished = [flow for flow in flows if not flow["completed"]]
-        total += sum(bool(flow["size_bytes"]) or not has_sizes for flow in unfinished)
+        finite = [flow for flow in flows if flow["size_bytes"]] or flows
+        total += sum(not flow["completed"] for flow in finite)
     ends = (*range(min(_TAIL, count)), *range(max(count - _TAIL, 0), count))
     ranks = sorted({*range(0, count, count // _MOST_STEPS + 1), *ends})
     return {

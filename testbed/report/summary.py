@@ -82,17 +82,11 @@ def _flow_troubles(results: Results) -> dict[str, str]:
         finite = unfinished + sum(group["completed"] for group in groups)
         flows = "flow" if finite == 1 else "flows"
         found["unfinished flows"] = f"{unfinished:,} of {finite:,} {flows} unfinished"
-    elif silent := _count_silent(results):
+    elif silent := sum(f["bytes_delivered"] == 0 and not f["completed"] for f in results["flows"]):
         found["flows that delivered nothing"] = f"{counted(silent, 'flow')} delivered nothing"
     elif any(finding["code"] == "incomplete" for finding in results["findings"]):
         found["unfinished flows"] = "unfinished flows"  # Endless ones, whose queue pairs died.
     return found
-
-
-def _count_silent(results: Results) -> int:
-    if all(group["completed"] == group["flows"] for group in results["groups"].values()):
-        return 0
-    return sum(flow["bytes_delivered"] == 0 and not flow["completed"] for flow in results["flows"])
 
 
 def notes_on_unfinished(results: Results) -> list[str]:

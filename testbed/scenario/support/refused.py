@@ -68,8 +68,7 @@ def _too_large(usage: Usage) -> KeyPath | None:
 
 
 def _nics_with_programs(usage: Usage) -> list[str]:
-    flows = usage.flows if any(flow.uses_rxe for flow in usage.examples) else ()
-    hosts = {host for flow in flows if flow.uses_rxe for host in flow.hosts_used}
+    hosts = {host for flow in usage.flows if flow.uses_rxe for host in flow.hosts_used}
     return [name for name in usage.nics if name.partition(":")[0] in hosts]
 
 
