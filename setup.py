@@ -22,6 +22,7 @@ ENGINE = Path("testbed/engine")
 VERBS = Path("testbed/verbs")
 COMPILED = runpy.run_path("testbed/core/compiled.py")
 JOIN = runpy.run_path("testbed/core/amalgamation.py")["join"]
+INLINE = runpy.run_path("testbed/core/inlining.py")["inline_marked_methods"]
 JOINED_SOURCES = Path("build/joined")
 SHIPPED = {"testbed._shipped.scenarios": "scenarios", "testbed._shipped.traffic": "traffic"}
 DIRECTIVES = {
@@ -34,26 +35,28 @@ DIRECTIVES = {
     "language_level": 3,
 }
 # Fused multiply-adds round differently, and the results must equal the interpreter's.
-FLAGS = ["-g0", "-ffp-contract=off", "-fno-stack-protector", "-fno-plt", "-w"]
+FLAGS = ["-g0", "-ffp-contract=off", "-fno-stack-protector", "-fno-plt", "-w", "--param=large-function-growth=1000"]
 # The helpers that Cython would otherwise repeat in each module.
 RUNTIME = "testbed.engine._cython_runtime"
 # The start of a C function that is not a `cdef` or `cpdef` body, a constructor, a type's slot
 # or an inline helper.
 COLD_FUNCTION = re.compile(
-    rb"^static (?!CYTHON_INLINE|__attr)(?=[^(=\n]*\b__(?!pyx_f_|pyx_tp_|\w+__init__)[pP]yx_\w+\()",
+    r"^static (?!CYTHON_INLINE|__attr)(?=[^(=\n]*\b__(?!pyx_f_|pyx_tp_|\w+__init__)[pP]yx_\w+\()",
     re.MULTILINE,
 )
-UNOPTIMISED = b'static __attribute__((optimize("O0"))) '
+UNOPTIMISED = 'static __attribute__((optimize("O0"))) '
 # Lazy binding is not safe in a signal handler, and pthread_cancel unwinds through the shim.
 SHIM_FLAGS = ["-std=gnu11", "-O2", "-shared", "-fPIC", "-fexceptions", "-Wl,-z,now"]
 SHIM_WARNINGS = ["-Wall", "-Wextra", "-Wno-unused-parameter"]
 
 
-def leave_cold_code_unoptimised(source: Path) -> None:
-    """Spares gcc the four fifths of Cython's output that the packet loop does not run."""
-    code, marked = COLD_FUNCTION.subn(UNOPTIMISED, source.read_bytes())
+def tune(source: Path, module: Extension) -> None:
+    """Has gcc inline what every packet runs, and not optimise the four fifths that none does."""
+    code, marked = COLD_FUNCTION.subn(UNOPTIMISED, source.read_text())
     if marked:  # A file from an earlier build keeps its date, and is not compiled again.
-        source.write_bytes(code)
+        if module.name.endswith(COMPILED["JOINED"]):
+            code = INLINE(code, module.name, Path(*module.sources).with_suffix(".pxd").read_text())
+        source.write_text(code)
 
 
 def joined(package: Path, parts: list[Path]) -> Path:
@@ -129,8 +132,8 @@ class AllOrNothing(build_ext):
             quiet=True,
         )
         for extension, in_c in zip(self.extensions, made, strict=True):
+            tune(Path(in_c.sources[0]), extension)
             extension.sources, extension.depends = in_c.sources, in_c.depends
-            leave_cold_code_unoptimised(Path(in_c.sources[0]))
         super().build_extensions()
 
     def run(self) -> None:

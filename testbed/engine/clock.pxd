@@ -7,7 +7,7 @@ cdef extern from *:
     ctypedef bint flag "_Bool"  # one byte, where a bint has four
 
 cdef enum:
-    CHUNK_ENTRIES = 16
+    CHUNK_ENTRIES = 32
     BATCH = 128  # events that a prefetcher is shown at once
 
 cdef struct Entry:

@@ -28,7 +28,7 @@ cdef int64_t NEVER = units.NEVER
 
 cdef enum:
     FEWEST_SLOT_BITS = 5
-    EVENTS_A_SLOT = 16  # up to twice and down to an eighth as many; most slots are empty
+    EVENTS_A_SLOT = 32  # up to twice and down to an eighth as many; most slots are empty
     MOST_TO_INSERT = 12
     WIDEST_DIGIT = 9  # bits
 
@@ -235,7 +235,7 @@ cdef inline int _entries_in(const Chunk *chunk, const Slot *slot) noexcept:
 
 cdef inline void _fetch_chunk(const Chunk *chunk) noexcept:
     if chunk:
-        for line in range(5):
+        for line in range(sizeof(Chunk) // 64 + 1):
             __builtin_prefetch(<const char *>chunk + 64 * line)
 
 

@@ -15,7 +15,7 @@ cdef class Endpoint(Receiver):
 
     cpdef int64_t ready_at(self)
     cpdef Packet next_packet(self, int64_t now)
-    cpdef int wake(self) except -1
+    cpdef int wake(self) except -1  # inline
     cpdef void move_to(self, SendQueue queue)
     cdef bint _precedes(self, Endpoint other) noexcept
 
@@ -28,11 +28,11 @@ cdef class SendQueue:
     cdef list _heap
 
     @cython.locals(ahead=Packet)
-    cpdef void post(self, Packet reply, int64_t at) noexcept
-    cpdef int64_t ready_at(self) noexcept
+    cpdef void post(self, Packet reply, int64_t at) noexcept  # inline
+    cpdef int64_t ready_at(self) noexcept  # inline
     @cython.locals(first=Endpoint, reply=Packet)
-    cpdef Packet next_packet(self, int64_t now)
-    cdef int _reconsider(self, Endpoint endpoint) except -1
+    cpdef Packet next_packet(self, int64_t now)  # inline
+    cdef int _reconsider(self, Endpoint endpoint) except -1  # inline
     cdef int _requeue(self, Endpoint endpoint, int64_t ready_at) except -1
     @cython.locals(last=Endpoint)
     cdef int _remove(self, Endpoint endpoint) except -1

@@ -9,8 +9,8 @@ from testbed.engine.port cimport Lane, Port
 cdef class HostLane(Lane):
     cdef SendQueue _queue
 
-    cdef int64_t ready_at(self) noexcept
-    cdef Packet take(self, int64_t now)
+    cdef int64_t ready_at(self) noexcept  # inline
+    cdef Packet take(self, int64_t now)  # inline
 
 
 cdef class HostPort(Port):
@@ -24,6 +24,6 @@ cdef class HostPort(Port):
     cdef char[24] _padding
 
     cdef int transmit(self, Packet packet, Lane lane) except -1
-    cdef int receive(self, Packet packet, int64_t now) except -1
+    cdef int receive(self, Packet packet, int64_t now) except -1  # flatten
     @cython.locals(sibling=HostPort)
-    cpdef int deliver(self, Packet packet, int64_t now) except -1
+    cpdef int deliver(self, Packet packet, int64_t now) except -1  # inline

@@ -14,7 +14,7 @@ cdef class Packet
 
 
 cdef class Receiver:
-    cpdef void receive(self, Packet packet, int64_t now)
+    cpdef receive(self, Packet packet, int64_t now)
 
 
 cdef class LinkEnd(Timer):
@@ -81,9 +81,9 @@ cdef class Packet(Carrier):
     cdef public Telemetry telemetry
     cdef public object credited
 
-    cdef void reset(self, FlowKey flow_key, int opcode, int psn) noexcept
-    cpdef void load(self, int payload) noexcept
-    cdef int fire(self) except -1
+    cdef void reset(self, FlowKey flow_key, int opcode, int psn) noexcept  # inline
+    cpdef void load(self, int payload) noexcept  # inline
+    cdef int fire(self) except -1  # flatten
     @cython.locals(packet=Packet)
     cpdef list with_those_behind(self)
 
@@ -93,5 +93,5 @@ cdef class PacketPool:
     cdef Packet _spare
 
     @cython.locals(packet=Packet)
-    cpdef Packet make(self, FlowKey flow_key, int opcode, int psn)
-    cpdef void recycle(self, Packet packet) noexcept
+    cpdef Packet make(self, FlowKey flow_key, int opcode, int psn)  # inline
+    cpdef void recycle(self, Packet packet) noexcept  # inline

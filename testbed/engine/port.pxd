@@ -23,9 +23,9 @@ cdef class Lane:
 
     cdef int64_t ready_at(self) noexcept
     cdef Packet take(self, int64_t now)
-    cpdef int64_t paused_ps(self, int64_t now) noexcept
+    cpdef int64_t paused_ps(self, int64_t now) noexcept  # inline
     cpdef void drop(self, str cause)
-    cdef bint _precedes(self, Lane other) noexcept
+    cdef bint _precedes(self, Lane other) noexcept  # inline
 
 
 cdef class LinkControl:
@@ -60,22 +60,22 @@ cdef class Port(LinkEnd):
     cdef int64_t recent_peak_depth
 
     @cython.locals(lane=Lane)
-    cpdef Lane lane(self, int priority)
+    cpdef Lane lane(self, int priority)  # inline
     cpdef Lane make_lane(self, int priority)
-    cdef Lane classify(self, Packet packet)
-    cdef bint is_idle(self, int64_t now) noexcept
-    cdef void add_depth(self, int64_t size) noexcept
-    cpdef int request_service(self) except -1
-    cdef int _wake_at(self, int64_t due) except -1
-    cdef int on_expiry(self) except -1
+    cdef Lane classify(self, Packet packet)  # inline
+    cdef bint is_idle(self, int64_t now) noexcept  # inline
+    cdef void add_depth(self, int64_t size) noexcept  # inline
+    cpdef int request_service(self) except -1  # inline
+    cdef int _wake_at(self, int64_t due) except -1  # inline
+    cdef int on_expiry(self) except -1  # inline
     @cython.locals(lane=Lane)
-    cdef int serve(self) except -1
-    cdef int transmit(self, Packet packet, Lane lane) except -1
+    cdef int serve(self) except -1  # inline
+    cdef int transmit(self, Packet packet, Lane lane) except -1  # inline
     @cython.locals(on_the_wire=uint64_t)
-    cdef int64_t occupy(self, int64_t size, int64_t tag) noexcept
+    cdef int64_t occupy(self, int64_t size, int64_t tag) noexcept  # inline
     cpdef int set_paused(self, Lane lane, bint paused) except -1
     cpdef int64_t paused_ps(self, int64_t now) noexcept
     @cython.locals(cost=int64_t)
-    cdef int _send_one(self, int64_t now) except -1
+    cdef int _send_one(self, int64_t now) except -1  # inline
     @cython.locals(lane=Lane, best=Lane, can_send=bint)
-    cdef Lane _choose(self, int64_t now)
+    cdef Lane _choose(self, int64_t now)  # inline

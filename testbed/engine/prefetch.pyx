@@ -129,6 +129,7 @@ cdef inline void _packet(void *packet) noexcept:
     fetch(<void *>(<Packet>packet).receiver, 2)
     fetch(<void *>(<Packet>packet).hop_stats, 1)
     fetch(<void *>(<Packet>packet).flow_key, 1)
+    fetch(&(<Packet>packet).message_length, 1)
     _keep(ARRIVALS, packet, True)
 
 

@@ -15,8 +15,8 @@ cdef class Timer(Event):
 
     cpdef int set(self, int64_t due) except -1
     cdef int on_expiry(self) except -1
-    cdef int fire(self) except -1
-    cdef int _come_sooner(self) except -1
+    cdef int fire(self) except -1  # flatten
+    cdef int _come_sooner(self) except -1  # inline
 
 
 cdef class Alarm(Timer):

@@ -9,4 +9,4 @@ cdef class Demux(Receiver):
     cdef dict _counters
 
     @cython.locals(queue_pair=Receiver)
-    cpdef void receive(self, Packet packet, int64_t now)
+    cpdef receive(self, Packet packet, int64_t now)

@@ -36,7 +36,7 @@ cdef class Responder:
     cdef int64_t _mtu, _expected, _messages, _offset, _answered_at, _ack_ps
     cdef bint _has_heard, _has_reported_gap, _saw_mark, _is_stopped
 
-    cpdef void receive(self, Packet packet, int64_t now)
+    cpdef receive(self, Packet packet, int64_t now)
     @cython.locals(read=_Read, offset=int64_t)
     cpdef Packet next_response(self)
     @cython.locals(piece=Piece, end=int64_t)

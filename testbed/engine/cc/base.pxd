@@ -10,7 +10,7 @@ cdef class RateControl:
     cdef public int64_t window_bytes, timer_at
     cdef public bint hears_acks, wants_telemetry
 
-    cpdef void on_send(self, int64_t now, int64_t size)
+    cpdef on_send(self, int64_t now, int64_t size)
     cpdef void on_ack(
         self, int64_t now, int64_t acked_bytes, int64_t rtt_ps, bint ecn, Telemetry telemetry
     )

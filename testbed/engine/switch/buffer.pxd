@@ -29,7 +29,7 @@ cdef class Buffer:
     cdef readonly list slices
     cdef readonly object memory
 
-    cdef int64_t in_cells(self, int64_t size) noexcept
+    cdef int64_t in_cells(self, int64_t size) noexcept  # inline
 
 
 cdef class Account(BufferOwner):
@@ -40,9 +40,9 @@ cdef class Account(BufferOwner):
     cdef Pool _pool, _memory
 
     @cython.locals(allowed=int64_t)
-    cdef int64_t room(self) noexcept
+    cdef int64_t room(self) noexcept  # inline
     cpdef str obstacle(self, int64_t size)
-    cdef void change(self, int64_t size) noexcept
+    cdef void change(self, int64_t size) noexcept  # inline
 
 
 cdef class StaticAccount(Account):
@@ -54,11 +54,11 @@ cdef class Group(Account):
     cdef readonly Slice slice
     cdef flag is_default, _pausing
 
-    cdef int64_t free(self) noexcept
-    cdef str admit(self, int64_t size)
+    cdef int64_t free(self) noexcept  # inline
+    cdef str admit(self, int64_t size)  # inline
     cdef str why_refused(self, int64_t size)
-    cdef int release(self, int64_t size) except -1
-    cdef void _count(self, int64_t size) noexcept
+    cdef int release(self, int64_t size) except -1  # inline
+    cdef void _count(self, int64_t size) noexcept  # inline
 
 
 cdef class LosslessGroup(Group):
@@ -71,7 +71,7 @@ cdef class LosslessGroup(Group):
     cdef char[8] _padding
 
     cpdef int64_t threshold(self) noexcept
-    cdef str admit(self, int64_t size)
+    cdef str admit(self, int64_t size)  # inline
     cdef str why_refused(self, int64_t size)
-    cdef int release(self, int64_t size) except -1
-    cdef void _use_headroom(self, int64_t size) noexcept
+    cdef int release(self, int64_t size) except -1  # inline
+    cdef void _use_headroom(self, int64_t size) noexcept  # inline

@@ -24,20 +24,20 @@ cdef class SwitchPort(Port):
     cdef char[8] _padding
 
     @cython.locals(hop=Hop, is_plain=bint, is_cached=bint)
-    cdef int receive(self, Packet packet, int64_t now) except -1
+    cdef int receive(self, Packet packet, int64_t now) except -1  # inline
     @cython.locals(entry=Queue)
     cdef int _receive_uncached(self, Packet packet, int64_t now) except -1
     @cython.locals(ports=list, varies=bint, fork=Fork)
     cdef bint _cache_paths(self, Packet packet) except -1
     @cython.locals(index=int64_t, hop=Hop)
-    cdef Hop _choose_path(self, Packet packet, Fork fork)
+    cdef Hop _choose_path(self, Packet packet, Fork fork)  # inline
     @cython.locals(hop=Hop, priority=int)
     cdef Hop _open_path(self, Packet packet, Port egress, bint is_new)
     @cython.locals(egress=Port)
-    cdef int _forward(self, Packet packet, Queue entry, Queue queue, int64_t now) except -1
-    cdef bint _admits(self, Packet packet, Queue entry, Queue queue)
+    cdef int _forward(self, Packet packet, Queue entry, Queue queue, int64_t now) except -1  # inline
+    cdef bint _admits(self, Packet packet, Queue entry, Queue queue)  # inline
     @cython.locals(egress=SwitchPort)
-    cdef bint _must_trim(self, Packet packet, Queue entry, Queue queue)
+    cdef bint _must_trim(self, Packet packet, Queue entry, Queue queue)  # inline
     @cython.locals(egress=SwitchPort, is_last_hop=bint, priority=int)
     cdef int _trim(self, Packet packet, Queue queue, int64_t now) except -1
     @cython.locals(hop=Hop)

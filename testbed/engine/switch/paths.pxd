@@ -35,11 +35,11 @@ cdef class ForwardingTable:
     cdef list ports_towards(self, int64_t host)
     @cython.locals(ports=list)
     cdef Port towards(self, Packet packet)
-    cdef int64_t pick(self, Packet packet, list ports) except -1
+    cdef int64_t pick(self, Packet packet, list ports) except -1  # inline
     cdef Fork fork(self, Packet packet)
-    cdef int64_t choose(self, Packet packet, list ports) except -1
+    cdef int64_t choose(self, Packet packet, list ports) except -1  # inline
     @cython.locals(entropy=int64_t, mixed=int64_t)
-    cdef int64_t hashed(self, Packet packet, int64_t variant, int64_t count) noexcept
+    cdef int64_t hashed(self, Packet packet, int64_t variant, int64_t count) noexcept  # inline
 
 
 cdef class Spray(ForwardingTable):

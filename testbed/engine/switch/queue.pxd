@@ -31,18 +31,18 @@ cdef class Queue(Lane):
     cdef readonly dict refusals
     cdef char[48] _padding
 
-    cdef int64_t ready_at(self) noexcept
-    cdef bint is_held(self) noexcept
-    cdef int64_t backlog(self) noexcept
-    cdef int64_t room(self, Group group) noexcept
-    cdef bint refuses(self, Packet packet, Group group)
+    cdef int64_t ready_at(self) noexcept  # inline
+    cdef bint is_held(self) noexcept  # inline
+    cdef int64_t backlog(self) noexcept  # inline
+    cdef int64_t room(self, Group group) noexcept  # inline
+    cdef bint refuses(self, Packet packet, Group group)  # inline
     cdef int count_refusal(self, str limit, int64_t held) except -1
-    cdef int push(self, Packet packet, int64_t now) except -1
-    cdef Packet take(self, int64_t now)
+    cdef int push(self, Packet packet, int64_t now) except -1  # inline
+    cdef Packet take(self, int64_t now)  # inline
     cdef int stamp(self, Packet packet, int64_t now) except -1
     @cython.locals(packet=Packet)
-    cdef Packet _pop(self, int64_t now)
-    cdef void _count(self, int64_t size) noexcept
+    cdef Packet _pop(self, int64_t now)  # inline
+    cdef void _count(self, int64_t size) noexcept  # inline
     cdef Account _account(self, Group group)
 
 

@@ -24,7 +24,7 @@ cdef class ConnectionSettings:
     cdef readonly bint posted
 
     cdef int _post(self, int64_t first, int64_t size) except -1
-    cdef int64_t _place_in_run(self, int64_t number) except -1
+    cdef int64_t _place_in_run(self, int64_t number) except -1  # inline
 
 
 @cython.final
@@ -40,10 +40,10 @@ cdef class Connection:
 
     cpdef void post(self, int64_t size)
     cpdef void finish(self, int64_t now, bint completed)
-    cpdef int64_t psn(self, int64_t number)
-    cpdef int64_t number(self, int64_t psn, int64_t near)
+    cpdef int64_t psn(self, int64_t number)  # inline
+    cpdef int64_t number(self, int64_t psn, int64_t near)  # inline
     cpdef int64_t offset(self, int64_t number)
-    cpdef Packet data_packet(self, PacketPool packets, int64_t number)
-    cpdef bint ends_message(self, Packet packet)
-    cpdef int deliver(self, Packet packet) except -1
-    cpdef int reach(self, int64_t arrived) except -1
+    cpdef Packet data_packet(self, PacketPool packets, int64_t number)  # inline
+    cpdef bint ends_message(self, Packet packet)  # inline
+    cpdef int deliver(self, Packet packet) except -1  # inline
+    cpdef int reach(self, int64_t arrived) except -1  # inline

@@ -31,23 +31,26 @@ cdef class Requester(Paced):
     cdef int64_t _timeout_at, _stop_at, _idle_until, _rtt_ps, _message_at
     cdef bint _ran_dry
 
-    cdef int _hear_ack(self, Packet ack, int64_t acked_before, int64_t now) except -1
+    cpdef int64_t ready_at(self)  # flatten
+    cpdef Packet next_packet(self, int64_t now)  # flatten
+    cpdef receive(self, Packet packet, int64_t now)  # flatten
+    cdef int _hear_ack(self, Packet ack, int64_t acked_before, int64_t now) except -1  # inline
     cdef int _hear_nak(self, Packet nak, int64_t acked_before, int64_t now) except -1
     cdef int _delay_repair(self, int64_t now) except -1
     cdef bint _awaits_post(self, int64_t now)
-    cdef int64_t _take_number(self)
-    cdef bint _has_more(self)
-    cdef int64_t _in_flight(self)
+    cdef int64_t _take_number(self)  # inline
+    cdef bint _has_more(self)  # inline
+    cdef int64_t _in_flight(self)  # inline
     cdef int _start_over(self) except -1
-    cdef bint _window_is_full(self)
+    cdef bint _window_is_full(self)  # inline
     @cython.locals(may_block=bint)
-    cdef int64_t _send_at(self)
+    cdef int64_t _send_at(self)  # inline
     @cython.locals(is_repair=bint, sending=int64_t)
-    cdef Packet _send(self, int64_t number, int64_t now)
-    cdef int _address(self, Packet packet, int64_t number) except -1
-    cdef int _ask_for_ack(self, Packet packet, int64_t number, int64_t now) except -1
-    cdef int64_t _timeout_ps(self) noexcept
-    cdef int _acknowledge(self, int64_t count, int64_t now) except -1
+    cdef Packet _send(self, int64_t number, int64_t now)  # inline
+    cdef int _address(self, Packet packet, int64_t number) except -1  # inline
+    cdef int _ask_for_ack(self, Packet packet, int64_t number, int64_t now) except -1  # inline
+    cdef int64_t _timeout_ps(self) noexcept  # inline
+    cdef int _acknowledge(self, int64_t count, int64_t now) except -1  # inline
     cdef int _report(
         self, Packet ack, int64_t answered, int64_t acked_before, int64_t now
     ) except -1
@@ -64,8 +67,9 @@ cdef class Responder(Receiver):
     cdef int64_t _expected, _messages, _answered_at
     cdef bint _gap_reported, _saw_mark
 
-    cdef int _sequence(self, Packet packet, int64_t number, int64_t now) except -1
-    cdef int _place(self, Packet packet) except -1
+    cpdef receive(self, Packet packet, int64_t now)  # flatten
+    cdef int _sequence(self, Packet packet, int64_t number, int64_t now) except -1  # inline
+    cdef int _place(self, Packet packet) except -1  # inline
     cdef int _answer(
         self, Packet to, int syndrome, int64_t number, int64_t msn, int64_t now
-    ) except -1
+    ) except -1  # inline

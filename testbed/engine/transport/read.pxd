@@ -28,7 +28,7 @@ cdef class Reader(Endpoint):
     cdef int64_t _idle_until, _timeout_at, _ask_again_at, _nak_ps, _message_ps, _message_at
 
     @cython.locals(span=_Span)
-    cpdef void receive(self, Packet packet, int64_t now)
+    cpdef receive(self, Packet packet, int64_t now)
     cdef int64_t _ask_at(self)
     @cython.locals(span=_Span)
     cdef bint _recover(self, int64_t number, int64_t now)

@@ -37,4 +37,4 @@ cdef class TimedResponder(Responder):
     cdef readonly object latencies_ps
 
     @cython.locals(sender=TimedRequester)
-    cpdef void receive(self, Packet packet, int64_t now)
+    cpdef receive(self, Packet packet, int64_t now)

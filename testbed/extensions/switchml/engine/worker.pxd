@@ -21,7 +21,7 @@ cdef class Worker(Endpoint):
     @cython.locals(number=int64_t)
     cpdef Packet next_packet(self, int64_t now)
     @cython.locals(number=int64_t)
-    cpdef void receive(self, Packet packet, int64_t now)
+    cpdef receive(self, Packet packet, int64_t now)
     @cython.locals(exponent=int64_t)
     cdef bytes _frame(self, int64_t number)
     cdef void _time_out(self)

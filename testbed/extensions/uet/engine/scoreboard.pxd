@@ -14,15 +14,15 @@ cdef class Scoreboard:
     cpdef bint is_flying(self, int64_t number) noexcept
     cpdef int64_t sent_at(self, int64_t number) noexcept
     cpdef int64_t copies(self, int64_t number) noexcept
-    cpdef int64_t take_number(self)
-    cpdef void record(self, int64_t number, int64_t size, bint asks, int64_t now) noexcept
+    cpdef int64_t take_number(self)  # inline
+    cpdef void record(self, int64_t number, int64_t size, bint asks, int64_t now) noexcept  # inline
     cpdef int64_t lose(self, int64_t number)
     @cython.locals(size=int64_t)
     cpdef int64_t confirm(self, int64_t below, int64_t first, uint64_t bitmap) noexcept
     @cython.locals(number=int64_t, oldest=int64_t)
     cpdef int64_t oldest_sent_at(self)
-    cdef int64_t _row(self, int64_t number) noexcept
-    cdef int64_t _state(self, int64_t number) noexcept
-    cdef int64_t _settle(self, int64_t number, int64_t state) noexcept
+    cdef int64_t _row(self, int64_t number) noexcept  # inline
+    cdef int64_t _state(self, int64_t number) noexcept  # inline
+    cdef int64_t _settle(self, int64_t number, int64_t state) noexcept  # inline
     @cython.locals(number=int64_t, half=int64_t)
     cdef int _grow(self) except -1

@@ -16,6 +16,9 @@ from testbed.extensions.uet.model import (
     SHORTEST_FRAME,
 )
 
+_ONE = _LONG_ONE = 1  # as a C integer, and as one of any length
+_ALL_BITS = 0xFFFF_FFFF_FFFF_FFFF
+
 
 class Target(Receiver):
     """Reliable unordered delivery: each packet is placed as it comes."""
@@ -25,7 +28,8 @@ class Target(Receiver):
         self._queue = nic.queue_for(connection.answers.dscp)
         self._ack_every = nic.plan.settings.ack_every
         self._expected = self._beyond = 0  # the first that is missing, and one past the highest
-        self._arrived = bytearray(SACK_BITS)  # a ring, for those in between
+        # A bit for each packet from `_expected` on that has come. The first 64 fit a C integer.
+        self._near = self._far = 0
         self._unreported = self._lowest = self._highest = 0  # how many, and their range
         self._asked = -1  # the highest that asked for an ACK, until all before it have come
 
@@ -69,19 +73,25 @@ class Target(Receiver):
     def _has(self, number: int) -> bool:
         if number < self._expected or number >= self._beyond:
             return number < self._expected
-        return self._arrived[number & (len(self._arrived) - 1)] != 0
+        return self._arrived_from(number) & 1 != 0
+
+    def _arrived_from(self, number: int) -> int:
+        """Returns a bit for this packet, and for each of the 63 after it."""
+        if self._beyond - self._expected <= SACK_BITS:
+            return self._near >> number - self._expected
+        return (self._far << SACK_BITS | self._near) >> number - self._expected & _ALL_BITS
 
     def _mark(self, number: int) -> None:
-        while number - self._expected >= len(self._arrived):
-            wider = bytearray(2 * len(self._arrived))
-            for known in range(self._expected, self._beyond):
-                wider[known & (len(wider) - 1)] = self._has(known)
-            self._arrived = wider
-        mask = len(self._arrived) - 1
-        self._arrived[number & mask] = 1
         self._beyond = max(self._beyond, number + 1)
-        while self._arrived[self._expected & mask]:
-            self._arrived[self._expected & mask] = 0
+        if number - self._expected < SACK_BITS:
+            self._near |= _ONE << number - self._expected
+        else:
+            self._far |= _LONG_ONE << number - self._expected - SACK_BITS
+        while self._near & 1:
+            self._near >>= 1
+            if self._beyond - self._expected > SACK_BITS:
+                self._near |= (self._far & 1) << SACK_BITS - 1
+                self._far >>= 1
             self._expected += 1
 
     def _note(self, packet: Packet, now: int) -> None:
@@ -96,8 +106,8 @@ class Target(Receiver):
     def _acknowledge(self, to: Packet, now: int) -> None:
         ack = self._answer(to, ACK, to.psn, ACK_FRAME)
         first, bitmap = max(self._expected, self._highest - SACK_BITS + 1), 0
-        for number in range(self._highest, first - 1, -1):
-            bitmap = bitmap << 1 | self._has(number)
+        if first <= self._highest:
+            bitmap = self._arrived_from(first) & _ALL_BITS >> SACK_BITS - 1 - (self._highest - first)
         ack.sack_offset, ack.sack_bitmap = first - ack.msn, bitmap
         ack.cc_state = (
             self._connection.bytes_delivered if self._claim is None else self._claim.granted

@@ -1,0 +1,107 @@
+"""Inlines the methods that every packet runs, in the C that Cython makes of a joined module.
+
+Cython calls a method through its class's table, which a C compiler cannot see through. So each
+method that its .pxd marks `# inline` gets a copy. The copies, and the methods marked `# flatten`,
+call a copy wherever the table names its original. Any other call stays as it was.
+
+setup.py runs this file, so it imports nothing of the package.
+"""
+
+import re
+from collections.abc import Iterator
+
+_CLASS = re.compile(r"^cdef class (\w+).*\n(?:(?:    .*)?\n)*", re.MULTILINE)
+_MARK = re.compile(r"^    cp?def [^(\n]*\b(\w+)\([^)]*\).*# (inline|flatten)$", re.MULTILINE)
+
+_PARENT = re.compile(r"__pyx_vtable_(\w+)\.__pyx_base = \*__pyx_vtabptr_(\w+);")
+_FUNCTION = re.compile(r"^static ([^(\n]*\b(__pyx_f_\w+)\(.*\)) \{\n(?:.*\n)*?\}\n", re.MULTILINE)
+_METHOD = r"->(?:__pyx_base\.)*(?P<method>\w+)"
+_TABLE_CALL = re.compile(
+    rf"(\(\(struct __pyx_vtabstruct_(?P<owner>\w+) \*\)[\w.>-]+__pyx_vtab\){_METHOD})\("
+)
+_BASE_CALL = re.compile(rf"__pyx_vtabptr_(?P<owner>\w+){_METHOD}\(")
+_DIRECT_CALL = re.compile(r"\b(__pyx_f_\w+)\(")
+_PXD_FUNCTION = re.compile(r"^static CYTHON_INLINE (?=[^(\n]*\b__pyx_f_)", re.MULTILINE)
+_LOOKS_FOR_OVERRIDE = "if (unlikely(__pyx_skip_dispatch)) ;"
+_START_OF_FUNCTIONS = "/* #### Code section: module_code ### */\n"
+
+_INLINE = "static inline __attribute__((always_inline)) "
+# A class written in Python has its base's table, but may override a `cpdef` method.
+_MACROS = """
+#define ANY_CLASS(self) 1
+#define COMPILED_CLASS(self) !(Py_TYPE(self)->tp_flags & Py_TPFLAGS_HEAPTYPE)
+#define CALL_1(slot, fits, copied, self, ...) \\
+  (likely((void *)(slot) == copied && fits(self)) ? copied##_copy((void *)(self), ##__VA_ARGS__) \\
+                                                  : (slot)(self, ##__VA_ARGS__))
+#define CALL_2(slot, fits, copied, other, self, ...) \\
+  ((void *)(slot) == copied && fits(self) ? copied##_copy((void *)(self), ##__VA_ARGS__) \\
+                                          : CALL_1(slot, fits, other, self, ##__VA_ARGS__))
+"""
+
+
+def inline_marked_methods(code: str, module: str, pxd: str) -> str:
+    """Rewrites the C of a module, given its dotted name and its .pxd."""
+    classes = _Classes(code, module, pxd)
+    prototypes = [_MACROS]
+
+    def rewritten(function: re.Match[str]) -> str:
+        mark = classes.marks.get(function[2])
+        if mark != "inline":
+            return classes.with_copies_called(function[0]) if mark else function[0]
+        prototypes.append(f"{_INLINE}{classes.with_copies_called(function[1])};\n")
+        copy = classes.with_copies_called(function[0].removeprefix("static "))
+        return function[0] + _INLINE + copy.replace(_LOOKS_FOR_OVERRIDE, "if (1) ;")
+
+    declarations, start, definitions = code.partition(_START_OF_FUNCTIONS)
+    definitions = _FUNCTION.sub(rewritten, definitions)
+    return _PXD_FUNCTION.sub(_INLINE, declarations + "".join(prototypes) + start + definitions)
+
+
+class _Classes:
+    """A module's classes, by their names in C."""
+
+    def __init__(self, code: str, module: str, pxd: str) -> None:
+        self._prefix = "".join(f"{len(part)}{part}_" for part in module.split("."))
+        self._parents = dict(_PARENT.findall(code))
+        self._functions = {function[2]: function[0] for function in _FUNCTION.finditer(code)}
+        self._owners = [self._prefix + found[1] for found in _CLASS.finditer(pxd)]
+        self.marks = {
+            self._function(self._prefix + found[1], method): mark
+            for found in _CLASS.finditer(pxd)
+            for method, mark in _MARK.findall(found[0])
+        }
+
+    def with_copies_called(self, code: str) -> str:
+        code = _BASE_CALL.sub(self._base_call, code)
+        return _TABLE_CALL.sub(self._table_call, _DIRECT_CALL.sub(self._direct_call, code))
+
+    def _base_call(self, call: re.Match[str]) -> str:
+        function = self._inherited(call["owner"], call["method"])
+        return f"{function}(" if function else call[0]
+
+    def _direct_call(self, call: re.Match[str]) -> str:
+        return f"{call[1]}_copy(" if self.marks.get(call[1]) == "inline" else call[0]
+
+    def _table_call(self, call: re.Match[str]) -> str:
+        """Tries the first two copies that the object's class, or a subclass, may have."""
+        heirs = [heir for heir in self._owners if call["owner"] in self._lineage(heir)]
+        possible = dict.fromkeys(self._inherited(heir, call["method"]) for heir in heirs)
+        copied = [function for function in possible if self.marks.get(function) == "inline"][:2]
+        if not copied:
+            return call[0]
+        fits = "COMPILED_CLASS" if _LOOKS_FOR_OVERRIDE in self._functions[copied[0]] else "ANY_CLASS"
+        return f"CALL_{len(copied)}({call[1]}, {fits}, {', '.join(copied)}, "
+
+    def _inherited(self, owner: str, method: str) -> str:
+        """Returns the function that a class has for a method, if it is in this module."""
+        functions = (self._function(ancestor, method) for ancestor in self._lineage(owner))
+        return next((function for function in functions if function in self._functions), "")
+
+    def _lineage(self, owner: str) -> Iterator[str]:
+        while owner:
+            yield owner
+            owner = self._parents.get(owner, "")
+
+    def _function(self, owner: str, method: str) -> str:
+        name = owner.removeprefix(self._prefix)
+        return f"__pyx_f_{self._prefix}{len(name)}{name}_{method}"
