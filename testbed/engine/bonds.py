@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from testbed.engine.endpoint import Endpoint
 from testbed.engine.network import Network
-from testbed.engine.packet import FlowKey, HopStats
+from testbed.engine.packet import FlowKey
 from testbed.engine.workload import BondedQueuePair, Workload
 from testbed.fabric import graph
 from testbed.fabric.nic_choice import NicPair, failed_over
@@ -50,7 +50,7 @@ class Failover:
         for flow_key in queue_pair.flow_keys:
             sender, target = nics if flow_key.src == data.src else nics[::-1]
             flow_key.source, flow_key.target = sender.index, target.index
-            flow_key.origin = HopStats(-1, -1, 0, False)
+            flow_key.onward, flow_key.ahead, flow_key.routes_version = None, None, 0
             flow_key.moved_to = self.network.nics[sender.name]
         self._move_endpoint(answers.receiver, nics[0], data.dscp)
         self._move_endpoint(data.receiver, nics[1], answers.dscp)
@@ -68,7 +68,8 @@ class Failover:
 def _copy_of(old: FlowKey) -> FlowKey:
     """Makes a flow key that keeps the old members, and the record of the path between them."""
     copy = FlowKey(old.src, old.dst, old.source_port, old.dscp, old.dest_qp)
-    copy.source, copy.target, copy.origin = old.source, old.target, old.origin
+    copy.source, copy.target = old.source, old.target
+    copy.onward, copy.ahead = old.onward, old.ahead
     copy.flow, copy.entropy, copy.receiver = old.flow, old.entropy, old.receiver
     copy.roce, copy.sprayed, copy.encode = old.roce, old.sprayed, old.encode
     return copy

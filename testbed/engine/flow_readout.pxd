@@ -9,12 +9,12 @@ ctypedef long long[::1] Int64s
 ctypedef double[::1] Doubles
 
 
-@cython.locals(key=FlowKey, hop=HopStats, emptied=HopStats, own=list, keys=list, hops=list)
+@cython.locals(key=FlowKey, hop=HopStats, own=list, keys=list, hops=list)
 cpdef void read_flow_keys(network, flow_keys, sprayed, measurement)
 @cython.locals(hop=HopStats, hops=list)
-cdef list _all_onward(HopStats origin)
-@cython.locals(other=HopStats)
-cdef set _busiest_path(HopStats hop)
+cdef list _all_onward(FlowKey key)
+@cython.locals(hop=HopStats, other=HopStats)
+cdef set _busiest_path(FlowKey key)
 @cython.locals(
     key=FlowKey, number=Py_ssize_t, row=Py_ssize_t, dscp=Int8s, roce=Int8s, sprayed=Int8s,
     connection=Int32s, flow=Int32s, starts=Places, direction=Places,

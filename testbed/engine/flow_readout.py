@@ -22,7 +22,7 @@ def read_flow_keys(
     table, stuck = measurement.crossings, _count_queued(network)
     hosts = {port.nic.address: port.plan.node for port in network.nics.values()}
     ports, nics = [*network.fabric.ports], [*network.fabric.nics, None]  # -1 is none.
-    emptied, remaining = HopStats(-1, -1, 0, False), iter(flow_keys)
+    remaining = iter(flow_keys)
     while batch := list(islice(remaining, _KEYS_AT_ONCE)):
         keys: list[FlowKey] = []
         hops = []
@@ -32,11 +32,11 @@ def read_flow_keys(
                 measurement.reorderings.append(
                     Reordering(*ends, key.flow, key.overtaken, key.farthest)
                 )
-            own = _all_onward(key.origin)
+            own = _all_onward(key)
             if sprayed > _MOST_SPRAYED and key.sprayed:
-                kept = _busiest_path(key.origin) | (stuck.keys() & own)
+                kept = _busiest_path(key) | (stuck.keys() & own)
                 own = [hop for hop in own if hop.dropped or hop.held_ps or hop in kept]
-            key.origin = emptied  # The table takes the room of the hops.
+            key.onward = key.ahead = None  # The table takes the room of the hops.
             if own:
                 keys.append(key)
                 hops += own
@@ -46,8 +46,8 @@ def read_flow_keys(
         _add_rows(table, hops, ports, stuck)
 
 
-def _all_onward(origin: HopStats) -> list[HopStats]:
-    hops = [] if origin.onward is None else [origin.onward]
+def _all_onward(key: FlowKey) -> list[HopStats]:
+    hops = [] if key.onward is None else [key.onward]
     for hop in hops:
         if hop.alternative is not None:
             hops.append(hop.alternative)
@@ -56,16 +56,16 @@ def _all_onward(origin: HopStats) -> list[HopStats]:
     return hops
 
 
-def _busiest_path(hop: HopStats) -> set[HopStats]:
-    path = set()
-    while hop.onward is not None:
-        hop = hop.onward
+def _busiest_path(key: FlowKey) -> set[HopStats]:
+    path, hop = set(), key.onward
+    while hop is not None:
         other = hop.alternative
         while other is not None:
             if other.packets > hop.packets:
                 hop = other
             other = other.alternative
         path.add(hop)
+        hop = hop.onward
     return path
 
 

@@ -23,7 +23,6 @@ class HostLane(Lane):
     def take(self, now: int) -> Packet | None:
         packet = self._queue.next_packet(now)
         while packet is not None and packet.flow_key.moved_to is not None:
-            packet.hop_stats = packet.flow_key.origin
             if packet.flow_key.moved_to is self.port:
                 break
             packet.flow_key.moved_to.take_over(packet, now)

@@ -7,7 +7,10 @@ from testbed.engine.timer cimport Timer
 cdef int64_t ECT, ROCE_HEADERS, UNTAGGED
 cdef bytes EXTENSION_BYTES
 
+cdef class HopStats
 cdef class Packet
+
+cdef object NO_HOP
 
 # In this and the other files, a blank line between fields is the end of a cache line. prefetch.pyx
 # relies on that order, and docs/architecture.md says why it matters.
@@ -25,31 +28,34 @@ cdef class BufferOwner:
     cdef int release(self, int64_t size) except -1
 
 
-cdef class HopStats:
-    cdef object ahead
-    cdef public int64_t packets, bytes
-    cdef public double waited_ps, held_ps
-    cdef int routes_version
-    cdef public short priority
+cdef class Waypoint:
+    cdef public object ahead
+    cdef public HopStats onward
+    cdef public int routes_version
+    cdef public short priority  # These two are a HopStats's, for which there is room only here.
     cdef public flag tagged
 
-    cdef public HopStats onward, alternative
-    cdef public int64_t dropped
+
+cdef class HopStats(Waypoint):
+    cdef public double waited_ps, held_ps
+    cdef public int64_t packets
+
+    cdef public int64_t bytes, dropped
+    cdef public HopStats alternative
     cdef public int ingress, egress
 
 
 @cython.final
-cdef class FlowKey:
+cdef class FlowKey(Waypoint):
     cdef public FlowKey trimmed
-    cdef public Receiver receiver
-    cdef public HopStats origin
-    cdef public object moved_to
     cdef public unsigned int entropy
     cdef public short dscp, headers
     cdef public unsigned short source_port
     cdef public char ecn
     cdef public flag roce, sprayed, is_over
 
+    cdef public Receiver receiver
+    cdef public object moved_to
     cdef public int64_t sent, latest, overtaken, farthest
     cdef public unsigned int src, dst
     cdef public int target, source, dest_qp, flow
@@ -82,6 +88,7 @@ cdef class Packet(Carrier):
     cdef public object credited
 
     cdef void reset(self, FlowKey flow_key, int opcode, int psn) noexcept  # inline
+    cdef Waypoint waypoint(self)  # inline
     cpdef void load(self, int payload) noexcept  # inline
     cdef int fire(self) except -1  # flatten
     @cython.locals(packet=Packet)

@@ -36,25 +36,34 @@ class BufferOwner:
         raise NotImplementedError
 
 
-class HopStats:
+class Waypoint:
+    """A place on a flow's paths: their start, or a switch. The next switch keeps its cache here."""
+
+    onward: "HopStats | None"  # at the next switch
+    ahead: Any  # where that switch sends the packets: to one hop, or to a `Fork`
+    routes_version: int  # of the routes that `ahead` came from
+
+
+class HopStats(Waypoint):
     """Counts one flow's packets, drops and waits at one switch, from one ingress to one egress."""
 
     def __init__(self, ingress: int, egress: int, priority: int, tagged: bool) -> None:
+        self.onward, self.ahead, self.routes_version = None, None, 0
         self.ingress, self.egress = ingress, egress  # the ports' indexes; -1 for none
         self.priority, self.tagged = priority, tagged
         self.packets = self.bytes = self.dropped = 0
         self.waited_ps = self.held_ps = 0.0  # sums that could pass 64 bits
-        self.onward: HopStats | None = None  # at the next switch
         self.alternative: HopStats | None = None  # another path through this one
-        # The next switch remembers here where the packets go: to one hop, or to a `Fork`.
-        self.ahead: Any = None
-        self.routes_version = 0  # of the routes that `ahead` came from
 
 
-class FlowKey:
+NO_HOP = HopStats(-1, -1, 0, False)  # what a packet has until its first switch
+
+
+class FlowKey(Waypoint):
     """Identifies one direction of a connection on one DSCP, and keeps what its packets share."""
 
     def __init__(self, src: int, dst: int, source_port: int, dscp: int, dest_qp: int) -> None:
+        self.onward, self.ahead, self.routes_version = None, None, 0
         self.src, self.dst = src, dst  # IPv4 addresses
         self.source_port, self.dscp = source_port, dscp
         self.dest_qp = dest_qp  # or the destination port, if it is not RoCE
@@ -65,7 +74,6 @@ class FlowKey:
         self.moved_to: Any = None  # the port that sends it, once its bond has failed over
         self.entropy = 0
         self.receiver = _NOBODY
-        self.origin = HopStats(-1, -1, 0, False)
         self.sprayed = False  # over several paths, by design
         self.sent = self.latest = 0  # the last `order` to leave, and the highest to arrive
         self.overtaken = self.farthest = 0  # packets, and by how many places at most
@@ -109,7 +117,7 @@ class Packet(Carrier):
         self.reset(flow_key, opcode, psn)
 
     def reset(self, flow_key: FlowKey, opcode: int, psn: int) -> None:
-        self.flow_key, self.hop_stats = flow_key, flow_key.origin
+        self.flow_key, self.hop_stats = flow_key, NO_HOP
         self.opcode, self.psn = opcode, psn
         self.payload = 0  # its length
         self.size: int = flow_key.headers + EXTENSION_BYTES[opcode]  # without any FCS
@@ -121,6 +129,10 @@ class Packet(Carrier):
         self.frame = None  # a real program's own bytes
         self.virtual_address = self.message_length = 0  # RETH
         self.syndrome = self.msn = 0  # AETH
+
+    def waypoint(self) -> Waypoint:
+        """Returns the last place that it has passed."""
+        return self.flow_key if self.hop_stats is NO_HOP else self.hop_stats
 
     def load(self, payload: int) -> None:
         self.payload = payload

@@ -19,11 +19,12 @@ from testbed.engine.clock cimport BATCH, Clock, Entry
 from testbed.engine.endpoint cimport SendQueue
 from testbed.engine.host_port cimport HostLane, HostPort
 from testbed.engine.jobs.slices cimport NetworkPipe, Pipe, ScaleUpPipe
-from testbed.engine.packet cimport Packet
+from testbed.engine.packet cimport FlowKey, Packet, Waypoint
 from testbed.engine.port cimport Lane, Port
 from testbed.engine.switch.forwarding cimport Hop, SwitchPort
 from testbed.engine.switch.paths cimport Fork, ForwardingTable
 from testbed.engine.switch.queue cimport Marker, Queue
+from testbed.engine.transport.go_back_n cimport Requester, Responder
 
 cdef extern from *:
     """
@@ -48,7 +49,7 @@ cdef enum:
 cdef enum Kind:
     PACKETS, ARRIVALS, PATHS, FORKS, FORK_LISTS, FORK_HOPS, HOPS, EGRESSES, LINKS
     SWITCH_PORTS, QUEUES, MARKERS, DEPARTURES
-    DELIVERIES, HOST_PORTS, HOST_LANES, SEND_QUEUES, ENDPOINTS
+    DELIVERIES, HOST_PORTS, HOST_LANES, SEND_QUEUES, RECEIVERS, ENDPOINTS, REQUESTERS, RESPONDERS
     PIPES, FEEDS
     KINDS
 
@@ -106,7 +107,10 @@ cdef inline void _round() noexcept:
 cdef inline void _round_of_large_fabric() noexcept:
     """Takes the kinds that are the last to outgrow the cache."""
     _each(LINKS, _link)
+    _each(REQUESTERS, _requester)
+    _each(RESPONDERS, _responder)
     _each(ENDPOINTS, _endpoint)
+    _each(RECEIVERS, _receiver)
     _each(SEND_QUEUES, _send_queue)
     _each(HOST_LANES, _host_lane)
     _each(HOST_PORTS, _host_port)
@@ -125,35 +129,43 @@ cdef inline void _each(Kind kind, void (*look_at)(void *) noexcept) noexcept:
         look_at(_fetched[<int>kind][place])
 
 
+cdef inline void *_ahead(void *packet) noexcept:
+    cdef void *hop = <void *>(<Packet>packet).hop_stats
+    cdef void *key = <void *>(<Packet>packet).flow_key
+    return <void *>(<Waypoint>(hop if (<Packet>packet).hops else key)).ahead
+
+
 cdef inline void _packet(void *packet) noexcept:
     fetch(<void *>(<Packet>packet).receiver, 2)
     fetch(<void *>(<Packet>packet).hop_stats, 1)
     fetch(<void *>(<Packet>packet).flow_key, 1)
+    fetch(&(<Packet>packet).flow_key.is_over, 1)  # A flow key may start in the middle of a line.
     fetch(&(<Packet>packet).message_length, 1)
     _keep(ARRIVALS, packet, True)
 
 
 cdef inline void _arrival(void *packet) noexcept:
     cdef void *port = <void *>(<Packet>packet).receiver
-    fetch(<void *>(<Packet>packet).hop_stats.ahead, 2)
+    fetch(_ahead(packet), 2)
     _keep(PATHS, packet, is_a(port, <void *>SwitchPort))
     _keep(DELIVERIES, packet, is_a(port, <void *>HostPort))
 
 
 cdef inline void _path(void *packet) noexcept:
-    cdef void *ahead = <void *>(<Packet>packet).hop_stats.ahead
+    cdef void *ahead = _ahead(packet)
     _keep(HOPS, ahead, is_a(ahead, <void *>Hop))
     _keep(FORKS, packet, is_a(ahead, <void *>Fork))
+    fetch(<void *>&(<Packet>packet).flow_key.target if ahead == <void *>None else packet, 1)
 
 
 cdef inline void _fork(void *packet) noexcept:
-    fetch(<void *>(<Fork>(<Packet>packet).hop_stats.ahead).hops, 1)
+    fetch(<void *>(<Fork>_ahead(packet)).hops, 1)
     fetch(&(<SwitchPort>(<Packet>packet).receiver).trim_above, 1)
     _keep(FORK_LISTS, packet, True)
 
 
 cdef inline void _fork_list(void *packet) noexcept:
-    cdef void *hops = <void *>(<Fork>(<Packet>packet).hop_stats.ahead).hops
+    cdef void *hops = <void *>(<Fork>_ahead(packet)).hops
     cdef void *paths = <void *>(<SwitchPort>(<Packet>packet).receiver)._paths
     cdef Py_ssize_t index = PyList_GET_SIZE(<object>hops)
     if index and is_a(paths, <void *>ForwardingTable):  # Only ECMP is foreseeable.
@@ -189,11 +201,14 @@ cdef inline void _link(void *port) noexcept:
 
 cdef inline void _delivery(void *packet) noexcept:
     cdef void *port = <void *>(<Packet>packet).receiver
-    fetch(&(<Packet>packet).message_length, 1)
-    fetch(&(<Packet>packet).flow_key.sent, 1)
-    fetch(<void *>(<Packet>packet).flow_key.receiver, 3)
-    _keep(ENDPOINTS, <void *>(<Packet>packet).flow_key.receiver, True)
+    fetch(&(<Packet>packet).flow_key.sent, 2)
+    _keep(RECEIVERS, <void *>(<Packet>packet).flow_key, True)
     _host_port(port)
+
+
+cdef inline void _receiver(void *key) noexcept:
+    fetch(<void *>(<FlowKey>key).receiver, 3)
+    _keep(ENDPOINTS, <void *>(<FlowKey>key).receiver, True)
 
 
 cdef inline void _switch_port(void *port) noexcept:
@@ -252,11 +267,21 @@ cdef inline void _endpoint(void *endpoint) noexcept:
     cdef PyTypeObject *kind = <PyTypeObject *>(<PyObject *>endpoint).ob_type
     if kind.tp_traverse:
         kind.tp_traverse(<PyObject *>endpoint, _fetch_part, NULL)
+    _keep(REQUESTERS, endpoint, is_a(endpoint, <void *>Requester))
+    _keep(RESPONDERS, endpoint, is_a(endpoint, <void *>Responder))
 
 
 cdef int _fetch_part(PyObject *part, void *argument) except -1:
     fetch(part, 3)
     return 0
+
+
+cdef inline void _requester(void *requester) noexcept:
+    fetch(<void *>(<Requester>requester)._connection.data, 3)
+
+
+cdef inline void _responder(void *responder) noexcept:
+    fetch(<void *>(<Responder>responder)._connection.answers, 2)
 
 
 cdef inline void _pipe(void *pipe) noexcept:

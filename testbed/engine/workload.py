@@ -114,17 +114,20 @@ class Workload:
 
         It frees each flow's objects as it goes, so that what is read from them takes their room.
         """
-        unread, nobody = {flow.index: flow for flow in self._flows}, Receiver()
+        unread: list[Flow | None] = [None] * len(self._numbers)
+        for one in self._flows:
+            unread[one.index] = one
+        nobody = Receiver()
         while batch := self.flow_keys[:_KEYS_FREED_AT_ONCE]:
             del self.flow_keys[:_KEYS_FREED_AT_ONCE]
             for key in batch:
-                if flow := unread.pop(key.flow, None):
-                    outcomes[flow.index] = self._outcome(flow)
+                if flow := unread[key.flow]:
+                    outcomes[flow.index], unread[flow.index] = self._outcome(flow), None
                     self.connections.remove(flow.index)
             yield from batch
             for key in batch:
                 key.receiver, key.encode = nobody, None  # which would hold it in a cycle
-        outcomes |= {index: self._outcome(flow) for index, flow in unread.items()}
+        outcomes |= {flow.index: self._outcome(flow) for flow in unread if flow}
 
     def counters(self) -> dict[str, dict[str, int]]:
         """Adds up, by host, the counters of the NICs that had anything to do."""

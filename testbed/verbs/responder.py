@@ -69,7 +69,7 @@ class Responder:
         self.notifier = Notifier(route.nic, cnps)
         for response in self._responses:
             if isinstance(response, Packet):
-                response.flow_key, response.hop_stats = route.key, route.key.origin
+                response.flow_key = route.key
 
     def stop(self) -> None:
         self._is_stopped = True

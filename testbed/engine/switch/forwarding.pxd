@@ -8,6 +8,7 @@ from testbed.engine.switch.paths cimport Fork, ForwardingTable
 from testbed.engine.switch.queue cimport Queue
 
 cdef int64_t NEVER, TRIMMED, TRIMMED_AT_LAST_HOP, TRIMMED_FRAME, TTL, UNTAGGED
+cdef object NO_HOP
 
 
 @cython.final

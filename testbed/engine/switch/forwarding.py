@@ -5,7 +5,7 @@ from testbed.core.qos import BufferProfile, Thresholds
 from testbed.core.units import NEVER
 from testbed.core.wire import TRIMMED, TRIMMED_AT_LAST_HOP, TRIMMED_FRAME, TTL, UNTAGGED
 from testbed.engine.clock import Clock
-from testbed.engine.packet import HopStats, Packet
+from testbed.engine.packet import NO_HOP, HopStats, Packet
 from testbed.engine.port import Lane, Port
 from testbed.engine.switch.buffer import Buffer, Group, LosslessGroup, Pool
 from testbed.engine.switch.draws import Draws
@@ -63,14 +63,15 @@ class SwitchPort(Port):
     def receive(self, packet: Packet, now: int) -> None:
         """Forwards as `_receive_uncached` does, on the path that earlier packets cached."""
         is_plain = not self._tags and self.tap is None and packet.size <= self.largest_frame
-        is_cached = packet.hop_stats.routes_version == self.routes_version
+        behind = packet.waypoint()
+        is_cached = behind.routes_version == self.routes_version
         if not is_plain or packet.hops + 1 >= TTL or not (is_cached or self._cache_paths(packet)):
             self._receive_uncached(packet, now)
             return
-        if type(packet.hop_stats.ahead) is Fork:
-            hop = self._choose_path(packet, packet.hop_stats.ahead)
+        if type(behind.ahead) is Fork:
+            hop = self._choose_path(packet, behind.ahead)
         else:
-            hop = packet.hop_stats.ahead
+            hop = behind.ahead
         # What `classify` and `_enter` count, without their searches for the lane and the hop.
         hop.entry.rx_bytes += packet.size
         self.rx_bytes += packet.size
@@ -83,15 +84,15 @@ class SwitchPort(Port):
         """Returns whether the packet has any path."""
         if packet.flow_key.target < 0:
             return False
-        ports = self._paths.ports_towards(packet.flow_key.target)
+        behind, ports = packet.waypoint(), self._paths.ports_towards(packet.flow_key.target)
         varies = len(ports) > 1 and (self._paths.moves_flows or packet.flow_key.sprayed)
-        if varies or type(packet.hop_stats.ahead) is Fork:
+        if varies or type(behind.ahead) is Fork:
             fork = self._paths.fork(packet)
             fork.ports, fork.hops = ports, [None] * len(ports)
-            fork.has_all_hops = packet.hop_stats.onward is None
+            fork.has_all_hops = behind.onward is None
         else:
-            packet.hop_stats.ahead = self._open_path(packet, self._paths.towards(packet), False)
-        packet.hop_stats.routes_version = self.routes_version
+            behind.ahead = self._open_path(packet, self._paths.towards(packet), False)
+        behind.routes_version = self.routes_version
         return True
 
     def _choose_path(self, packet: Packet, fork: Fork) -> Hop:
@@ -173,7 +174,7 @@ class SwitchPort(Port):
         egress: SwitchPort = queue.port  # type: ignore[assignment]
         queue.trimmed += 1
         packet.flow_key = packet.flow_key.trimmed  # type: ignore[assignment]
-        packet.hop_stats, packet.order, packet.size = packet.flow_key.origin, 0, TRIMMED_FRAME
+        packet.hop_stats, packet.order, packet.size = NO_HOP, 0, TRIMMED_FRAME
         is_last_hop = not isinstance(egress.peer, SwitchPort)
         packet.syndrome = TRIMMED_AT_LAST_HOP if is_last_hop else TRIMMED
         priority = egress._dscp_priorities[packet.flow_key.dscp]
@@ -181,20 +182,21 @@ class SwitchPort(Port):
         self._forward(packet, self.lane(priority), egress.lane(priority), now)  # type: ignore[arg-type]
 
     def _enter(self, packet: Packet, egress: int, priority: int) -> None:
-        packet.hop_stats.routes_version = 0  # A cached fork would not know of this hop.
+        packet.waypoint().routes_version = 0  # A cached fork would not know of this hop.
         packet.hop_stats = hop = self._hop(packet, egress, priority)
         hop.packets += 1
         hop.bytes += packet.size
 
     def _hop(self, packet: Packet, egress: int, priority: int) -> Hop:
-        hop_stats = packet.hop_stats.onward
+        hop_stats = packet.waypoint().onward
         while hop_stats is not None and hop_stats.egress != egress:
             hop_stats = hop_stats.alternative
         return self._new_hop(packet, egress, priority) if hop_stats is None else hop_stats  # type: ignore[return-value]
 
     def _new_hop(self, packet: Packet, egress: int, priority: int) -> Hop:
         hop = Hop(self.index, egress, priority, packet.pcp != UNTAGGED)
-        hop.alternative, packet.hop_stats.onward = packet.hop_stats.onward, hop
+        behind = packet.waypoint()
+        hop.alternative, behind.onward = behind.onward, hop
         return hop
 
     def _drop(self, packet: Packet, place: Queue, cause: str) -> None:

@@ -63,10 +63,11 @@ class ForwardingTable:
         return 0 if len(ports) == 1 else self.choose(packet, ports)
 
     def fork(self, packet: Packet) -> Fork:
-        """Returns the fork, which is kept on the hop that brought the packet here."""
-        if type(packet.hop_stats.ahead) is not Fork:
-            packet.hop_stats.ahead, packet.hop_stats.routes_version = Fork(), 0
-        return packet.hop_stats.ahead
+        """Returns the fork, which is kept at the place that the packet came from."""
+        behind = packet.waypoint()
+        if type(behind.ahead) is not Fork:
+            behind.ahead, behind.routes_version = Fork(), 0
+        return behind.ahead
 
     def ports_towards(self, host: int) -> list[Port]:
         if self.static and host in self.static:
@@ -114,7 +115,7 @@ class Flowlets(ForwardingTable):
 
     def choose(self, packet: Packet, ports: list[Port]) -> int:
         fork, now = self.fork(packet), packet.at
-        if packet.hop_stats.onward is not None and now - fork.last_at >= self._gap_ps:
+        if packet.waypoint().onward is not None and now - fork.last_at >= self._gap_ps:
             packet.flow_key.sprayed = True
             fork.turn = (fork.turn + 1) & 0x3FFF
         fork.last_at = now
