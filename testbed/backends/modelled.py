@@ -21,7 +21,7 @@ from testbed.engine.packet import FlowKey
 from testbed.engine.parts import extension_parts
 from testbed.engine.progress import ProgressRecorder
 from testbed.engine.readout import read_network
-from testbed.engine.sampler import larger, sample_ports
+from testbed.engine.sampler import PortSampler, larger
 from testbed.engine.workload import Workload
 from testbed.system.files import create_file
 
@@ -60,7 +60,7 @@ class Modelled:
             else:
                 tap_port(network.ports[name], PcapWriter(file))
         schedule_faults(network, job.flows)
-        read = partial(sample_ports, [*network.ports.values()])
+        read = PortSampler([*network.ports.values()]).read
         self._recorder = PortRecorder(job.sampling, [*network.ports], read, larger)
         network.clock.call_at(self._recorder.next_at, self._sample)
         self._jobs = start_jobs(job.training, synthetic, self.workload, network)

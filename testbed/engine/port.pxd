@@ -74,7 +74,7 @@ cdef class Port(LinkEnd):
     @cython.locals(on_the_wire=uint64_t)
     cdef int64_t occupy(self, int64_t size, int64_t tag) noexcept  # inline
     cpdef int set_paused(self, Lane lane, bint paused) except -1
-    cpdef int64_t paused_ps(self, int64_t now) noexcept
+    cpdef int64_t paused_ps(self, int64_t now) noexcept  # inline
     @cython.locals(cost=int64_t)
     cdef int _send_one(self, int64_t now) except -1  # inline
     @cython.locals(lane=Lane, best=Lane, can_send=bint)

@@ -7,19 +7,23 @@ from testbed.core.series import Row
 from testbed.engine.port import Port
 
 
-def sample_ports(ports: list[Port]) -> tuple[Row, Row, Row]:
-    """As a `PortReader` gives them."""
-    rows = [array("q", bytes(8 * len(ports))) for _ in range(3)]
-    sent, paused, peaks = rows
-    for number in range(len(ports)):
-        port = ports[number]
-        sent[number], paused[number] = port.tx_bytes, port.paused_ps(port.clock.now)
-        peaks[number], port.recent_peak_depth = port.recent_peak_depth, port.depth
-    return _packed(rows[0]), _packed(rows[1]), _packed(rows[2])
+class PortSampler:
+    def __init__(self, ports: list[Port]) -> None:
+        self._ports = ports
+        self._rows = [array("q", [0]) * len(ports) for _ in range(3)]
+
+    def read(self) -> tuple[Row, Row, Row]:
+        """Is a `PortReader`."""
+        sent, paused, peaks = self._rows
+        for number in range(len(self._ports)):
+            port = self._ports[number]
+            sent[number], paused[number] = port.tx_bytes, port.paused_ps(port.clock.now)
+            peaks[number], port.recent_peak_depth = port.recent_peak_depth, port.depth
+        return _packed(self._rows[0]), _packed(self._rows[1]), _packed(self._rows[2])
 
 
 def larger(one: Any, other: Any) -> Row:
-    """Returns the larger value for each port, of two rows that `sample_ports` gave."""
+    """Returns the larger value for each port, of two rows that a `PortSampler` gave."""
     if one.typecode != "I" or other.typecode != "I":
         return array("q", map(max, one, other))
     row = array("I", one)
@@ -30,11 +34,11 @@ def larger(one: Any, other: Any) -> Row:
 
 
 def _packed(row: "array[int]") -> Row:
-    """Keeps readings in 32 bits where they fit, since a large fabric has tens of millions."""
-    packed = array("I", bytes(4 * len(row)))
+    """Copies readings into 32 bits where they fit, since a large fabric has tens of millions."""
+    packed = array("I", [0]) * len(row)
     wide, narrow = row, packed
     for number in range(len(row)):
         if wide[number] >> 32:
-            return row
+            return row[:]
         narrow[number] = wide[number]
     return packed

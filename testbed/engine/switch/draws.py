@@ -1,9 +1,7 @@
 """A switch port's own random numbers, for marking."""
 
 import random
-from array import array
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice, repeat, starmap
+from collections.abc import Callable
 
 _DRAWN_AT_ONCE = 24
 
@@ -15,23 +13,12 @@ class Draws:
 
     def __init__(self, seed: str) -> None:
         self._seed = seed
-        self._source: Iterator[float] | None = None  # Most ports never draw.
+        self._source: Callable[[], float] | None = None  # It takes 3 KB, and most ports never draw.
         self._used = _DRAWN_AT_ONCE
 
     def draw(self) -> float:
         if self._used == _DRAWN_AT_ONCE:
-            self._source = self._source or chain.from_iterable(_all_numbers(self._seed))
-            self._used = 0
-            self._ready = list(islice(self._source, _DRAWN_AT_ONCE))
+            self._source, self._used = self._source or random.Random(self._seed).random, 0
+            self._ready = [self._source() for _ in range(_DRAWN_AT_ONCE)]
         self._used += 1
         return self._ready[self._used - 1]
-
-
-def _all_numbers(seed: str) -> Iterator[Iterable[float]]:
-    """Most ports take few, and those need less memory than their generator, which has 3 KB."""
-    yield array("d", _numbers(seed, 0, 120))
-    yield _numbers(seed, 120, None)
-
-
-def _numbers(seed: str, start: int, stop: int | None) -> Iterator[float]:
-    return islice(starmap(random.Random(seed).random, repeat(())), start, stop)
