@@ -35,7 +35,9 @@ DIRECTIVES = {
     "language_level": 3,
 }
 # Fused multiply-adds round differently, and the results must equal the interpreter's.
-FLAGS = ["-g0", "-ffp-contract=off", "-fno-stack-protector", "-fno-plt", "-w", "--param=large-function-growth=1000"]
+FLAGS = ["-g0", "-ffp-contract=off", "-fno-stack-protector", "-fno-plt", "-w"]
+# By default gcc stops inlining reference counts into a function that has grown by inlining.
+FLAGS += ["--param=large-function-growth=1000"]
 # The helpers that Cython would otherwise repeat in each module.
 RUNTIME = "testbed.engine._cython_runtime"
 # The start of a C function that is not a `cdef` or `cpdef` body, a constructor, a type's slot
@@ -50,13 +52,14 @@ SHIM_FLAGS = ["-std=gnu11", "-O2", "-shared", "-fPIC", "-fexceptions", "-Wl,-z,n
 SHIM_WARNINGS = ["-Wall", "-Wextra", "-Wno-unused-parameter"]
 
 
-def tune(source: Path, module: Extension) -> None:
-    """Has gcc inline what every packet runs, and not optimise the four fifths that none does."""
-    code, marked = COLD_FUNCTION.subn(UNOPTIMISED, source.read_text())
-    if marked:  # A file from an earlier build keeps its date, and is not compiled again.
-        if module.name.endswith(COMPILED["JOINED"]):
-            code = INLINE(code, module.name, Path(*module.sources).with_suffix(".pxd").read_text())
-        source.write_text(code)
+def tune_for_gcc(source: Path, module: Extension) -> None:
+    """Inlines what every packet runs, and leaves unoptimised the four fifths that none runs."""
+    code, marked = COLD_FUNCTION.subn(UNOPTIMISED, source.read_text("utf-8"))
+    if not marked:  # A file from an earlier build keeps its date, and is not compiled again.
+        return
+    if module.name.endswith(COMPILED["JOINED"]):
+        code = INLINE(code, module.name, Path(module.sources[0]).with_suffix(".pxd").read_text())
+    source.write_text(code, "utf-8")
 
 
 def joined(package: Path, parts: list[Path]) -> Path:
@@ -132,7 +135,7 @@ class AllOrNothing(build_ext):
             quiet=True,
         )
         for extension, in_c in zip(self.extensions, made, strict=True):
-            tune(Path(in_c.sources[0]), extension)
+            tune_for_gcc(Path(in_c.sources[0]), extension)
             extension.sources, extension.depends = in_c.sources, in_c.depends
         super().build_extensions()
 

@@ -14,10 +14,12 @@ _CLASS = re.compile(r"^cdef class (\w+).*\n(?:(?:    .*)?\n)*", re.MULTILINE)
 _MARK = re.compile(r"^    cp?def [^(\n]*\b(\w+)\([^)]*\).*# (inline|flatten)$", re.MULTILINE)
 
 _PARENT = re.compile(r"__pyx_vtable_(\w+)\.__pyx_base = \*__pyx_vtabptr_(\w+);")
-_FUNCTION = re.compile(r"^static ([^(\n]*\b(__pyx_f_\w+)\(.*\)) \{\n(?:.*\n)*?\}\n", re.MULTILINE)
+_FUNCTION = re.compile(
+    r"^static (?P<signature>[^(\n]*\b(?P<name>__pyx_f_\w+)\(.*\)) \{\n(?:.*\n)*?\}\n", re.MULTILINE
+)
 _METHOD = r"->(?:__pyx_base\.)*(?P<method>\w+)"
 _TABLE_CALL = re.compile(
-    rf"(\(\(struct __pyx_vtabstruct_(?P<owner>\w+) \*\)[\w.>-]+__pyx_vtab\){_METHOD})\("
+    rf"(?P<slot>\(\(struct __pyx_vtabstruct_(?P<owner>\w+) \*\)[\w.>-]+__pyx_vtab\){_METHOD})\("
 )
 _BASE_CALL = re.compile(rf"__pyx_vtabptr_(?P<owner>\w+){_METHOD}\(")
 _DIRECT_CALL = re.compile(r"\b(__pyx_f_\w+)\(")
@@ -41,37 +43,37 @@ _MACROS = """
 
 def inline_marked_methods(code: str, module: str, pxd: str) -> str:
     """Rewrites the C of a module, given its dotted name and its .pxd."""
-    classes = _Classes(code, module, pxd)
-    prototypes = [_MACROS]
+    classes, prototypes = _Classes(code, module, pxd), [_MACROS]
 
     def rewritten(function: re.Match[str]) -> str:
-        mark = classes.marks.get(function[2])
+        mark = classes.marks.get(function["name"])
         if mark != "inline":
-            return classes.with_copies_called(function[0]) if mark else function[0]
-        prototypes.append(f"{_INLINE}{classes.with_copies_called(function[1])};\n")
-        copy = classes.with_copies_called(function[0].removeprefix("static "))
+            return classes.calling_copies(function[0]) if mark else function[0]
+        prototypes.append(f"{_INLINE}{classes.calling_copies(function['signature'])};\n")
+        copy = classes.calling_copies(function[0].removeprefix("static "))
         return function[0] + _INLINE + copy.replace(_LOOKS_FOR_OVERRIDE, "if (1) ;")
 
-    declarations, start, definitions = code.partition(_START_OF_FUNCTIONS)
+    declarations, heading, definitions = code.partition(_START_OF_FUNCTIONS)
     definitions = _FUNCTION.sub(rewritten, definitions)
-    return _PXD_FUNCTION.sub(_INLINE, declarations + "".join(prototypes) + start + definitions)
+    return _PXD_FUNCTION.sub(_INLINE, declarations + "".join(prototypes) + heading + definitions)
 
 
 class _Classes:
-    """A module's classes, by their names in C."""
+    """A module's classes and their methods, by their names in C."""
 
     def __init__(self, code: str, module: str, pxd: str) -> None:
         self._prefix = "".join(f"{len(part)}{part}_" for part in module.split("."))
         self._parents = dict(_PARENT.findall(code))
-        self._functions = {function[2]: function[0] for function in _FUNCTION.finditer(code)}
-        self._owners = [self._prefix + found[1] for found in _CLASS.finditer(pxd)]
+        self._functions = {function["name"]: function[0] for function in _FUNCTION.finditer(code)}
+        self._declared = {self._prefix + found[1]: found[0] for found in _CLASS.finditer(pxd)}
         self.marks = {
-            self._function(self._prefix + found[1], method): mark
-            for found in _CLASS.finditer(pxd)
-            for method, mark in _MARK.findall(found[0])
+            self._function(owner, method): mark
+            for owner, declaration in self._declared.items()
+            for method, mark in _MARK.findall(declaration)
         }
 
-    def with_copies_called(self, code: str) -> str:
+    def calling_copies(self, code: str) -> str:
+        """Returns the code with copies named in place of their originals, also in a signature."""
         code = _BASE_CALL.sub(self._base_call, code)
         return _TABLE_CALL.sub(self._table_call, _DIRECT_CALL.sub(self._direct_call, code))
 
@@ -84,13 +86,14 @@ class _Classes:
 
     def _table_call(self, call: re.Match[str]) -> str:
         """Tries the first two copies that the object's class, or a subclass, may have."""
-        heirs = [heir for heir in self._owners if call["owner"] in self._lineage(heir)]
+        heirs = [heir for heir in self._declared if call["owner"] in self._lineage(heir)]
         possible = dict.fromkeys(self._inherited(heir, call["method"]) for heir in heirs)
         copied = [function for function in possible if self.marks.get(function) == "inline"][:2]
         if not copied:
             return call[0]
-        fits = "COMPILED_CLASS" if _LOOKS_FOR_OVERRIDE in self._functions[copied[0]] else "ANY_CLASS"
-        return f"CALL_{len(copied)}({call[1]}, {fits}, {', '.join(copied)}, "
+        is_cpdef = _LOOKS_FOR_OVERRIDE in self._functions[copied[0]]
+        fits = "COMPILED_CLASS" if is_cpdef else "ANY_CLASS"
+        return f"CALL_{len(copied)}({call['slot']}, {fits}, {', '.join(copied)}, "
 
     def _inherited(self, owner: str, method: str) -> str:
         """Returns the function that a class has for a method, if it is in this module."""

@@ -13,7 +13,7 @@ cdef class Endpoint(Receiver):
     cdef int64_t _due, _turn, _place
     cdef Endpoint _ahead, _behind
 
-    cpdef int64_t ready_at(self)
+    cpdef int64_t ready_at(self) except? -1
     cpdef Packet next_packet(self, int64_t now)
     cpdef int wake(self) except -1  # inline
     cpdef void move_to(self, SendQueue queue)

@@ -66,7 +66,6 @@ cdef class Port(LinkEnd):
     cdef bint is_idle(self, int64_t now) noexcept  # inline
     cdef void add_depth(self, int64_t size) noexcept  # inline
     cpdef int request_service(self) except -1  # inline
-    cdef int _wake_at(self, int64_t due) except -1  # inline
     cdef int on_expiry(self) except -1  # inline
     @cython.locals(lane=Lane)
     cdef int serve(self) except -1  # inline

@@ -121,7 +121,7 @@ class Port(LinkEnd):
     def request_service(self) -> None:
         """Has `serve` called as soon as the link is free. Safe from inside another port's turn."""
         self._has_turn = True
-        self._wake_at(max(self.clock.now, self._free_at))
+        self.set(max(self.clock.now, self._free_at))
 
     def on_expiry(self) -> None:
         self.serve()
@@ -138,7 +138,7 @@ class Port(LinkEnd):
                 ready_at = min(ready_at, lane.ready_at())
             lane = lane._next
         self._has_turn = ready_at != NEVER
-        self._wake_at(max(ready_at, self._free_at, now))
+        self.set(max(ready_at, self._free_at, now))
 
     def transmit(self, packet: Packet, lane: Lane) -> None:
         if self._tags:
@@ -180,12 +180,6 @@ class Port(LinkEnd):
     def paused_ps(self, now: int) -> int:
         """Returns for how long any of its priorities has been paused."""
         return self._paused_ps + (now - self._paused_since if self._lanes_paused else 0)
-
-    def _wake_at(self, due: int) -> None:
-        """Does as `set`, in a form that C can inline, which spares 2% of a run's instructions."""
-        self.due = due
-        if due < self._soonest:
-            self._come_sooner()
 
     def _send_one(self, now: int) -> None:
         if self.control_waiting and self.control is not None:

@@ -13,7 +13,7 @@ cdef class Timer(Event):
     cdef int64_t _third
     cdef list _deeper
 
-    cpdef int set(self, int64_t due) except -1
+    cpdef int set(self, int64_t due) except -1  # inline
     cdef int on_expiry(self) except -1
     cdef int fire(self) except -1  # flatten
     cdef int _come_sooner(self) except -1  # inline

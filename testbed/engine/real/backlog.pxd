@@ -20,6 +20,6 @@ cdef class Backlog(Paced):
     cpdef bint is_throttled(self)
     @cython.locals(packet=Packet, source=Source)
     cpdef Packet next_packet(self, int64_t now)
-    cdef int64_t _send_at(self)
+    cdef int64_t _send_at(self) except? -1
     cpdef bint _must_wait(self)
     cpdef void _leave(self, Packet packet, int64_t now)

@@ -35,10 +35,12 @@ cdef class SwitchPort(Port):
     @cython.locals(hop=Hop, priority=int)
     cdef Hop _open_path(self, Packet packet, Port egress, bint is_new)
     @cython.locals(egress=Port)
-    cdef int _forward(self, Packet packet, Queue entry, Queue queue, int64_t now) except -1  # inline
-    cdef bint _admits(self, Packet packet, Queue entry, Queue queue)  # inline
+    cdef int _forward(
+        self, Packet packet, Queue entry, Queue queue, int64_t now
+    ) except -1  # inline
+    cdef bint _admits(self, Packet packet, Queue entry, Queue queue) except? -1  # inline
     @cython.locals(egress=SwitchPort)
-    cdef bint _must_trim(self, Packet packet, Queue entry, Queue queue)  # inline
+    cdef bint _must_trim(self, Packet packet, Queue entry, Queue queue) except? -1  # inline
     @cython.locals(egress=SwitchPort, is_last_hop=bint, priority=int)
     cdef int _trim(self, Packet packet, Queue queue, int64_t now) except -1
     @cython.locals(hop=Hop)

@@ -16,7 +16,7 @@ cdef class Marker:
     cdef double _probability
     cdef Draws _draws
 
-    cpdef bint picks(self, int64_t depth)
+    cpdef bint picks(self, int64_t depth) except? -1
 
 
 cdef class Queue(Lane):
@@ -35,7 +35,7 @@ cdef class Queue(Lane):
     cdef bint is_held(self) noexcept  # inline
     cdef int64_t backlog(self) noexcept  # inline
     cdef int64_t room(self, Group group) noexcept  # inline
-    cdef bint refuses(self, Packet packet, Group group)  # inline
+    cdef bint refuses(self, Packet packet, Group group) except? -1  # inline
     cdef int count_refusal(self, str limit, int64_t held) except -1
     cdef int push(self, Packet packet, int64_t now) except -1  # inline
     cdef Packet take(self, int64_t now)  # inline

@@ -40,10 +40,10 @@ cdef class Connection:
 
     cpdef void post(self, int64_t size)
     cpdef void finish(self, int64_t now, bint completed)
-    cpdef int64_t psn(self, int64_t number)  # inline
-    cpdef int64_t number(self, int64_t psn, int64_t near)  # inline
+    cpdef int64_t psn(self, int64_t number) except? -1  # inline
+    cpdef int64_t number(self, int64_t psn, int64_t near) except? -1  # inline
     cpdef int64_t offset(self, int64_t number)
     cpdef Packet data_packet(self, PacketPool packets, int64_t number)  # inline
-    cpdef bint ends_message(self, Packet packet)  # inline
+    cpdef bint ends_message(self, Packet packet) except? -1  # inline
     cpdef int deliver(self, Packet packet) except -1  # inline
     cpdef int reach(self, int64_t arrived) except -1  # inline

@@ -31,20 +31,20 @@ cdef class Requester(Paced):
     cdef int64_t _timeout_at, _stop_at, _idle_until, _rtt_ps, _message_at
     cdef bint _ran_dry
 
-    cpdef int64_t ready_at(self)  # flatten
+    cpdef int64_t ready_at(self) except? -1  # flatten
     cpdef Packet next_packet(self, int64_t now)  # flatten
     cpdef receive(self, Packet packet, int64_t now)  # flatten
     cdef int _hear_ack(self, Packet ack, int64_t acked_before, int64_t now) except -1  # inline
     cdef int _hear_nak(self, Packet nak, int64_t acked_before, int64_t now) except -1
     cdef int _delay_repair(self, int64_t now) except -1
     cdef bint _awaits_post(self, int64_t now)
-    cdef int64_t _take_number(self)  # inline
-    cdef bint _has_more(self)  # inline
-    cdef int64_t _in_flight(self)  # inline
+    cdef int64_t _take_number(self) except? -1  # inline
+    cdef bint _has_more(self) except? -1  # inline
+    cdef int64_t _in_flight(self) except? -1  # inline
     cdef int _start_over(self) except -1
-    cdef bint _window_is_full(self)  # inline
+    cdef bint _window_is_full(self) except? -1  # inline
     @cython.locals(may_block=bint)
-    cdef int64_t _send_at(self)  # inline
+    cdef int64_t _send_at(self) except? -1  # inline
     @cython.locals(is_repair=bint, sending=int64_t)
     cdef Packet _send(self, int64_t number, int64_t now)  # inline
     cdef int _address(self, Packet packet, int64_t number) except -1  # inline

@@ -13,9 +13,9 @@ cdef class OutOfOrderRequester(Requester):
 
     cdef int _hear_nak(self, Packet nak, int64_t acked_before, int64_t now) except -1
     cdef int _acknowledge(self, int64_t count, int64_t now) except -1
-    cdef int64_t _take_number(self)
-    cdef bint _has_more(self)
-    cdef bint _window_is_full(self)
+    cdef int64_t _take_number(self) except? -1
+    cdef bint _has_more(self) except? -1
+    cdef bint _window_is_full(self) except? -1
     cdef int _start_over(self) except -1
     cdef int _address(self, Packet packet, int64_t number) except -1
 

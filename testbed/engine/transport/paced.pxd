@@ -17,7 +17,7 @@ cdef class Paced(Endpoint):
     cdef int _last_bits, _overhead
 
     @cython.locals(spacing=int64_t)
-    cpdef int64_t allowed_at(self)  # inline
+    cpdef int64_t allowed_at(self) except? -1  # inline
     @cython.locals(on_schedule=bint)
     cpdef int count_sent(self, Packet packet, int64_t now) except -1  # inline
     cpdef void hear_cnp(self, int64_t now)

@@ -11,9 +11,9 @@ cdef class SelectiveRequester(Requester):
 
     cdef int _hear_ack(self, Packet ack, int64_t acked_before, int64_t now) except -1
     cdef int _hear_nak(self, Packet nak, int64_t acked_before, int64_t now) except -1
-    cdef int64_t _take_number(self)
-    cdef bint _has_more(self)
-    cdef int64_t _in_flight(self)
+    cdef int64_t _take_number(self) except? -1
+    cdef bint _has_more(self) except? -1
+    cdef int64_t _in_flight(self) except? -1
     cdef int _start_over(self) except -1
     cdef int _acknowledge(self, int64_t count, int64_t now) except -1
 

@@ -22,10 +22,12 @@ cdef class Nscc:
     cpdef int on_loss(self, int64_t size) except -1
     cdef double _largest_for(self, int64_t rtt_ps)
     @cython.locals(delay=int64_t)
-    cdef double _measure(self, int64_t rtt_ps, bint marked)
+    cdef double _measure(self, int64_t rtt_ps, bint marked) except? -1
     cdef int _average(self, int64_t delay_ps) except -1
     @cython.locals(adapted=bint, is_heavy=bint)
-    cdef bint _adapts_quickly(self, int64_t now, bint marked, double delay, int64_t in_flight)
+    cdef bint _adapts_quickly(
+        self, int64_t now, bint marked, double delay, int64_t in_flight
+    ) except? -1
     cdef int _grow(self, int64_t acked, double delay) except -1
     @cython.locals(excess=double)
     cdef int _shrink(self, int64_t now) except -1

@@ -36,10 +36,10 @@ cdef class Granter(Endpoint):
 cdef class CreditSender(Sender):
     cdef int64_t _window, _granted, _asked, _spent, _heard_at
 
-    cdef int64_t _send_at(self)
+    cdef int64_t _send_at(self) except? -1
     cdef Packet _send(self, int64_t now)
-    cdef bint _may_send(self)
-    cdef bint _spend(self, Packet packet)
+    cdef bint _may_send(self) except? -1
+    cdef bint _spend(self, Packet packet) except? -1
     @cython.locals(full=int64_t, target=int64_t)
     cdef int64_t _target(self)
 

@@ -14,7 +14,7 @@ cdef class Scoreboard:
     cpdef bint is_flying(self, int64_t number) noexcept
     cpdef int64_t sent_at(self, int64_t number) noexcept
     cpdef int64_t copies(self, int64_t number) noexcept
-    cpdef int64_t take_number(self)  # inline
+    cpdef int64_t take_number(self) except? -1  # inline
     cpdef void record(self, int64_t number, int64_t size, bint asks, int64_t now) noexcept  # inline
     cpdef int64_t lose(self, int64_t number)
     @cython.locals(size=int64_t)

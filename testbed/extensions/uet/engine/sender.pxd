@@ -21,15 +21,15 @@ cdef class Sender(Paced):
     cdef int _opcode, _headers
     cdef bint _ordered, _is_open
 
-    cpdef int64_t ready_at(self)  # flatten
+    cpdef int64_t ready_at(self) except? -1  # flatten
     cpdef Packet next_packet(self, int64_t now)  # flatten
     cpdef receive(self, Packet packet, int64_t now)  # flatten
-    cdef bint _may_send(self)
-    cdef bint _spend(self, Packet packet)
+    cdef bint _may_send(self) except? -1
+    cdef bint _spend(self, Packet packet) except? -1
     cdef int _acked(self, int64_t size, int64_t rtt_ps, bint marked, int64_t now) except -1
     cdef int _lost(self, int64_t size, bint trimmed, int64_t now) except -1
-    cdef int64_t _backlog(self)  # inline
-    cdef int64_t _send_at(self)  # inline
+    cdef int64_t _backlog(self) except? -1  # inline
+    cdef int64_t _send_at(self) except? -1  # inline
     @cython.locals(again=bint, is_slow=bint, sending=int64_t)
     cdef Packet _send(self, int64_t now)  # inline
     @cython.locals(scoreboard=Scoreboard, rtt_ps=int64_t)
@@ -37,7 +37,7 @@ cdef class Sender(Paced):
     cdef int _hear_nack(self, Packet nack, int64_t now) except -1
     @cython.locals(later=int64_t)
     cdef int _give_up(self, int64_t number, bint trimmed, int64_t now) except -1
-    cdef int64_t _patience_ps(self)  # inline
+    cdef int64_t _patience_ps(self) except? -1  # inline
     @cython.locals(number=int64_t, before=int64_t)
     cdef int _check(self, int64_t now) except -1
     cdef int _time_out(self, int64_t now) except -1
@@ -48,7 +48,7 @@ cdef class WindowSender(Sender):
     cdef Nscc _nscc
     cdef int64_t _frame
 
-    cdef bint _may_send(self)  # inline
-    cdef bint _spend(self, Packet packet)  # inline
+    cdef bint _may_send(self) except? -1  # inline
+    cdef bint _spend(self, Packet packet) except? -1  # inline
     cdef int _acked(self, int64_t size, int64_t rtt_ps, bint marked, int64_t now) except -1  # inline
     cdef int _lost(self, int64_t size, bint trimmed, int64_t now) except -1

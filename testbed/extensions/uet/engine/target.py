@@ -5,6 +5,7 @@ from testbed.core.wire import CONGESTION_EXPERIENCED
 from testbed.engine.nic import Nic
 from testbed.engine.packet import Packet, Receiver
 from testbed.engine.transport.connection import Connection
+from testbed.extensions.uet.engine.arrivals import Arrivals
 from testbed.extensions.uet.engine.rccc import CreditRequest
 from testbed.extensions.uet.model import (
     ACK,
@@ -16,9 +17,6 @@ from testbed.extensions.uet.model import (
     SHORTEST_FRAME,
 )
 
-_ONE = _LONG_ONE = 1  # as a C integer, and as one of any length
-_ALL_BITS = 0xFFFF_FFFF_FFFF_FFFF
-
 
 class Target(Receiver):
     """Reliable unordered delivery: each packet is placed as it comes."""
@@ -27,9 +25,7 @@ class Target(Receiver):
         self._nic, self._connection, self._claim = nic, connection, claim
         self._queue = nic.queue_for(connection.answers.dscp)
         self._ack_every = nic.plan.settings.ack_every
-        self._expected = self._beyond = 0  # the first that is missing, and one past the highest
-        # A bit for each packet from `_expected` on that has come. The first 64 fit a C integer.
-        self._near = self._far = 0
+        self._arrivals = Arrivals()
         self._unreported = self._lowest = self._highest = 0  # how many, and their range
         self._asked = -1  # the highest that asked for an ACK, until all before it have come
 
@@ -40,7 +36,7 @@ class Target(Receiver):
                 self._queue.post(self._claim.statement(self._nic), now)
                 return
         number = packet.psn
-        if self._has(number):
+        if self._arrivals.has(number):
             self._nic.counters.duplicate_request += 1
             self._note(packet, now)
             self._acknowledge(packet, now)
@@ -55,44 +51,21 @@ class Target(Receiver):
         self._refuse(packet, packet.psn, packet.syndrome, now)
 
     def _accept(self, packet: Packet, now: int) -> None:
-        number, is_first = packet.psn, not self._beyond
+        number, is_first = packet.psn, not self._arrivals.beyond
         self._note(packet, now)
         self._connection.deliver(packet)
-        self._mark(number)
-        self._connection.reach(self._expected)
+        self._arrivals.add(number)
+        expected = self._arrivals.expected
+        self._connection.reach(expected)
         # A sender that waits for credit sends nothing more that would bring these an ACK.
-        is_late = number < self._asked and (self._claim is not None or self._expected > self._asked)
+        is_late = number < self._asked and (self._claim is not None or expected > self._asked)
         if packet.ack_request:
             self._asked = max(self._asked, number)
-        if self._expected > self._asked:
+        if expected > self._asked:
             self._asked = -1
         is_urgent = packet.ack_request or packet.ecn == CONGESTION_EXPERIENCED
         if is_first or is_late or is_urgent or self._unreported >= self._ack_every:
             self._acknowledge(packet, now)
-
-    def _has(self, number: int) -> bool:
-        if number < self._expected or number >= self._beyond:
-            return number < self._expected
-        return self._arrived_from(number) & 1 != 0
-
-    def _arrived_from(self, number: int) -> int:
-        """Returns a bit for this packet, and for each of the 63 after it."""
-        if self._beyond - self._expected <= SACK_BITS:
-            return self._near >> number - self._expected
-        return (self._far << SACK_BITS | self._near) >> number - self._expected & _ALL_BITS
-
-    def _mark(self, number: int) -> None:
-        self._beyond = max(self._beyond, number + 1)
-        if number - self._expected < SACK_BITS:
-            self._near |= _ONE << number - self._expected
-        else:
-            self._far |= _LONG_ONE << number - self._expected - SACK_BITS
-        while self._near & 1:
-            self._near >>= 1
-            if self._beyond - self._expected > SACK_BITS:
-                self._near |= (self._far & 1) << SACK_BITS - 1
-                self._far >>= 1
-            self._expected += 1
 
     def _note(self, packet: Packet, now: int) -> None:
         """One ACK must be able to cover all that is unreported."""
@@ -105,10 +78,9 @@ class Target(Receiver):
 
     def _acknowledge(self, to: Packet, now: int) -> None:
         ack = self._answer(to, ACK, to.psn, ACK_FRAME)
-        first, bitmap = max(self._expected, self._highest - SACK_BITS + 1), 0
-        if first <= self._highest:
-            bitmap = self._arrived_from(first) & _ALL_BITS >> SACK_BITS - 1 - (self._highest - first)
-        ack.sack_offset, ack.sack_bitmap = first - ack.msn, bitmap
+        first, last = max(self._arrivals.expected, self._highest - SACK_BITS + 1), self._highest
+        ack.sack_offset = first - ack.msn
+        ack.sack_bitmap = self._arrivals.bitmap(first, last) if first <= last else 0
         ack.cc_state = (
             self._connection.bytes_delivered if self._claim is None else self._claim.granted
         )
@@ -122,7 +94,7 @@ class Target(Receiver):
 
     def _answer(self, to: Packet, opcode: int, number: int, size: int) -> Packet:
         answer = self._nic.packets.make(self._connection.answers, opcode, number)
-        answer.size, answer.msn = size, self._expected
+        answer.size, answer.msn = size, self._arrivals.expected
         answer.entropy, answer.again = to.entropy, to.again
         answer.becn = to.ecn == CONGESTION_EXPERIENCED
         return answer
@@ -141,7 +113,8 @@ class OrderedTarget(Target):
             Target._hear_trimmed(self, packet, now)
 
     def _accept(self, packet: Packet, now: int) -> None:
-        if packet.psn == self._expected:
+        expected = self._arrivals.expected
+        if packet.psn == expected:
             if self._reported <= packet.psn:
                 self._reported = NEVER
             elif self._reported == packet.psn + 1:  # The one that asks for an ACK may be trimmed.
@@ -149,6 +122,6 @@ class OrderedTarget(Target):
             Target._accept(self, packet, now)
             return
         self._nic.counters.out_of_sequence += 1
-        if self._reported > self._expected:
-            self._reported = self._expected
-            self._refuse(packet, self._expected, OUT_OF_ORDER, now)
+        if self._reported > expected:
+            self._reported = expected
+            self._refuse(packet, expected, OUT_OF_ORDER, now)
