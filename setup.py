@@ -43,7 +43,7 @@ RUNTIME = "testbed.engine._cython_runtime"
 # The start of a C function that is not a `cdef` or `cpdef` body, a constructor, a type's slot
 # or an inline helper.
 COLD_FUNCTION = re.compile(
-    r"^static (?!CYTHON_INLINE|__attr)(?=[^(=\n]*\b__(?!pyx_f_|pyx_tp_|\w+__init__)[pP]yx_\w+\()",
+    r"^static (?!CYTHON_INLINE)(?=[^(=\n]*\b__(?!pyx_f_|pyx_tp_|\w+__init__)[pP]yx_\w+\()",
     re.MULTILINE,
 )
 UNOPTIMISED = 'static __attribute__((optimize("O0"))) '
@@ -52,24 +52,29 @@ SHIM_FLAGS = ["-std=gnu11", "-O2", "-shared", "-fPIC", "-fexceptions", "-Wl,-z,n
 SHIM_WARNINGS = ["-Wall", "-Wextra", "-Wno-unused-parameter"]
 
 
-def tune_for_gcc(source: Path, module: Extension) -> None:
+def write_if_changed(path: Path, text: str) -> None:
+    """A file that is the same keeps its date, and is not compiled again."""
+    if not path.exists() or path.read_text("utf-8") != text:
+        path.write_text(text, "utf-8")
+
+
+def tuned_for_gcc(source: Path, module: Extension) -> Path:
     """Inlines what every packet runs, and leaves unoptimised the four fifths that none runs."""
-    code, marked = COLD_FUNCTION.subn(UNOPTIMISED, source.read_text("utf-8"))
-    if not marked:  # A file from an earlier build keeps its date, and is not compiled again.
-        return
+    code = COLD_FUNCTION.sub(UNOPTIMISED, source.read_text("utf-8"))
     if module.name.endswith(COMPILED["JOINED"]):
         code = INLINE(code, module.name, Path(module.sources[0]).with_suffix(".pxd").read_text())
-    source.write_text(code, "utf-8")
+    tuned = source.with_suffix(".tuned.c")
+    write_if_changed(tuned, code)
+    return tuned
 
 
 def joined(package: Path, parts: list[Path]) -> Path:
-    """Writes a package's compiled modules as one. A file that is the same keeps its date."""
+    """Writes a package's compiled modules as one."""
     source = JOINED_SOURCES / package / f"{COMPILED['JOINED']}.py"
     source.parent.mkdir(parents=True, exist_ok=True)
-    texts = JOIN(package, parts, Path("testbed").rglob("*.pxd"))
-    for path, text in zip((source, source.with_suffix(".pxd")), texts, strict=True):
-        if not path.exists() or path.read_text() != text:
-            path.write_text(text)
+    code, pxd = JOIN(package, parts, Path("testbed").rglob("*.pxd"))
+    write_if_changed(source, code)
+    write_if_changed(source.with_suffix(".pxd"), pxd)
     return source
 
 
@@ -135,8 +140,8 @@ class AllOrNothing(build_ext):
             quiet=True,
         )
         for extension, in_c in zip(self.extensions, made, strict=True):
-            tune_for_gcc(Path(in_c.sources[0]), extension)
-            extension.sources, extension.depends = in_c.sources, in_c.depends
+            tuned = tuned_for_gcc(Path(in_c.sources[0]), extension)
+            extension.sources, extension.depends = [str(tuned)], in_c.depends
         super().build_extensions()
 
     def run(self) -> None:

@@ -69,7 +69,7 @@ def _copy_of(old: FlowKey) -> FlowKey:
     """Makes a flow key that keeps the old members, and the record of the path between them."""
     copy = FlowKey(old.src, old.dst, old.source_port, old.dscp, old.dest_qp)
     copy.source, copy.target = old.source, old.target
-    copy.onward, copy.ahead = old.onward, old.ahead
+    copy.onward, copy.ahead = old.onward, old.ahead  # The routes have changed, so not the version.
     copy.flow, copy.entropy, copy.receiver = old.flow, old.entropy, old.receiver
     copy.roce, copy.sprayed, copy.encode = old.roce, old.sprayed, old.encode
     return copy

@@ -28,11 +28,12 @@ cdef class BufferOwner:
     cdef int release(self, int64_t size) except -1
 
 
-cdef class Waypoint:
+cdef class Waypoint:  # A method would add a vtable pointer, for which a Hop has no room.
     cdef public object ahead
     cdef public HopStats onward
     cdef public int routes_version
-    cdef public short priority  # These two are a HopStats's, for which there is room only here.
+    # Only HopStats uses these two. Here they fill padding, and keep a Hop to two cache lines.
+    cdef public short priority
     cdef public flag tagged
 
 

@@ -130,7 +130,7 @@ cdef inline void _each(Kind kind, void (*look_at)(void *) noexcept) noexcept:
 
 
 cdef inline void *_ahead(void *packet) noexcept:
-    """Returns what the packet's last waypoint has cached."""
+    """Returns `packet.waypoint().ahead`. A packet with no `hops` is still at its flow key."""
     cdef void *hop = <void *>(<Packet>packet).hop_stats
     cdef void *key = <void *>(<Packet>packet).flow_key
     return <void *>(<Waypoint>(hop if (<Packet>packet).hops else key)).ahead
@@ -156,7 +156,7 @@ cdef inline void _path(void *packet) noexcept:
     cdef void *ahead = _ahead(packet)
     _keep(HOPS, ahead, is_a(ahead, <void *>Hop))
     _keep(FORKS, packet, is_a(ahead, <void *>Fork))
-    # A path that is not yet known is found by its target. Fetching the packet again does nothing.
+    # Only a new path needs the target. The packet, which is in the cache, spares a branch.
     fetch(<void *>&(<Packet>packet).flow_key.target if ahead == <void *>None else packet, 1)
 
 

@@ -8,12 +8,14 @@ from testbed.engine.port import Port
 
 
 class PortSampler:
+    """Reads into the same three arrays each time, and hands out copies."""
+
     def __init__(self, ports: list[Port]) -> None:
         self._ports = ports
         self._rows = [array("q", [0]) * len(ports) for _ in range(3)]
 
     def read(self) -> tuple[Row, Row, Row]:
-        """Is a `PortReader`."""
+        """Returns each port's bytes sent, time paused, and deepest queue since the last call."""
         sent, paused, peaks = self._rows
         for number in range(len(self._ports)):
             port = self._ports[number]

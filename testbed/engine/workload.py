@@ -114,6 +114,7 @@ class Workload:
 
         It frees each flow's objects as it goes, so that what is read from them takes their room.
         """
+        # By index. A dict would come on top of the run's peak memory, and add 2% to it.
         unread: list[Flow | None] = [None] * len(self._numbers)
         for one in self._flows:
             unread[one.index] = one

@@ -5,6 +5,7 @@ import sys
 import sysconfig
 
 import pytest
+from support import need
 
 from testbed.core.inlining import inline_marked_methods
 
@@ -66,7 +67,7 @@ print(Caller().total({}(), {}))
 def build(folder, code):
     (folder / "sample.c").write_text(code)
     headers = sysconfig.get_path("include")
-    command = ["cc", "-shared", "-fPIC", "-I", headers, "sample.c", "-o", "sample.so"]
+    command = [need("cc"), "-shared", "-fPIC", "-I", headers, "sample.c", "-o", "sample.so"]
     subprocess.run(command, cwd=folder, check=True)
     return folder
 
@@ -94,7 +95,8 @@ def test_each_class_keeps_its_own_methods_and_errors(inlined, tmp_path):
 
 def test_the_copies_are_called_and_only_for_their_own_classes(inlined, tmp_path):
     """It fails if a new Cython writes its calls otherwise, which would only slow the engine."""
-    before, _, after = inlined.rpartition("(1 + __pyx_v_extra)")  # A copy follows its original.
+    before, found, after = inlined.rpartition("(1 + __pyx_v_extra)")  # A copy follows its original.
+    assert found
     build(tmp_path, before + "5" + after)
     expected = {"Base": 15, "Marked": 115, "Heir": 115, "Unmarked": 12}
     assert {kind: int(total(tmp_path, kind).stdout) for kind in expected} == expected

@@ -104,6 +104,15 @@ def test_series_give_each_intervals_own_figures():
     assert [rows["h1:leaf1", "6.0"][key] for key in keys] == ["4.0", "10.0", "", "0.25"]
 
 
+def test_a_pause_of_more_picoseconds_than_32_bits_hold_shows_in_every_interval():
+    storm = {"faults": [{"kind": "pause_storm", "at": "h2"}], "allow": ["pause_storm"]}
+    measure = {"interval": "1ms", "ports": ["leaf1:h2"]}
+    scenario = one_switch(2, {"a": flow()}, duration="8ms", measure=measure, **storm)
+    with (testbed.run(scenario, backend="sim").directory / "series.csv").open() as file:
+        shares = [row["paused_share"] for row in csv.DictReader(file) if row["kind"] == "port"]
+    assert shares[1:] == ["1.0"] * 7
+
+
 def test_saved_results_find_their_files_again_and_give_the_same_series(tmp_path):
     (tmp_path / "sizes.txt").write_text("0 0\n20000 1\n")
     entry = POISSON | {"sizes": "sizes.txt", "stop": "40us"}

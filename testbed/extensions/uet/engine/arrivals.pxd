@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
-cdef int64_t SACK_BITS
-cdef uint64_t _FULL_BITMAP
+cdef int64_t _WORD_BITS
+cdef uint64_t _FULL_WORD
 
 
 @cython.final
@@ -13,6 +13,6 @@ cdef class Arrivals:
 
     cpdef bint has(self, int64_t number) except -1  # inline
     @cython.locals(mask=uint64_t)
-    cpdef uint64_t bitmap(self, int64_t first, int64_t last)  # inline
+    cpdef uint64_t bitmap(self, int64_t first, int64_t last) except? 0xBAD  # inline
     @cython.locals(bit=uint64_t, place=object)
     cpdef int add(self, int64_t number) except -1  # inline

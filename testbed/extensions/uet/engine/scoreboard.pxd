@@ -23,6 +23,6 @@ cdef class Scoreboard:
     cpdef int64_t oldest_sent_at(self)
     cdef int64_t _row(self, int64_t number) noexcept  # inline
     cdef int64_t _state(self, int64_t number) noexcept  # inline
-    cdef int64_t _settle(self, int64_t number, int64_t state) noexcept  # inline
+    cdef int64_t _settle(self, int64_t number, int64_t state) noexcept
     @cython.locals(number=int64_t, half=int64_t)
     cdef int _grow(self) except -1
