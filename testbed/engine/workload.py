@@ -122,7 +122,8 @@ class Workload:
         while batch := self.flow_keys[:_KEYS_FREED_AT_ONCE]:
             del self.flow_keys[:_KEYS_FREED_AT_ONCE]
             for key in batch:
-                if flow := unread[key.flow]:
+                # A real program's key may name a later flow, or none.
+                if 0 <= key.flow < len(unread) and (flow := unread[key.flow]):
                     outcomes[flow.index], unread[flow.index] = self._outcome(flow), None
                     self.connections.remove(flow.index)
             yield from batch
